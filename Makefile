@@ -1,0 +1,42 @@
+PYTHON ?= python3
+INVENTORY ?= local
+# Further arguments for ansible-playbook, as in: make run ARGS='-e nixlops_suite=ci'
+ARGS ?=
+
+BIN := .venv/bin
+# molecule and ansible-lint look for Ansible on PATH.
+IN_VENV := PATH="$$PWD/$(BIN):$$PATH"
+SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule/*/molecule.yml)))))
+
+.PHONY: run test check integration scenarios bench
+.NOTPARALLEL:
+
+run: .venv/has-run
+	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" playbooks/full.yml $(ARGS)
+
+test: $(if $(SCENARIO),,check integration) scenarios
+
+check: .venv/has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(IN_VENV) ansible-lint --offline
+	$(BIN)/pytest -q tests/unit
+
+integration: .venv/has-test
+	$(BIN)/pytest -q tests/integration
+
+scenarios: .venv/has-test
+	set -e; for name in $(SCENARIOS); do $(IN_VENV) molecule test -s $$name; done
+
+bench: .venv/has-run
+	$(BIN)/python tests/benchmarks/overhead.py
+
+.venv/has-run: pyproject.toml constraints.txt
+	$(PYTHON) tools/make_venv.py
+	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e .
+	touch $@
+
+.venv/has-test: .venv/has-run
+	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e '.[test]'
+	touch $@

@@ -1,0 +1,16 @@
+---
+# Acts on the latest run, or on nixlops_run_id. Stops workers that are still testing.
+- name: Check the inventory
+  ansible.builtin.import_playbook: _inventory.yml
+
+- name: Remove what a run left on the nodes
+  hosts: nixl_nodes
+  strategy: ansible.builtin.linear
+  gather_facts: false
+  roles:
+    - role: nixlops.bench.nixlops_cleanup
+  post_tasks:
+    - name: Confirm that nothing is left
+      nixlops.bench.run_step:
+        step: confirm_clean
+      run_once: true

@@ -1,0 +1,12 @@
+---
+# Acts on the latest run, or on nixlops_run_id. Waits for workers that are still testing.
+- name: Check the inventory
+  ansible.builtin.import_playbook: _inventory.yml
+
+- name: Collect a run and judge it
+  hosts: nixl_nodes
+  strategy: ansible.builtin.linear
+  gather_facts: false
+  roles:
+    - role: nixlops.bench.nixlops_collect
+    - role: nixlops.bench.nixlops_verdict

@@ -1,0 +1,24 @@
+---
+# Everything: preflight, etcd, benchmark, results, clean-up and verdict.
+- name: Check the inventory
+  ansible.builtin.import_playbook: _inventory.yml
+
+- name: Benchmark NIXL
+  hosts: nixl_nodes
+  strategy: ansible.builtin.linear
+  gather_facts: false
+  roles:
+    - role: nixlops.bench.nixlops_preflight
+      tags: [preflight, deploy]
+    - role: nixlops.bench.nixlops_probe
+      tags: [deploy]
+    - role: nixlops.bench.nixlops_etcd
+      tags: [deploy]
+    - role: nixlops.bench.nixlops_benchmark
+      tags: [deploy]
+    - role: nixlops.bench.nixlops_collect
+      tags: [collect]
+    - role: nixlops.bench.nixlops_cleanup
+      tags: [cleanup]
+    - role: nixlops.bench.nixlops_verdict
+      tags: [preflight, deploy, collect]

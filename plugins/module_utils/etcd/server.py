@@ -1,0 +1,81 @@
+"""A private, single-member etcd that ends by itself."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import NixlopsError
+from ..network import host_port, listen
+from ..workspace import Workspace
+from .binary import environment
+from .client import Etcd, EtcdError
+
+_START_SECONDS = 30
+
+
+def _healthy(endpoint: str) -> bool:
+    with contextlib.suppress(EtcdError):
+        Etcd.plain(endpoint).read("nixlops/health")
+        return True
+    return False
+
+
+def running_endpoint(workspace: Workspace, address: str, lifetime: int) -> str | None:
+    """The endpoint of the workspace's etcd, if that is healthy and fits a new request."""
+    marker = workspace.path / "endpoint"
+    if not (workspace.exists() and marker.exists() and workspace.processes()):
+        return None
+    bound, endpoint, ends = marker.read_text().split()
+    fits = bound == address and float(ends) >= time.time() + lifetime
+    return endpoint if fits and _healthy(endpoint) else None
+
+
+def start(
+    workspace: Workspace,
+    binary: Path,
+    address: str,
+    port_range: Sequence[int] | None,
+    lifetime: int,
+) -> str:
+    """Start etcd, wait until it is healthy, and return its endpoint. A failure leaves nothing."""
+    workspace.remove()
+    # The slack lets a repeated set-up keep this etcd.
+    lifetime += 600
+    with listen(address, port_range) as client, listen("127.0.0.1", None) as peer:
+        endpoint = f"http://{host_port(address, client.getsockname()[1])}"
+        peer_url = f"http://127.0.0.1:{peer.getsockname()[1]}"
+    command = [
+        shutil.which("timeout") or "timeout",
+        "--kill-after=10",
+        str(lifetime),
+        str(binary),
+        "--name=nixlops",
+        "--data-dir=data",
+        f"--listen-client-urls={endpoint}",
+        f"--advertise-client-urls={endpoint}",
+        f"--listen-peer-urls={peer_url}",
+        f"--initial-advertise-peer-urls={peer_url}",
+        f"--initial-cluster=nixlops={peer_url}",
+        # A lone member waits out one election before it serves.
+        "--heartbeat-interval=20",
+        "--election-timeout=200",
+    ]
+    workspace.create()
+    log = workspace.path / "etcd.log"
+    try:
+        process = workspace.spawn_daemon(command, environment(), log)
+        deadline = time.monotonic() + _START_SECONDS
+        while not _healthy(endpoint):
+            if process.poll() is not None or time.monotonic() > deadline:
+                ending = log.read_text(errors="replace").strip()[-500:]
+                raise NixlopsError(f"etcd did not become healthy at {endpoint}: {ending}")
+            time.sleep(0.05)
+        (workspace.path / "endpoint").write_text(f"{address} {endpoint} {time.time() + lifetime}")
+    except BaseException:
+        workspace.remove()
+        raise
+    return endpoint

@@ -1,0 +1,35 @@
+"""Keep secrets out of what is stored. Plans hold placeholders; only workers get the values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+SECRET_FLAGS = (
+    "obj_access_key",
+    "obj_secret_key",
+    "obj_session_token",
+    "azure_blob_connection_string",
+)
+_MASK = "********"
+# nixlbench prints these flags' values in its configuration block.
+_CONFIG_LINE = re.compile(rf"(\(--(?:{'|'.join(SECRET_FLAGS)})\b[^)\n]*\)[ \t]*: )[^\n]+")
+# Replacing shorter values wherever they occur would garble tables.
+_MIN_SEARCHED_LENGTH = 6
+
+
+class Secrets:
+    def __init__(self, by_placeholder: Mapping[str, str]) -> None:
+        self._values = by_placeholder
+        parts = {part for value in by_placeholder.values() for part in value.splitlines()}
+        searched = (part for part in parts if len(part) >= _MIN_SEARCHED_LENGTH)
+        self._searched = sorted(searched, key=len, reverse=True)
+
+    def reveal(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._values.get(value, value) for name, value in settings.items()}
+
+    def mask(self, text: str) -> str:
+        for value in self._searched:
+            text = text.replace(value, _MASK)
+        return _CONFIG_LINE.sub(rf"\1{_MASK}", text)

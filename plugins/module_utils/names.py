@@ -1,0 +1,29 @@
+"""Names of what a run creates, in folders and in etcd."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+
+def slug(name: str) -> str:
+    """A file name that stands for this name alone, whatever characters it has."""
+    safe = re.sub(r"[^A-Za-z0-9._-]|^[.-]", "_", name)[:48]
+    if safe == name:
+        return name
+    return f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def signal_prefix(token: str) -> str:
+    """Where the workers of a run keep their keys."""
+    return f"nixlops/{token}/"
+
+
+def group_prefix(token: str) -> str:
+    """How the names of a run's nixlbench groups begin."""
+    return f"nixlops-{token}-"
+
+
+def nixlbench_keys(group: str) -> str:
+    """How the keys that nixlbench writes for a group begin."""
+    return f"xferbench/{group}"

@@ -1,0 +1,63 @@
+"""The environment in which engines run, and the nixlbench that it offers."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Optional, TypedDict
+
+from .. import commands
+
+
+class NixlbenchFacts(TypedDict):
+    path: Optional[str]  # None if there is none; with `error` as well, it is there but broken
+    error: Optional[str]
+    sha256: Optional[str]
+    flags: dict[str, str]  # name to help text
+
+
+def environment(install_dir: str | None, extra: Mapping[str, str]) -> dict[str, str]:
+    env = {**os.environ, **extra}
+    if install_dir:
+        prefix = Path(install_dir).expanduser()
+        names = (f"lib/{platform.machine()}-linux-gnu", "lib64", "lib")
+        libraries = [prefix / name for name in names if (prefix / name).is_dir()]
+        plugins = [folder / "plugins" for folder in libraries if (folder / "plugins").is_dir()]
+        searched = {"PATH": [prefix / "bin"], "LD_LIBRARY_PATH": libraries + plugins}
+        for name, folders in searched.items():
+            env[name] = os.pathsep.join(filter(None, [*map(str, folders), env.get(name)]))
+        if plugins and "NIXL_PLUGIN_DIR" not in extra:
+            env["NIXL_PLUGIN_DIR"] = str(plugins[0])
+    return env
+
+
+def read_help(text: str) -> dict[str, str]:
+    """The flags in gflags' help, without those of gflags and Abseil themselves."""
+    flags = {}
+    for section in re.split(r"^\s*Flags from ", text, flags=re.MULTILINE)[1:]:
+        source = section.split("\n", 1)[0]
+        if not re.search(r"(gflags[^/]*|absl/.*)\.cc:", source):
+            for entry in re.split(r"^ {4}-", section, flags=re.MULTILINE)[1:]:
+                name, _, description = " ".join(entry.split()).partition(" ")
+                flags[name] = description
+    return flags
+
+
+def inspect_nixlbench(wanted: str | None, env: Mapping[str, str]) -> NixlbenchFacts:
+    found = shutil.which(str(Path(wanted or "nixlbench").expanduser()), path=env.get("PATH"))
+    if not found:
+        missing = f"{wanted} is not an executable file" if wanted else "nixlbench is not on PATH"
+        return NixlbenchFacts(path=None, error=missing, sha256=None, flags={})
+    path = Path(found).absolute()
+    finished = commands.run([str(path), "--help"], 30, env)  # exits 1 even when all is well
+    flags = read_help(finished.stdout)
+    if "total_buffer_size" not in flags:
+        error = f"{path} --help does not list nixlbench's flags: {finished.summary}"
+        return NixlbenchFacts(path=str(path), error=error, sha256=None, flags={})
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    return NixlbenchFacts(path=str(path), error=None, sha256=digest, flags=flags)

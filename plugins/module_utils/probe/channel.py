@@ -1,0 +1,58 @@
+"""The TCP connection over which two probes agree on a test. It carries no payload."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import select
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import NixlopsError
+
+_MAX_MESSAGE = 16 << 20
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._connection = connection
+        self._lines = connection.makefile("rb")
+
+    @classmethod
+    def accept(cls, address: str, port: int, greeting: str) -> Channel:
+        """Wait for the peer that belongs to this test; a port scanner does not count."""
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        with socket.create_server((address, port), family=family) as server:
+            while True:
+                connection, _ = server.accept()
+                channel = cls(connection)
+                connection.settimeout(5)
+                with contextlib.suppress(OSError, ValueError, NixlopsError):
+                    if channel.receive() == greeting:
+                        connection.settimeout(None)
+                        return channel
+                channel.close()
+
+    @classmethod
+    def connect(cls, address: str, port: int, greeting: str) -> Channel:
+        channel = cls(socket.create_connection((address, port)))
+        channel.send(greeting)
+        return channel
+
+    def send(self, message: Any) -> None:
+        self._connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, meanwhile: Callable[[], object] | None = None) -> Any:
+        """The next message. The two sides take turns, so none can wait in the read buffer."""
+        while meanwhile and not select.select([self._connection], [], [], 0)[0]:
+            meanwhile()
+        line = self._lines.readline(_MAX_MESSAGE)
+        if not line.endswith(b"\n"):
+            raise NixlopsError("the peer closed the connection")
+        return json.loads(line)
+
+    def close(self) -> None:
+        self._lines.close()
+        self._connection.close()

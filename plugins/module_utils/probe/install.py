@@ -1,0 +1,104 @@
+"""Find a Python for the probe, and give it NIXL's wheel without torch."""
+
+from __future__ import annotations
+
+import json
+import platform
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Optional, TypedDict
+
+from .. import commands
+from ..cache import fill_once
+from ..errors import NixlopsError
+
+_MINIMUM_PYTHON = [3, 10]
+_DESCRIBE = """
+import importlib.metadata as metadata, json, sys
+wheels = {}
+for name in ("nixl", "nixl-cu12", "nixl-cu13"):
+    try:
+        wheels[name] = metadata.version(name)
+    except metadata.PackageNotFoundError:
+        pass
+print(json.dumps([sys.version_info[:2], wheels]))
+"""
+# Distributions package pip apart from Python, but ensurepip often carries a copy.
+_PIP = """
+import glob, importlib.util, os, runpy, sys
+if not importlib.util.find_spec("pip"):
+    bundled = importlib.util.find_spec("ensurepip")
+    if bundled:
+        sys.path += glob.glob(os.path.join(os.path.dirname(bundled.origin), "_bundled/pip-*"))
+    sys.path += glob.glob("/usr/share/python*-wheels/pip-*")
+if not importlib.util.find_spec("pip"):
+    sys.exit(sys.executable + " has no pip")
+runpy.run_module("pip", run_name="__main__", alter_sys=True)
+"""
+
+
+class Interpreter(TypedDict):
+    python: Optional[str]
+    version: list[int]
+    wheel: Optional[str]  # the NIXL wheel that it already has, as "nixl-cu12 1.5.1"
+    error: Optional[str]
+
+
+def wheel_name(driver: str | None) -> str:
+    """CUDA 13 needs driver 580. Without a GPU either wheel works."""
+    major = re.match(r"\d+", driver or "")
+    return "nixl-cu13" if major and int(major[0]) >= 580 else "nixl-cu12"
+
+
+def _describe(python: str, env: Mapping[str, str]) -> Interpreter:
+    finished = commands.run([python, "-c", _DESCRIBE], 30, env)
+    try:
+        version, wheels = json.loads(finished.stdout.splitlines()[-1])
+    except (ValueError, IndexError, TypeError):
+        return Interpreter(python=None, version=[], wheel=None, error=finished.summary)
+    wheel = next((f"{name} {number}" for name, number in wheels.items()), None)
+    return Interpreter(python=python, version=version, wheel=wheel, error=None)
+
+
+def find_interpreter(wanted: str | None, env: Mapping[str, str]) -> Interpreter:
+    if wanted:
+        named = str(Path(wanted).expanduser())
+        python = shutil.which(named, path=env.get("PATH")) or named
+        found = _describe(str(Path(python).absolute()), env)
+        if not (found["error"] or found["wheel"]):
+            found["error"] = f"{wanted} (nixlops_probe_python) has no NIXL wheel installed"
+        return found
+    others = (shutil.which(f"python3.{minor}", path=env.get("PATH")) for minor in range(14, 9, -1))
+    for python in filter(None, (sys.executable, *others)):
+        found = _describe(python, env)
+        if found["version"] >= _MINIMUM_PYTHON:
+            return found
+    error = "the probe needs Python 3.10 or later; install one, or set nixlops_probe_python"
+    return Interpreter(python=None, version=[], wheel=None, error=error)
+
+
+def cache_entry(cache_dir: Path, python_version: Sequence[int], wheel: str, version: str) -> Path:
+    tag = "py{}.{}".format(*python_version)
+    return cache_dir / f"{wheel}-{version}-{tag}-{platform.machine()}"
+
+
+def install(entry: Path, python: str, wheel: str, version: str, pip_args: Sequence[str]) -> bool:
+    """Put the wheel and numpy into a cache entry, and say whether that was needed."""
+
+    def fill(staged: Path) -> None:
+        # The wheel declares torch, gigabytes that the probe does not use.
+        command = [python, "-c", _PIP, "install", "--quiet", "--no-deps", "--only-binary=:all:"]
+        command += ["--no-input", "--disable-pip-version-check", "--retries=2", *pip_args]
+        finished = commands.run(
+            [*command, "--target", str(staged), f"{wheel}=={version}", "numpy"], 900, cwd=staged
+        )
+        if finished.code != 0:
+            raise NixlopsError(
+                f"cannot install {wheel} {version}: {finished.summary}. "
+                "Set nixlops_probe_pip_args for a mirror, or nixlops_probe_python"
+            )
+
+    return fill_once(entry, fill)

@@ -1,0 +1,127 @@
+"""Buffers in host memory, GPU memory or a file, and the pattern that proves a transfer."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..errors import NixlopsError
+
+# A prime, so that a block that lands at the wrong offset does not match.
+_PATTERN_BYTES = 1048573
+
+
+class Buffer(Protocol):
+    kind: str
+    address: int
+    device: int
+
+    def write(self, offset: int, data: bytes) -> None: ...
+    def read(self, offset: int, length: int) -> bytes: ...
+    def close(self) -> None: ...
+
+
+class HostBuffer:
+    kind = "DRAM"
+    device = 0
+
+    def __init__(self, size: int) -> None:
+        self._map = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
+
+    def write(self, offset: int, data: bytes) -> None:
+        self._map[offset : offset + len(data)] = data
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self._map[offset : offset + length]
+
+    def close(self) -> None:
+        self._map.close()
+
+
+class Cuda:
+    """The first visible GPU, through the driver's own library."""
+
+    def __init__(self) -> None:
+        try:
+            self._driver = ctypes.CDLL("libcuda.so.1")
+        except OSError as error:
+            raise NixlopsError(f"VRAM needs the NVIDIA driver: {error}") from error
+        device, context = ctypes.c_int(), ctypes.c_void_p()
+        self.call("cuInit", 0)
+        self.call("cuDeviceGet", ctypes.byref(device), 0)
+        self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+        self.call("cuCtxSetCurrent", context)
+
+    def call(self, function: str, *arguments: Any) -> None:
+        status = getattr(self._driver, function)(*arguments)
+        if status != 0:
+            name = ctypes.c_char_p()
+            self._driver.cuGetErrorName(status, ctypes.byref(name))
+            raise NixlopsError(f"{function} returned {(name.value or b'').decode()} ({status})")
+
+
+class GpuBuffer:
+    kind = "VRAM"
+    device = 0
+
+    def __init__(self, cuda: Cuda, size: int) -> None:
+        self._cuda = cuda
+        pointer = ctypes.c_uint64()
+        cuda.call("cuMemAlloc_v2", ctypes.byref(pointer), ctypes.c_size_t(size))
+        self.address = pointer.value
+
+    def write(self, offset: int, data: bytes) -> None:
+        start = ctypes.c_uint64(self.address + offset)
+        self._cuda.call("cuMemcpyHtoD_v2", start, data, ctypes.c_size_t(len(data)))
+        # The copy may return before the data is on the GPU, where the NIC will read it.
+        self._cuda.call("cuCtxSynchronize")
+
+    def read(self, offset: int, length: int) -> bytes:
+        copy = ctypes.create_string_buffer(length)
+        start = ctypes.c_uint64(self.address + offset)
+        self._cuda.call("cuMemcpyDtoH_v2", copy, start, ctypes.c_size_t(length))
+        return copy.raw
+
+    def close(self) -> None:
+        self._cuda.call("cuMemFree_v2", ctypes.c_uint64(self.address))
+
+
+class FileBuffer:
+    kind = "FILE"
+    address = 0
+
+    def __init__(self, path: Path, size: int, direct: bool) -> None:
+        self._file = path.open("x+b", buffering=0)
+        self._file.truncate(size)
+        self.device = os.open(path, os.O_RDWR | (os.O_DIRECT if direct else 0))
+
+    def write(self, offset: int, data: bytes) -> None:
+        os.pwrite(self._file.fileno(), data, offset)
+
+    def read(self, offset: int, length: int) -> bytes:
+        return os.pread(self._file.fileno(), length, offset)
+
+    def close(self) -> None:
+        os.close(self.device)
+        self._file.close()
+
+
+def _pattern(seed: int, length: int) -> Iterator[tuple[int, bytes]]:
+    piece = random.Random(seed).randbytes(min(length, _PATTERN_BYTES))
+    for offset in range(0, length, len(piece)):
+        yield offset, piece[: length - offset]
+
+
+def fill(buffer: Buffer, seed: int, length: int) -> None:
+    for offset, piece in _pattern(seed, length):
+        buffer.write(offset, piece)
+
+
+def holds(buffer: Buffer, seed: int, length: int) -> bool:
+    return all(buffer.read(offset, len(piece)) == piece for offset, piece in _pattern(seed, length))

@@ -1,0 +1,149 @@
+"""One test, driven through NIXL's Python API."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import math
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import NixlopsError
+from ..signatures import CONSISTENCY_FAILED
+from ..workload import iterations, sweep_points
+from . import memory
+from .channel import Channel
+
+# Asks the far end of a transfer to fill its buffer with a pattern or to check for one.
+FarEnd = Callable[[str, int, int], bool]
+
+
+def say(event: str, **fields: Any) -> None:
+    print(json.dumps({"probe": event, **fields}), flush=True)
+
+
+def _act(buffer: memory.Buffer, action: str, seed: int, length: int) -> bool:
+    if action == "fill":
+        memory.fill(buffer, seed, length)
+        return True
+    return memory.holds(buffer, seed, length)
+
+
+class Transfers:
+    def __init__(self, agent: Any, options: Mapping[str, Any], cuda: memory.Cuda | None) -> None:
+        self._agent = agent
+        self._options = options
+        self._cuda = cuda
+        self._size: int = options["total_buffer_size"]
+
+    @contextlib.contextmanager
+    def _registered(self, buffer: memory.Buffer) -> Iterator[memory.Buffer]:
+        # No `finally`: after an error a transfer may be in flight, and the process ends instead.
+        region = [(buffer.address, self._size, buffer.device, "")]
+        registration = self._agent.register_memory(region, buffer.kind)
+        yield buffer
+        self._agent.deregister_memory(registration)
+        buffer.close()
+
+    def _allocate(self, role: str) -> memory.Buffer:
+        if self._options[f"{role}_seg_type"] == "DRAM":
+            return memory.HostBuffer(self._size)
+        assert self._cuda is not None
+        return memory.GpuBuffer(self._cuda, self._size)
+
+    def _progress(self) -> None:
+        # Transports without RDMA move data only while the target calls into NIXL.
+        self._agent.get_new_notifs()
+        os.sched_yield()
+
+    def _transfer(self, handle: Any) -> float:
+        started = time.perf_counter()
+        state = self._agent.transfer(handle)
+        while state == "PROC":
+            os.sched_yield()
+            state = self._agent.check_xfer_state(handle)
+        if state != "DONE":
+            raise NixlopsError(f"the transfer ended in state {state}")
+        return time.perf_counter() - started
+
+    def _blocks(self, region: tuple[str, int, int], block: int, batch: int) -> Any:
+        kind, address, device = region
+        blocks = [(address + index * block, block, device) for index in range(batch)]
+        return self._agent.get_xfer_descs(blocks, kind)
+
+    def _sweep(
+        self, local: memory.Buffer, region: tuple[str, int, int], peer: str, far: FarEnd
+    ) -> None:
+        options = self._options
+
+        def near(action: str, seed: int, length: int) -> bool:
+            return _act(local, action, seed, length)
+
+        source, destination = (near, far) if options["op_type"] == "WRITE" else (far, near)
+        for block, batch in sweep_points(options):
+            length = block * batch
+            handle = self._agent.initialize_xfer(
+                options["op_type"],
+                self._blocks((local.kind, local.address, local.device), block, batch),
+                self._blocks(region, block, batch),
+                peer,
+            )
+            for _ in range(iterations(options, "warmup_iter", block)):
+                self._transfer(handle)
+            # A new pattern after the warm-up, so that only the timed transfers can deliver it.
+            seed = secrets.randbits(62)
+            source("fill", seed, length)
+            destination("fill", seed + 1, length)
+            count = iterations(options, "num_iter", block)
+            started = time.perf_counter()
+            durations = [self._transfer(handle) for _ in range(count)]
+            elapsed = time.perf_counter() - started
+            self._agent.release_xfer_handle(handle)
+            if options["check_consistency"] and not destination("check", seed, length):
+                raise NixlopsError(f"{CONSISTENCY_FAILED} at block size {block}, batch {batch}")
+            say(
+                "row",
+                block_size=block,
+                batch_size=batch,
+                bandwidth_gb_s=length * count / elapsed / 1e9,
+                avg_latency_us=elapsed / (count * batch) * 1e6,
+                avg_tx_us=sum(durations) / count * 1e6,
+                p99_tx_us=sorted(durations)[math.ceil(count * 0.99) - 1] * 1e6,
+            )
+
+    def on_file(self, folder: Path) -> None:
+        direct = self._options["storage_enable_direct"]
+        file = memory.FileBuffer(folder / "probe.data", self._size, direct)
+        with self._registered(self._allocate("initiator")) as local, self._registered(file):
+            region = (file.kind, file.address, file.device)
+            self._sweep(local, region, self._agent.name, lambda *ask: _act(file, *ask))
+
+    def as_initiator(self, channel: Channel) -> None:
+        def far(action: str, seed: int, length: int) -> bool:
+            channel.send([action, seed, length])
+            return channel.receive() is True
+
+        with self._registered(self._allocate("initiator")) as local:
+            channel.send("describe")
+            metadata, address, device = channel.receive()
+            peer = self._agent.add_remote_agent(base64.b64decode(metadata))
+            peer = peer.decode() if isinstance(peer, bytes) else peer
+            self._sweep(local, (self._options["target_seg_type"], address, device), peer, far)
+            self._agent.remove_remote_agent(peer)
+            channel.send("done")
+
+    def as_target(self, channel: Channel) -> None:
+        with self._registered(self._allocate("target")) as local:
+            channel.receive()
+            metadata = base64.b64encode(self._agent.get_agent_metadata()).decode()
+            channel.send([metadata, local.address, local.device])
+            while (message := channel.receive(self._progress)) != "done":
+                action, seed, length = message
+                if not 0 < length <= self._size:
+                    raise NixlopsError(f"the peer asked for {length} of {self._size} bytes")
+                channel.send(_act(local, action, int(seed), length))

@@ -1,0 +1,10 @@
+"""Lines of engine output on which the worker or the controller acts."""
+
+REGISTERED = "Registered as rank"
+TABLE_HEADER = "Block Size (B)"
+CONSISTENCY_FAILED = "Consistency check failed"
+# The ASIO target often aborts with this once the initiator has finished and hung up.
+ASIO_HANGUP = "ASIO Read head failed: End of file"
+ASIO_ABORT = "what():  ASIO "
+ASIO_SETUP_FAILURES = ("ASIO Receive timeout", "ASIO Connection timeout", "ASIO Connection failed")
+ABORTED = 134

@@ -1,0 +1,239 @@
+"""One node's part in one attempt at a test.
+
+Both workers say `ready`; the deadline starts; they agree on a port; the ranks start in order,
+each after the `up` of the one before; and both say how it went in `end`.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import socket
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Optional
+
+from .. import network, signatures
+from ..errors import NixlopsError
+from ..masking import Secrets
+from ..names import group_prefix
+from ..schedule import Runtime, Test
+from ..workload import FILE_BACKENDS, target_verifies
+from ..workspace import Workspace
+from .engines import Engine, Launch
+from .layout import Config
+from .peers import Peers
+from .ranks import EngineProcess, Rank
+from .spool import Spool
+
+# Time for a rank to end by itself, and say why, once another has failed.
+_GRACE_SECONDS = 10
+_CONNECT_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    workspace: Workspace
+    spool: Spool
+    peers: Optional[Peers]
+    engine: Engine
+    secrets: Secrets
+    changed: threading.Condition
+
+
+class _DeadlinePassed(NixlopsError):
+    pass
+
+
+def _outcome(rank: Rank) -> str:
+    if signatures.CONSISTENCY_FAILED in rank.seen:
+        return "failed"
+    if rank.stopped_by:
+        return "failed" if rank.stopped_by == "deadline" else "stopped"
+    if rank.exit_code == signatures.ABORTED and signatures.ASIO_ABORT in rank.seen:
+        return "asio-setup" if rank.seen.intersection(signatures.ASIO_SETUP_FAILURES) else "hangup"
+    return "ok" if rank.exit_code == 0 else "failed"
+
+
+def needs_rerun(outcomes: set[str], test: Test) -> bool:
+    """Only ASIO's own traps earn a second attempt; it must never hide a crash or bad data."""
+    if "failed" in outcomes or not test.case["rerun_runtime"]:
+        return False
+    if "asio-setup" in outcomes:
+        return "measuring" not in outcomes
+    return "hangup" in outcomes and target_verifies(test.case["effective"])
+
+
+class Attempt:
+    def __init__(self, context: Context, test: Test, number: int, runtime: Runtime) -> None:
+        self._context = context
+        self._test = test
+        self._number = number
+        self._runtime = runtime
+        self._node = context.config["node"]
+        self._peer = next((node for node in test.nodes if node != self._node), None)
+        self._group = f"{group_prefix(context.config['token'])}{test.number}-{number}"
+        self._deadline = math.inf
+        self._ranks: dict[Rank, EngineProcess] = {}
+
+    @property
+    def _peers(self) -> Peers:
+        assert self._context.peers is not None
+        return self._context.peers
+
+    def _send(self, signal: str, value: str = "") -> None:
+        if self._peer:
+            self._peers.send(self._peer, f"{self._test.number}/{self._number}/{signal}", value)
+
+    def _received(self, signal: str) -> str | None:
+        return self._peers.received(f"{self._test.number}/{self._number}/{signal}")
+
+    def _trouble(self) -> str | None:
+        if any(rank.ended and rank.exit_code != 0 for rank in self._ranks):
+            return f"a process on {self._node} failed"
+        if not self._peer:
+            return None
+        peer_outcomes = self._received("end")
+        if peer_outcomes is None:
+            return self._peers.why_gone(self._peer)
+        all_well = set(peer_outcomes.split()) <= {"ok", "measuring"}
+        return None if all_well else f"the test failed on {self._peer}"
+
+    def _all_ended(self) -> bool:
+        return all(rank.ended for rank in self._ranks)
+
+    def _await(self, done: Callable[[], bool], poll: float = 1.0) -> None:
+        give_up = math.inf
+        with self._context.changed:
+            while not done():
+                now = time.monotonic()
+                trouble = self._trouble()
+                if trouble:
+                    give_up = min(give_up, now + _GRACE_SECONDS)
+                    if self._all_ended() or now >= min(give_up, self._deadline):
+                        raise NixlopsError(trouble)
+                if now >= self._deadline:
+                    raise _DeadlinePassed(f"no end within {self._test.case['timeout']} s")
+                self._context.changed.wait(min(poll, self._deadline - now))
+
+    def _await_signal(self, signal: str) -> str:
+        if not self._peer:
+            return ""
+        self._await(lambda: self._received(signal) is not None)
+        return self._received(signal) or ""
+
+    def _offer_port(self) -> tuple[str, int]:
+        """The peer tries the port while the worker holds it, before the engine binds it."""
+        address = self._context.config["address"] or ""
+        with network.listen(address, self._context.config["port_range"]) as listener:
+            port: int = listener.getsockname()[1]
+            self._send("port", str(port))
+            self._await_signal("reached")
+        return address, port
+
+    def _try_port(self) -> tuple[str, int]:
+        offered = self._await_signal("port")
+        if not (offered.isdecimal() and 0 < int(offered) < 65536):
+            raise NixlopsError(f"{self._test.initiator} offered no valid port")
+        meeting = (self._peers.address_of(self._test.initiator), int(offered))
+        try:
+            socket.create_connection(meeting, _CONNECT_SECONDS).close()
+        except OSError as error:
+            raise NixlopsError(
+                f"{self._node} cannot reach {self._test.initiator} at TCP port "
+                f"{network.host_port(*meeting)} ({error.strerror or error}); "
+                "open it, or set nixlops_port_range or nixlops_address"
+            ) from error
+        self._send("reached")
+        return meeting
+
+    def _prepare(self) -> Launch:
+        case = self._test.case
+        address = port = None
+        if self._runtime in ("asio", "direct"):
+            initiates = self._node == self._test.initiator
+            address, port = self._offer_port() if initiates else self._try_port()
+        scratch = {}
+        if case["effective"]["backend"] in FILE_BACKENDS and "filenames" not in case["options"]:
+            # A fresh folder: nixlbench reuses old files, and a checked READ then fails falsely.
+            parent = Path(case["options"].get("filepath", "."))
+            size = case["effective"]["total_buffer_size"]
+            folder = self._context.workspace.make_scratch(parent, str(self._test.number), size)
+            scratch["filepath"] = str(folder)
+        return Launch(case, self._runtime, self._group, address, port, scratch)
+
+    def _is_up(self, rank: Rank, launch: Launch) -> bool:
+        """Arrival decides a nixlbench rank, so the next one waits until this one has its place."""
+        if launch.port:
+            return not rank.ended and network.is_listening(launch.port)
+        return signatures.REGISTERED in rank.seen
+
+    def _run_ranks(self, launch: Launch) -> None:
+        context, roles = self._context, self._test.case["roles"]
+        for index, role in enumerate(roles):
+            if self._test.node_of(index) != self._node:
+                continue
+            if index and self._test.node_of(index - 1) != self._node:
+                self._await_signal(f"up/{index - 1}")
+            key = {"test": self._test.id, "attempt": self._number, "rank": index}
+            rank = Rank(key, context.spool, context.secrets, context.changed)
+            rank.describe(node=self._node, role=role, runtime=self._runtime)
+            self._ranks[rank] = context.engine.start(launch, role, len(self._ranks), rank)
+            if index < len(roles) - 1:
+                self._await(functools.partial(self._is_up, rank, launch), poll=0.05)
+                self._send(f"up/{index}")
+        self._await(self._all_ended)
+
+    def _stop_ranks(self, reason: str) -> None:
+        for rank, process in self._ranks.items():
+            if not rank.ended:
+                rank.stopped_by = reason
+                process.kill()
+        with self._context.changed:
+            self._context.changed.wait_for(self._all_ended, _GRACE_SECONDS)
+        for rank in self._ranks:
+            rank.end(None)  # only acts on one that is stuck in the kernel
+
+    def _exchange(self, outcomes: set[str]) -> set[str]:
+        """Both workers must learn both outcomes, or only one of them would start a rerun."""
+        peer = self._peer
+        if not peer:
+            return outcomes
+        self._send("end", " ".join(sorted(outcomes)))
+        with self._context.changed:
+            self._context.changed.wait_for(
+                lambda: self._received("end") is not None or self._peers.why_gone(peer)
+            )
+        return outcomes | set((self._received("end") or "failed").split())
+
+    def run(self) -> bool:
+        """Say whether the test needs another attempt."""
+        outcomes = set()
+        try:
+            self._send("ready")
+            self._await_signal("ready")
+            self._deadline = time.monotonic() + self._test.case["timeout"]
+            self._run_ranks(self._prepare())
+        except NixlopsError as error:
+            timed_out = isinstance(error, _DeadlinePassed)
+            consequence = str(error) == self._trouble()
+            self._stop_ranks("deadline" if timed_out else "worker")
+            outcomes.add("stopped" if consequence else "failed")
+            self._context.spool.write(
+                "abandoned",
+                test=self._test.id,
+                attempt=self._number,
+                fields={"reason": str(error), "timed_out": timed_out, "consequence": consequence},
+            )
+        outcomes.update(map(_outcome, self._ranks))
+        if any(signatures.TABLE_HEADER in rank.seen for rank in self._ranks):
+            outcomes.add("measuring")
+        outcomes = self._exchange(outcomes)
+        self._context.workspace.remove_scratch()
+        if self._runtime == "etcd" and self._node == self._test.initiator:
+            self._peers.forget_group(self._group)
+        return needs_rerun(outcomes, self._test)

@@ -1,0 +1,59 @@
+"""Commands that the controller runs beside a worker. They start far faster than a module."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+from . import layout
+
+_MAX_REPLY_BYTES = 4 << 20
+_WORTH_A_REPLY = (b'{"type": "round"', b'{"type": "end"')
+
+
+def worker_state(folder: Path) -> str:
+    with (folder / layout.LOCK).open("r+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            quiet = time.time() - os.fstat(lock.fileno()).st_mtime
+            return "frozen" if quiet > layout.SILENCE_SECONDS else "running"
+    return "gone"
+
+
+def submit() -> None:
+    """Pass the stage on standard input to the worker."""
+    os.chdir(Path(sys.argv[0]).parent)
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            connection.connect(layout.SOCKET)
+            connection.sendall(sys.stdin.buffer.read())
+        except OSError as error:
+            sys.exit(f"the worker is not waiting for tests: {error.strerror}")
+
+
+def follow() -> None:
+    """Print the spool from an offset, once a round or the wait has ended; then the state."""
+    folder = Path(sys.argv[0]).parent
+    request = json.load(sys.stdin)
+    deadline = time.monotonic() + request["wait"]
+    data = b""
+    with (folder / layout.SPOOL).open("rb") as spool:
+        spool.seek(request["offset"])
+        while True:
+            state = worker_state(folder)  # before the read, so that "gone" means "all is read"
+            data += b"".join(spool.readlines(_MAX_REPLY_BYTES))
+            if len(data) >= _MAX_REPLY_BYTES:
+                state = "more"
+            worth_it = any(record in data for record in _WORTH_A_REPLY)
+            if state != "running" or worth_it or time.monotonic() >= deadline:
+                break
+            time.sleep(0.1)
+    # The leading line break ends whatever a login script has printed.
+    sys.stdout.buffer.write(b"\n" + data[: data.rfind(b"\n") + 1])
+    sys.stdout.buffer.write(json.dumps({"type": "state", "state": state}).encode() + b"\n")

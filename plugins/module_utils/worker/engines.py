@@ -1,0 +1,112 @@
+"""Start one rank of a test with nixlbench or with the probe."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Optional, Protocol
+from urllib.parse import urlsplit
+
+from ..masking import Secrets
+from ..node.engine import environment
+from ..probe.main import AGENT_OPTIONS, END_OF_TEST
+from ..schedule import Case, Runtime, time_limit
+from ..workspace import Workspace
+from .layout import BUNDLE, Config, Stage
+from .ranks import EngineProcess, Rank
+
+_ALARM_MARGIN = 60
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the ranks of one attempt share."""
+
+    case: Case
+    runtime: Runtime
+    group: str
+    address: Optional[str]
+    port: Optional[int]
+    scratch: dict[str, str]  # overrides `filepath`
+
+
+class Engine(Protocol):
+    def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess: ...
+
+
+def _environment(stage: Stage, case: Case) -> tuple[dict[str, str], dict[str, str]]:
+    """The variables that the user set, fit to be recorded, and the whole environment."""
+    chosen = {**stage["env"], **case["env"]}
+    return chosen, environment(stage["install_dir"], Secrets(stage["secrets"]).reveal(chosen))
+
+
+def _arguments(options: Mapping[str, Any]) -> list[str]:
+    # Always with "=": after a space, gflags takes any boolean as true.
+    return [
+        f"--{name}={json.dumps(value) if isinstance(value, bool) else value}"
+        for name, value in options.items()
+    ]
+
+
+class Nixlbench:
+    def __init__(self, workspace: Workspace, config: Config, stage: Stage) -> None:
+        self._workspace = workspace
+        self._stage = stage
+        self._endpoints = config["etcd"]["endpoints"] if config["etcd"] else []
+
+    def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
+        options = {**launch.case["options"], **launch.scratch}
+        shown_env, env = _environment(self._stage, launch.case)
+        if launch.runtime == "asio":
+            options.update(runtime_type="ASIO", asio_address=launch.address, asio_port=launch.port)
+        elif launch.runtime == "etcd":
+            options.update(etcd_endpoints=",".join(self._endpoints), benchmark_group=launch.group)
+            # gRPC would send even a cluster address to the proxy in `http_proxy`.
+            hosts = [urlsplit(endpoint).hostname for endpoint in self._endpoints]
+            env["no_grpc_proxy"] = ",".join(filter(None, [env.get("no_grpc_proxy"), *hosts]))
+        binary = self._stage["executable"]
+        rank.describe(command=[binary, *_arguments(options)], env=shown_env)
+        command = [binary, *_arguments(Secrets(self._stage["secrets"]).reveal(options))]
+        lifetime = launch.case["timeout"] + _ALARM_MARGIN
+        return EngineProcess(self._workspace, command, env, rank, lifetime)
+
+
+class Probe:
+    """Keeps a process per slot from test to test, since a NIXL agent takes a second to start."""
+
+    def __init__(self, workspace: Workspace, stage: Stage) -> None:
+        self._workspace = workspace
+        self._stage = stage
+        self._lifetime = time_limit(stage["plan"]) + _ALARM_MARGIN
+        self._running: dict[int, tuple[object, EngineProcess]] = {}
+
+    def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
+        case = launch.case
+        shown_env, env = _environment(self._stage, case)
+        if self._stage["probe_packages"]:
+            search_path = (self._stage["probe_packages"], env.get("PYTHONPATH"))
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+        request = {
+            "role": role,
+            "options": {**case["effective"], **launch.scratch},
+            "address": launch.address,
+            "port": launch.port,
+            "group": launch.group,
+            "module": self._stage["probe_module"],
+            "uses_gpu": case["gpus"][role] > 0,
+        }
+        command = [self._stage["executable"], str(self._workspace.path / BUNDLE), "probe"]
+        rank.describe(command=command, request=request, env=shown_env)
+        setup = (env, request["uses_gpu"], [case["effective"][name] for name in AGENT_OPTIONS])
+        old_setup, process = self._running.get(slot, (None, None))
+        if process is None or process.exited or old_setup != setup:
+            if process:
+                process.kill()
+            process = EngineProcess(
+                self._workspace, command, env, rank, self._lifetime, END_OF_TEST
+            )
+            self._running[slot] = (setup, process)
+        process.serve(rank, json.dumps(request))
+        return process

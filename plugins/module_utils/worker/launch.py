@@ -1,0 +1,36 @@
+"""Start a worker as a plain process on its node."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import time
+
+from ..errors import NixlopsError
+from ..workspace import Workspace
+from . import layout
+
+_JOIN_SECONDS = 60
+
+
+def start(workspace: Workspace, bundle: bytes, config: layout.Config) -> None:
+    """Return once the worker has joined its peers and waits for its stage."""
+    workspace.create()
+    (workspace.path / layout.BUNDLE).write_bytes(bundle)
+    (workspace.path / layout.CONFIG).write_text(json.dumps(config))
+    log = workspace.path / layout.LOG
+    command = [sys.executable, "-I", str(workspace.path / layout.BUNDLE), "worker"]
+    process = workspace.spawn_daemon(command, os.environ, log)
+    deadline = time.monotonic() + _JOIN_SECONDS
+    while True:
+        failed = process.poll() is not None or time.monotonic() > deadline
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            first = json.loads((workspace.path / layout.SPOOL).read_text())
+            if first["type"] == "joined":
+                return
+            raise NixlopsError(first["error"])
+        if failed:
+            raise NixlopsError(f"the worker did not start: {log.read_text()[-500:]}")
+        time.sleep(0.02)

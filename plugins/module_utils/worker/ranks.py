@@ -1,0 +1,172 @@
+"""Engine processes, and the ranks of a test whose output they deliver."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+from .. import signatures
+from ..masking import Secrets
+from ..workspace import Workspace
+from .peers import in_background
+from .spool import Spool
+
+MAX_STREAM_BYTES = 64 << 20
+_MAX_LINE_BYTES = 1 << 20
+_PR_SET_PDEATHSIG = 1
+_STREAMS = ("stdout", "stderr")
+_WATCHED = (
+    signatures.REGISTERED,
+    signatures.TABLE_HEADER,
+    signatures.CONSISTENCY_FAILED,
+    signatures.ASIO_ABORT,
+    *signatures.ASIO_SETUP_FAILURES,
+)
+
+
+class Rank:
+    """One process's part in one attempt. It records all that the process says."""
+
+    def __init__(
+        self, key: Mapping[str, Any], spool: Spool, secrets: Secrets, changed: threading.Condition
+    ) -> None:
+        self.seen: set[str] = set()
+        self.ended = False
+        self.exit_code: int | None = None
+        self.stopped_by: str | None = None
+        self._record = functools.partial(spool.write, **key)
+        self._secrets = secrets
+        self._changed = changed
+        self._written = dict.fromkeys(_STREAMS, 0)
+        self._truncated = False
+        self._started = time.monotonic()
+
+    def describe(self, **fields: Any) -> None:
+        self._record("rank", fields=fields)
+
+    def output(self, stream: str, text: str) -> None:
+        with self._changed:
+            if self.ended or not text:
+                return
+            self.seen.update(line for line in _WATCHED if line in text)
+            text = self._secrets.mask(text)
+            size = len(text.encode())
+            if self._truncated or self._written[stream] + size > MAX_STREAM_BYTES:
+                self._truncated = True
+            else:
+                self._record("output", stream=stream, offset=self._written[stream], text=text)
+                self._written[stream] += size
+            self._changed.notify_all()
+
+    def end(self, exit_code: int | None) -> None:
+        with self._changed:
+            if self.ended:
+                return
+            self.ended, self.exit_code = True, exit_code
+            self.describe(
+                exit_code=exit_code,
+                stopped_by=self.stopped_by,
+                seconds=round(time.monotonic() - self._started, 3),
+                bytes=self._written,
+                truncated=self._truncated,
+            )
+            self._changed.notify_all()
+
+
+class EngineProcess:
+    """A process that dies with the worker. With an `end_marker` it serves one rank after another."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        rank: Rank,
+        lifetime: int,
+        end_marker: str | None = None,
+    ) -> None:
+        prctl = ctypes.CDLL(None).prctl
+
+        def bind_to_worker() -> None:
+            prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            signal.alarm(lifetime)  # holds even if the worker freezes
+
+        self.exited = False
+        self._rank = rank
+        self._end_marker = end_marker
+        self._open_streams = set(_STREAMS)
+        self._lock = threading.Lock()
+        self._process = workspace.spawn(
+            command,
+            env,
+            stdin=subprocess.PIPE if end_marker else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            preexec_fn=bind_to_worker,
+        )
+        self._readers = [
+            in_background(functools.partial(self._read, stream, getattr(self._process, stream)))
+            for stream in _STREAMS
+        ]
+        in_background(self._reap)
+
+    def serve(self, rank: Rank, request: str) -> None:
+        with self._lock:
+            self._rank, self._open_streams = rank, set(_STREAMS)
+        assert self._process.stdin is not None
+        try:
+            os.write(self._process.stdin.fileno(), request.encode() + b"\n")
+        except (OSError, ValueError):
+            rank.end(self._exit_code())
+
+    def _deliver(self, stream: str, data: bytes) -> None:
+        text = data.decode(errors="replace")
+        with self._lock:
+            rank = self._rank
+            if self._end_marker and self._end_marker in text:
+                text = text[: text.index(self._end_marker)]
+                self._open_streams.discard(stream)
+            rank.output(stream, text)
+            if not self._open_streams:
+                rank.end(0)
+
+    def _read(self, stream: str, pipe: IO[bytes]) -> None:
+        # Whole lines only, so that no secret or signature is cut in two.
+        pending = b""
+        with pipe:
+            while chunk := os.read(pipe.fileno(), 1 << 16):
+                pending += chunk
+                cut = len(pending) if len(pending) > _MAX_LINE_BYTES else pending.rfind(b"\n") + 1
+                self._deliver(stream, pending[:cut])
+                pending = pending[cut:]
+        self._deliver(stream, pending)
+
+    def _exit_code(self) -> int | None:
+        code = self._process.returncode
+        return code if code is None or code >= 0 else 128 - code
+
+    def _reap(self) -> None:
+        # Until it is reaped the process keeps its id, so the signal cannot hit a stranger.
+        os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
+        self.kill()
+        with self._lock:
+            self.exited = True
+        self._process.wait()
+        for reader in self._readers:
+            reader.join(5)
+        if self._process.stdin:
+            self._process.stdin.close()
+        self._rank.end(self._exit_code())
+
+    def kill(self) -> None:
+        with self._lock, contextlib.suppress(ProcessLookupError):
+            if not self.exited:
+                os.killpg(self._process.pid, signal.SIGKILL)

@@ -1,0 +1,53 @@
+"""What a set of nixlbench options asks for: its rows, iterations and processes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+FILE_BACKENDS = ("POSIX", "GDS", "GDS_MT", "HF3FS")
+STORAGE_BACKENDS = (*FILE_BACKENDS, "OBJ", "GUSLI", "AZURE_BLOB", "INFINIA")
+LARGE_BLOCK = 1 << 20
+
+
+def _doublings(start: int, maximum: int) -> Iterator[int]:
+    while 0 < start <= maximum:
+        yield start
+        start *= 2
+
+
+def sweep_points(options: Mapping[str, Any]) -> list[tuple[int, int]]:
+    """The (block size, batch size) of each row, in the order of the table."""
+    return [
+        (block, batch)
+        for block in _doublings(options["start_block_size"], options["max_block_size"])
+        for batch in _doublings(options["start_batch_size"], options["max_batch_size"])
+    ]
+
+
+def iterations(options: Mapping[str, Any], flag: str, block_size: int) -> int:
+    """How often `num_iter` or `warmup_iter` really transfers a block of this size."""
+    factor: int = options["large_blk_iter_ftr"]
+    step = factor * options["num_threads"]
+    rounded_up: int = -(-options[flag] // step) * step
+    return rounded_up // factor if block_size > LARGE_BLOCK else rounded_up
+
+
+def process_roles(options: Mapping[str, Any]) -> list[str]:
+    """The role of each rank, in rank order."""
+    if options["backend"] in STORAGE_BACKENDS:
+        return ["initiator"]
+    if options["mode"] == "MG":
+        return ["initiator", "target"]
+    initiators: int = options["num_initiator_dev"]
+    targets: int = options["num_target_dev"]
+    return ["initiator"] * initiators + ["target"] * targets
+
+
+def target_verifies(options: Mapping[str, Any]) -> bool:
+    """In a checked network WRITE only the target knows whether the data arrived intact."""
+    return (
+        bool(options.get("check_consistency"))
+        and options.get("op_type") == "WRITE"
+        and options.get("backend") not in STORAGE_BACKENDS
+    )

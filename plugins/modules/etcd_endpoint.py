@@ -1,0 +1,85 @@
+"""Check an existing etcd, or delete one run's keys from it."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: etcd_endpoint
+short_description: Check an existing etcd, or delete one run's keys from it
+description:
+  - Fails unless etcd answers a read. Never touches a key outside the run. Idempotent.
+author: The nixlops project
+attributes:
+  check_mode:
+    description: Predicts the change without making it.
+    support: full
+  diff_mode:
+    description: Shows what changed.
+    support: none
+options:
+  ca_file:
+    description: The CA certificate for TLS. The system's are used if absent.
+    type: path
+  cert_file:
+    description: The client certificate.
+    type: path
+  endpoints:
+    description: Client URLs; the first that answers is used.
+    type: list
+    elements: str
+    required: true
+  key_file:
+    description: The client certificate's key.
+    type: path
+  run:
+    description: The run's C(token), from its C(run.json).
+    type: str
+    required: true
+  state:
+    description: With V(clean), the run's keys are deleted.
+    type: str
+    choices: [healthy, clean]
+    default: healthy
+"""
+
+EXAMPLES = r"""
+- name: Check etcd
+  nixlops.bench.etcd_endpoint:
+    endpoints: [https://etcd.example.com:2379]
+    run: 0123456789ab
+"""
+
+from typing import Any, cast
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.etcd.client import Access, Etcd
+from ..module_utils.module import finish
+from ..module_utils.names import group_prefix, nixlbench_keys, signal_prefix
+
+ARGUMENTS = {
+    "ca_file": {"type": "path"},
+    "cert_file": {"type": "path"},
+    "endpoints": {"type": "list", "elements": "str", "required": True},
+    "key_file": {"type": "path", "no_log": False},
+    "run": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["healthy", "clean"], "default": "healthy"},
+}
+
+
+def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    etcd = Etcd(cast(Access, params))
+    prefixes = (signal_prefix(params["run"]), nixlbench_keys(group_prefix(params["run"])))
+    in_use = [prefix for prefix in prefixes if etcd.read(prefix)[0]]
+    to_delete = in_use if params["state"] == "clean" else []
+    if not check_mode:
+        for prefix in to_delete:
+            etcd.delete(prefix)
+    return {"changed": bool(to_delete)}
+
+
+def main() -> None:
+    finish(AnsibleModule(ARGUMENTS, supports_check_mode=True), reconcile)
+
+
+if __name__ == "__main__":
+    main()

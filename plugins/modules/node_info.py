@@ -1,0 +1,80 @@
+"""Read what preflight needs to know about a node."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_info
+short_description: Read what preflight needs to know about a node
+description:
+  - Reads architecture, Python, memory, GPUs and engines. Changes nothing.
+author: The nixlops project
+attributes:
+  check_mode:
+    description: Predicts the change without making it.
+    support: full
+  diff_mode:
+    description: Shows what changed.
+    support: none
+options:
+  address:
+    description: The name or address by which peers reach the node. Detected if absent.
+    type: str
+  env:
+    description: Environment variables for the commands that are run.
+    type: dict
+    default: {}
+  gpus:
+    description: Whether to look for GPUs.
+    type: bool
+    default: true
+  install_dir:
+    description: A NIXL install prefix.
+    type: path
+  nixlbench_path:
+    description: The nixlbench to inspect, instead of the one on PATH.
+    type: path
+  probe_python:
+    description: A Python that has the NIXL wheel.
+    type: path
+  work_dir:
+    description: The folder under which a run would keep its files.
+    type: path
+    default: /tmp
+"""
+
+EXAMPLES = r"""
+- name: Read the node
+  nixlops.bench.node_info:
+  register: info
+"""
+
+RETURN = r"""
+node:
+  description: The facts, as stored in C(nodes/NAME/inspection.json) of a run folder.
+  returned: success
+  type: dict
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.module import finish
+from ..module_utils.node.facts import gather
+
+ARGUMENTS = {
+    "address": {"type": "str"},
+    "env": {"type": "dict", "default": {}},
+    "gpus": {"type": "bool", "default": True},
+    "install_dir": {"type": "path"},
+    "nixlbench_path": {"type": "path"},
+    "probe_python": {"type": "path"},
+    "work_dir": {"type": "path", "default": "/tmp"},
+}
+
+
+def main() -> None:
+    module = AnsibleModule(ARGUMENTS, supports_check_mode=True)
+    finish(module, lambda params, _: {"changed": False, "node": gather(params)})
+
+
+if __name__ == "__main__":
+    main()

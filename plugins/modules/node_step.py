@@ -1,0 +1,32 @@
+"""Take one step of a run on a node."""
+
+DOCUMENTATION = r"""
+module: node_step
+short_description: Take one step of a run on a node
+description:
+  - An action that the collection's roles call for every node. It reads the C(nixlops_*) variables.
+    Use the roles or playbooks instead of calling it.
+  - A node that is faulty or unreachable is recorded in the run folder instead of failing the task,
+    so that the others are still tested. The verdict then fails the run.
+author: The nixlops project
+attributes:
+  check_mode:
+    description: Predicts the change without making it.
+    support: full
+  diff_mode:
+    description: Shows what changed.
+    support: none
+options:
+  step:
+    description: The step.
+    type: str
+    choices: [inspect, install_probe, provide_etcd, start_worker, hand_over, follow, fetch,
+              remove_worker, remove_etcd]
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Inspect the nodes
+  nixlops.bench.node_step:
+    step: inspect
+"""

@@ -1,0 +1,97 @@
+"""Install NIXL's wheel for the probe."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: probe_install
+short_description: Install NIXL's wheel for the probe
+description:
+  - Puts the wheel and numpy, without torch, into a cache folder. Needs no root. Idempotent.
+author: The nixlops project
+attributes:
+  check_mode:
+    description: Predicts the change without making it.
+    support: full
+  diff_mode:
+    description: Shows what changed.
+    support: none
+options:
+  cache_dir:
+    description: The folder that keeps downloads between runs.
+    type: path
+    required: true
+  pip_args:
+    description: Further arguments for C(pip install), such as a mirror.
+    type: list
+    elements: str
+    default: []
+  python:
+    description: The Python that will run the probe.
+    type: path
+    required: true
+  python_version:
+    description: Its major and minor version.
+    type: list
+    elements: int
+    required: true
+  version:
+    description: The wheel's version.
+    type: str
+    required: true
+  wheel:
+    description: The wheel's name.
+    type: str
+    choices: [nixl-cu12, nixl-cu13]
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Install the wheel
+  nixlops.bench.probe_install:
+    cache_dir: ~/.cache/nixlops
+    python: /usr/bin/python3.11
+    python_version: [3, 11]
+    wheel: nixl-cu12
+    version: 1.5.1
+"""
+
+RETURN = r"""
+path:
+  description: The folder to put on E(PYTHONPATH).
+  returned: success
+  type: str
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.module import finish
+from ..module_utils.probe.install import cache_entry, install
+
+ARGUMENTS = {
+    "cache_dir": {"type": "path", "required": True},
+    "pip_args": {"type": "list", "elements": "str", "default": []},
+    "python": {"type": "path", "required": True},
+    "python_version": {"type": "list", "elements": "int", "required": True},
+    "version": {"type": "str", "required": True},
+    "wheel": {"type": "str", "choices": ["nixl-cu12", "nixl-cu13"], "required": True},
+}
+
+
+def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    release = (params["wheel"], params["version"])
+    entry = cache_entry(Path(params["cache_dir"]).absolute(), params["python_version"], *release)
+    if check_mode:
+        return {"changed": not entry.is_dir(), "path": str(entry)}
+    changed = install(entry, params["python"], *release, params["pip_args"])
+    return {"changed": changed, "path": str(entry)}
+
+
+def main() -> None:
+    finish(AnsibleModule(ARGUMENTS, supports_check_mode=True), reconcile)
+
+
+if __name__ == "__main__":
+    main()

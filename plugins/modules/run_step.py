@@ -1,0 +1,30 @@
+"""Take one step of a run on the controller."""
+
+DOCUMENTATION = r"""
+module: run_step
+short_description: Take one step of a run on the controller
+description:
+  - An action that the collection's roles call once per play. It reads the C(nixlops_*) variables,
+    and keeps its state in the run folder. Use the roles or playbooks instead of calling it.
+author: The nixlops project
+attributes:
+  check_mode:
+    description: Predicts the change without making it.
+    support: full
+  diff_mode:
+    description: Shows what changed.
+    support: none
+options:
+  step:
+    description: The step.
+    type: str
+    choices: [check_inventory, open, find, plan, launch, report, confirm_clean, verdict]
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Plan the tests
+  nixlops.bench.run_step:
+    step: plan
+  run_once: true
+"""

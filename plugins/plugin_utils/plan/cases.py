@@ -1,0 +1,99 @@
+"""Turn a suite's entries into cases for the engine at hand: runtime, deadline and needs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils.errors import NixlopsError
+from ...module_utils.schedule import Case, Runtime
+from ...module_utils.workload import iterations, process_roles, sweep_points
+from .flags import DEFAULTS
+from .offer import PROBE_FLAGS, Nixlbench, Offer
+from .settings import Settings
+from .suites import Entry
+
+_WORKLOAD_FLAGS = (*PROBE_FLAGS, "mode", "num_initiator_dev", "num_target_dev", "num_threads")
+# A deadline is for hung tests, not slow ones, so it allows for a link of 160 Mbit/s.
+_SLOWEST_BYTES_PER_SECOND = 0.02e9
+_SETUP_SECONDS = 60
+_ETCD_SECONDS_PER_ROW = 20  # nixlbench polls etcd every 3 s
+
+
+def _deadline(options: Mapping[str, Any], runtime: Runtime) -> int:
+    points = sweep_points(options)
+    transferred: int = max(options["num_initiator_dev"], options["num_target_dev"]) * sum(
+        block * batch * iterations(options, flag, block)
+        for block, batch in points
+        for flag in ("num_iter", "warmup_iter")
+    )
+    per_row = _ETCD_SECONDS_PER_ROW if runtime == "etcd" else 2
+    seconds = _SETUP_SECONDS + per_row * len(points) + transferred / _SLOWEST_BYTES_PER_SECOND
+    return min(math.ceil(seconds), 10**6)
+
+
+def _runtimes(
+    wanted: str, processes: int, binaries: Sequence[Nixlbench], tls: bool
+) -> tuple[Runtime, Runtime | None]:
+    """nixlbench's runtime for the first attempt, and for a rerun if one can be needed."""
+    no_asio = next(
+        (f"{b.name} has no ASIO runtime" for b in binaries if not b.has_value("ASIO")), ""
+    )
+    if processes == 1 and not any(binary.storage_needs_etcd for binary in binaries):
+        return "none", None
+    if processes != 2:
+        no_asio = no_asio or f"the ASIO runtime takes two processes, not {processes}"
+    if wanted != "etcd" and not no_asio:
+        return "asio", "asio" if tls else "etcd"
+    if wanted == "asio":
+        raise NixlopsError(f"runtime asio is asked for, but {no_asio}")
+    if tls:
+        cause = "runtime etcd is asked for" if wanted == "etcd" else no_asio
+        raise NixlopsError(f"nixlbench cannot use an etcd with TLS, and {cause}")
+    return "etcd", None
+
+
+def _gpus_needed(entry: Entry, options: Mapping[str, Any], role: str) -> int:
+    on_gpu = options[f"{role}_seg_type"] == "VRAM"
+    return int(options[f"num_{role}_dev"] if on_gpu else entry.gpu_extra)
+
+
+def _case(number: int, entry: Entry, offers: Sequence[Offer], settings: Settings) -> Case:
+    options = dict(entry.options)
+    backend = options["backend"]
+    lacking = next((offer for offer in offers if not offer.has_backend(backend)), None)
+    skip = f"{lacking.name} has no backend {backend}" if lacking and entry.gpu_extra else None
+    if not skip:
+        for offer in offers:
+            offer.check(options)
+    binaries = [offer for offer in offers if isinstance(offer, Nixlbench)]
+    if not binaries:
+        options.setdefault("check_consistency", True)
+    effective = {name: options.get(name, DEFAULTS[name]) for name in _WORKLOAD_FLAGS}
+    roles = process_roles(effective)
+    wanted = options.pop("runtime_type", settings.runtime).lower()
+    runtime: Runtime = "direct" if len(roles) > 1 else "none"
+    rerun: Runtime | None = None
+    if binaries and not skip:
+        runtime, rerun = _runtimes(wanted, len(roles), binaries, settings.etcd_uses_tls)
+    sides = list(dict.fromkeys(roles))
+    memory = [effective[f"{role}_seg_type"] for role in sides]
+    return Case(
+        name="-".join([f"{number:02d}", backend, effective["op_type"], *memory]).lower(),
+        options=options,
+        effective=effective,
+        env=entry.env,
+        roles=roles,
+        runtime=runtime,
+        rerun_runtime=rerun,
+        timeout=settings.test_timeout or _deadline(effective, rerun or runtime),
+        gpus={role: _gpus_needed(entry, effective, role) for role in sides},
+        only_if=entry.only_if,
+        skip=skip,
+    )
+
+
+def build_cases(settings: Settings, offers: Sequence[Offer], gpu_counts: set[int]) -> list[Case]:
+    """The cases that every one of the offered engines can run on nodes with these GPU counts."""
+    applies = {None: True, "gpus": any(gpu_counts), "no_gpus": 0 in gpu_counts}
+    entries = [entry for entry in settings.entries if applies[entry.only_if]]
+    return [_case(number, entry, offers, settings) for number, entry in enumerate(entries, start=1)]

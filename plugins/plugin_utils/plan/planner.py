@@ -1,0 +1,110 @@
+"""From settings and facts to the plan, leaving out the nodes that cannot take part."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+from ...module_utils import schedule
+from ...module_utils.errors import NixlopsError
+from ...module_utils.node.facts import NodeFacts
+from ...module_utils.probe.install import wheel_name
+from ...module_utils.schedule import Pairing, Plan, PlanNode
+from ..run_folder import FORMAT, Inspection, RunInfo
+from . import offer, preflight
+from .cases import build_cases
+from .preflight import Problem
+from .settings import Settings
+from .values import suggestion
+
+
+def check_selection(pairs: Pairing, inventory: list[str], selected: list[str]) -> None:
+    if len(selected) == 1 < len(inventory):
+        raise NixlopsError(
+            f"--limit leaves only {selected[0]} of {len(inventory)} nodes, and a link has two ends"
+        )
+    for pair in [] if isinstance(pairs, str) else pairs:
+        for node in pair:
+            if node not in inventory:
+                hint = suggestion(node, inventory)
+                raise NixlopsError(f"nixlops_pairs names {node}, which is not in nixl_nodes{hint}")
+        if pair[0] == pair[1] and len(inventory) > 1:
+            raise NixlopsError(f"nixlops_pairs pairs {pair[0]} with itself, which tests no link")
+
+
+def probe_wheel(facts: NodeFacts) -> str:
+    return wheel_name(next((gpu["driver"] for gpu in facts["gpus"]["devices"]), None))
+
+
+def _engine(wanted: str, nodes: Mapping[str, Inspection]) -> str:
+    if wanted != "auto":
+        return wanted
+    # A binary that is named but missing, or there but broken, is an error, not a reason to switch.
+    named = any(node["names_nixlbench"] for node in nodes.values())
+    everywhere = all(node["facts"]["nixlbench"]["path"] for node in nodes.values())
+    return "nixlbench" if named or everywhere else "probe"
+
+
+def _offer(engine: str, facts: NodeFacts) -> offer.Offer:
+    is_probe = engine == "probe"
+    return offer.Probe() if is_probe else offer.Nixlbench.from_help(facts["nixlbench"]["flags"])
+
+
+def _engine_version(engine: str, node: Inspection) -> str:
+    facts = node["facts"]
+    at_hand = _offer(engine, facts)
+    if isinstance(at_hand, offer.Nixlbench):
+        return f"{at_hand.version} (sha256 {(facts['nixlbench']['sha256'] or '')[:12]})"
+    return facts["probe"]["wheel"] or f"{probe_wheel(facts)} {node['probe_version']}"
+
+
+def _pairing(pairs: Pairing, run: RunInfo, nodes: Mapping[str, Inspection]) -> Pairing:
+    if len(run["inventory"]) == 1:
+        return [[name, name] for name in nodes]
+    return pairs if isinstance(pairs, str) else [p for p in pairs if nodes.keys() >= set(p)]
+
+
+def make_plan(
+    settings: Settings,
+    run: RunInfo,
+    inspections: Mapping[str, Inspection],
+    exclude: Callable[[str, Problem], None],
+) -> Plan:
+    nodes = dict(inspections)
+
+    def screen(check: Callable[[NodeFacts], Iterable[Problem]]) -> None:
+        for name, node in list(nodes.items()):
+            for problem in check(node["facts"]):
+                exclude(name, problem)
+                nodes.pop(name, None)
+        if not nodes:
+            raise NixlopsError("no node passed preflight")
+
+    engine = _engine(settings.engine, nodes)
+    screen(lambda facts: preflight.engine_problems(facts, engine))
+    offers = list(dict.fromkeys(_offer(engine, node["facts"]) for node in nodes.values()))
+    gpus = {name: len(node["facts"]["gpus"]["devices"]) for name, node in nodes.items()}
+    cases = build_cases(settings, offers, set(gpus.values()))
+    sharing = Counter(node["facts"]["machine"] for node in nodes.values())
+    alone = len(run["inventory"]) == 1
+    screen(lambda facts: preflight.memory_problems(facts, cases, alone, sharing[facts["machine"]]))
+    return Plan(
+        format=FORMAT,
+        run_id=run["run_id"],
+        engine=engine,
+        nodes=[
+            PlanNode(name=name, gpus=gpus[name], engine_version=_engine_version(engine, node))
+            for name, node in nodes.items()
+        ],
+        pairs=_pairing(settings.pairs, run, nodes),
+        cases=cases,
+    )
+
+
+def check_not_empty(plan: Plan) -> None:
+    if next(schedule.rounds(plan), None) is None:
+        first = next(schedule.all_tests(plan), None)
+        cause = f"every test is skipped ({first.skip})" if first else "no pair of nodes is left"
+        raise NixlopsError(f"nothing to run: {cause}")
+
+
+def needs_etcd(plan: Plan) -> bool:
+    return any(tests[0].case["runtime"] != "none" for tests in schedule.rounds(plan))

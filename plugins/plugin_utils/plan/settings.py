@@ -1,0 +1,206 @@
+"""The `nixlops_*` variables of one host, checked and typed. Secrets become placeholders here."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import yaml
+
+from ...module_utils.errors import NixlopsError
+from ...module_utils.etcd.client import Access
+from ...module_utils.masking import SECRET_FLAGS
+from ...module_utils.schedule import Pairing
+from . import flags, suites, values
+
+PREFIX = "nixlops_"
+_DEFAULTS_FILE = Path(__file__).resolve().parents[3] / "roles/nixlops/defaults/main.yml"
+VARIABLES: dict[str, Any] = yaml.safe_load(_DEFAULTS_FILE.read_text(encoding="utf-8"))
+_SECRET_VARIABLE = re.compile(
+    r"(^|_)(SECRET|TOKEN|PASSWORD|PASSWD|KEY|CREDENTIALS?|CONNECTION_STRING)(_|$)", re.IGNORECASE
+)
+_URL_WITH_SECRET = re.compile(r"://[^/\s]+@|[?&]sig=")
+
+
+class Variables:
+    """Reads single variables; enough for the steps that must work even if a suite is invalid."""
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self._variables = variables
+
+    def raw(self, name: str) -> tuple[str, Any]:
+        return PREFIX + name, self._variables[PREFIX + name]
+
+    def optional(self, name: str) -> str | None:
+        variable, value = self.raw(name)
+        return None if value is None else values.text(variable, value).strip() or None
+
+    def required(self, name: str) -> str:
+        value = self.optional(name)
+        if value is None:
+            raise NixlopsError(f"{PREFIX}{name} is empty")
+        return value
+
+
+def _endpoint(written: str) -> str:
+    if "@" in written:
+        raise NixlopsError("nixlops_etcd_endpoint has a user name; only certificates are supported")
+    try:
+        url = urlsplit(written if "://" in written else f"http://{written}")
+        port = "" if url.port else ":2379"
+        if url.scheme in ("http", "https") and url.hostname and url.path in ("", "/"):
+            return f"{url.scheme}://{url.netloc}{port}"
+    except ValueError:
+        pass
+    raise NixlopsError(f"nixlops_etcd_endpoint is {written!r}; use http://host:port or https://...")
+
+
+def _read_config_file(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise NixlopsError(f"cannot read config_file {path} on the controller: {error}") from error
+
+
+class Settings(Variables):
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        super().__init__(variables)
+        self.secrets: dict[str, str] = {}
+        values.choice(*self.raw("launcher"), ["host"])
+        self.engine = values.choice(*self.raw("engine"), ["auto", "nixlbench", "probe"])
+        self.runtime = values.choice(*self.raw("runtime"), ["auto", "etcd", "asio"])
+        self.entries = suites.expand(self._suite(), self._options(*self.raw("options")))
+        self.pairs = self._pairs()
+        self.env = self._environment(*self.raw("env"))
+        self.gpus = self._gpus()
+        self.port_range = self._port_range()
+        self.etcd = self._etcd()
+        self.pip_args = self._pip_args()
+        timeout = self.optional("test_timeout")
+        self.test_timeout = values.count(*self.raw("test_timeout"), 1, 10**6) if timeout else None
+
+    @property
+    def run_wide(self) -> dict[str, str]:
+        """What must be the same on every host."""
+        return {
+            "nixlops_engine": self.engine,
+            "nixlops_runtime": self.runtime,
+            "nixlops_suite or nixlops_options": repr(
+                [
+                    (sorted(entry.options.items()), sorted(entry.env.items()))
+                    for entry in self.entries
+                ]
+            ),
+            "nixlops_pairs": repr(self.pairs),
+            "nixlops_test_timeout": repr(self.test_timeout),
+            "nixlops_etcd_endpoint": repr(self.etcd and self.etcd["endpoints"]),
+        }
+
+    def _hide(self, where: str, name: str, value: Any, secret: bool) -> Any:
+        if not (secret or _URL_WITH_SECRET.search(str(value))):
+            return value
+        placeholder = f"<secret {name} of {where}>"
+        self.secrets[placeholder] = value
+        return placeholder
+
+    def _options(self, where: str, written: Any) -> dict[str, Any]:
+        given = values.mapping(where, written)
+        try:
+            options = flags.normalise(given)
+            # Read here, because nixlbench would drop its mistakes silently.
+            if "config_file" in options:
+                from_file = flags.normalise(_read_config_file(options.pop("config_file")))
+                options = from_file | options
+        except NixlopsError as error:
+            raise NixlopsError(f"{where}: {error}") from error
+        return {
+            name: self._hide(where, name, value, name in SECRET_FLAGS)
+            for name, value in options.items()
+        }
+
+    def _environment(self, where: str, written: Any) -> dict[str, str]:
+        env = {}
+        for name, value in values.mapping(where, written).items():
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise NixlopsError(f"{where}: {name!r} is not the name of a variable")
+            # YAML reads an unquoted yes or off as a boolean.
+            text = values.text(f"{where}: {name}", int(value) if isinstance(value, bool) else value)
+            env[name] = self._hide(where, name, text, bool(_SECRET_VARIABLE.search(name)))
+        return env
+
+    def _suite(self) -> str | list[suites.Entry]:
+        name, written = self.raw("suite")
+        suite = values.structure(name, written)
+        if not isinstance(suite, list | Mapping):
+            return values.choice(name, suite, suites.SUITES)
+        if not suite:
+            raise NixlopsError(f"{name} lists no tests")
+        entries = []
+        for number, test in enumerate(suite if isinstance(suite, list) else [suite], start=1):
+            where = f"test {number} of {name}"
+            options = values.mapping(where, test)
+            env = self._environment(where, options.pop("env", None))
+            entries.append(suites.Entry(self._options(where, options), env))
+        return entries
+
+    def _pairs(self) -> Pairing:
+        name, written = self.raw("pairs")
+        pairs = values.structure(name, written)
+        if not isinstance(pairs, list):
+            return values.choice(name, pairs, ["all", "ring"])
+        if not pairs or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+            raise NixlopsError(f"{name} must list [initiator, target] pairs, as in [[a, b]]")
+        unique = dict.fromkeys(tuple(values.text(name, node) for node in pair) for pair in pairs)
+        return [list(pair) for pair in unique]
+
+    def _gpus(self) -> int | None:
+        """How many GPUs the node must have; None takes what is there, and 0 does not look."""
+        name, written = self.raw("gpus")
+        words = {"auto": None, "none": 0}
+        word = str(written).strip().lower()
+        return words[word] if word in words else values.count(f"{name} (auto, none)", written)
+
+    def _port_range(self) -> list[int] | None:
+        name, written = self.raw("port_range")
+        if not written:
+            return None
+        ends = values.structure(name, written)
+        ends = ends if isinstance(ends, list) else re.split(r"[-:]", str(ends))
+        ports = [values.count(name, end, 1, 65535) for end in ends]
+        if len(ports) != 2 or ports[0] >= ports[1]:
+            raise NixlopsError(f"{name} is {written!r}; use a range such as 30000-30100")
+        return ports
+
+    def _etcd(self) -> Access | None:
+        name, written = self.raw("etcd_endpoint")
+        listed = values.structure(name, written) or ""
+        joined = ",".join(map(str, listed)) if isinstance(listed, list) else str(listed)
+        access = Access(
+            endpoints=[_endpoint(part) for part in re.split(r"[,;\s]+", joined) if part],
+            ca_file=self.optional("etcd_ca_file"),
+            cert_file=self.optional("etcd_cert_file"),
+            key_file=self.optional("etcd_key_file"),
+        )
+        schemes = {endpoint.split(":")[0] for endpoint in access["endpoints"]}
+        if len(schemes) > 1:
+            raise NixlopsError(f"{name} mixes http and https")
+        if (access["ca_file"] or access["cert_file"]) and schemes != {"https"}:
+            raise NixlopsError(f"etcd certificates are set, but {name} is not an https:// URL")
+        return access if schemes else None
+
+    def _pip_args(self) -> list[str]:
+        name, written = self.raw("probe_pip_args")
+        arguments = values.structure(name, written or [])
+        if isinstance(arguments, list):
+            return [values.text(name, argument) for argument in arguments]
+        try:
+            return shlex.split(values.text(name, arguments))
+        except ValueError as error:
+            raise NixlopsError(f"{name}: {error}") from error
+
+    @property
+    def etcd_uses_tls(self) -> bool:
+        return self.etcd is not None and self.etcd["endpoints"][0].startswith("https:")

@@ -1,0 +1,94 @@
+"""The pass rule. nixlbench's exit code misleads both ways, so it is only one part.
+
+A test passes only if every rank exited 0, exactly one log has a table, the table has the
+predicted rows, and no log has a consistency, time-out or other failure line.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...module_utils import signatures
+from ...module_utils.workload import sweep_points, target_verifies
+from ..plan.flags import CHOICES
+from .parser import Log, Table
+
+SWEEP_FLAGS = ("start_block_size", "max_block_size", "start_batch_size", "max_batch_size")
+_SHOWN_CHOICES = ("op_type", "scheme", "mode", "initiator_seg_type", "target_seg_type")
+HANGUP_NOTE = (
+    "the ASIO target aborted after the full table; a known fault that leaves the data good"
+)
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    log: Log
+    exit_code: int | None  # None if unknown
+    stopped: bool = False  # by its worker, whose reason is given elsewhere
+
+
+def shown_options(table: Table) -> dict[str, Any]:
+    """The configuration block's values, typed as far as the judge needs them."""
+    options = dict(table.config)
+    for name in SWEEP_FLAGS:
+        value = str(options.pop(name, ""))
+        if value.isdecimal() and len(value) < 20:
+            options[name] = int(value)
+    if "check_consistency" in options:
+        options["check_consistency"] = str(options["check_consistency"]).lower() in ("1", "true")
+    return options
+
+
+def _table_faults(table: Table, asked: Mapping[str, Any]) -> Iterator[str]:
+    shown = shown_options(table)
+    for name in _SHOWN_CHOICES:
+        if name in shown and shown[name] not in CHOICES[name]:
+            yield f"the configuration shows an invalid value: {name} {shown[name]}"
+    for name in ("backend", "check_consistency", *_SHOWN_CHOICES):
+        if name in shown and name in asked and shown[name] != asked[name]:
+            yield f"the configuration shows {name} {shown[name]}, not {asked[name]}"
+    found = [(row.block_size, row.batch_size) for row in table.rows]
+    if not found:
+        yield "the table has no rows"
+    elif asked.keys() >= set(SWEEP_FLAGS) and found != (expected := sweep_points(asked)):
+        counts = f"{len(found)} of {len(expected)} rows"
+        yield f"the table has {counts if len(found) != len(expected) else 'other rows than asked'}"
+    has_latency = "Avg Lat. (us)" in table.columns
+    for row in table.rows:
+        bandwidth = row.bandwidth_gb_s
+        if bandwidth is None or bandwidth < 0 or (has_latency and row.avg_latency_us is None):
+            yield f"the row for block size {row.block_size} holds no valid measurement"
+            break
+
+
+def _only_hung_up(process: Process) -> bool:
+    log = process.log
+    return (
+        process.exit_code in (signatures.ABORTED, None)
+        and log.role != "initiator"
+        and bool(log.failures)
+        and all(signatures.ASIO_HANGUP in line for line in log.failures)
+    )
+
+
+def judge(processes: Sequence[Process], asked: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """Why the test failed, causes first, and notes. No reason means that it passed."""
+    tables = [table for process in processes for table in process.log.tables]
+    if len(tables) == 1:
+        table_faults = list(_table_faults(tables[0], asked))
+    else:
+        table_faults = [f"there are {len(tables)} tables" if tables else "there is no table"]
+    reasons, notes = [], []
+    for process in processes:
+        # In a checked WRITE the target's verdict on the data is lost with it.
+        if _only_hung_up(process) and not table_faults and not target_verifies(asked):
+            notes.append(HANGUP_NOTE)
+            continue
+        reasons += [f"{process.name}: {line}" for line in process.log.failures[:3]]
+        if process.exit_code and not process.stopped:
+            ending = (
+                "" if process.log.failures else f" after: {process.log.last_line or 'no output'}"
+            )
+            reasons.append(f"{process.name} exited {process.exit_code}{ending}")
+    return reasons + table_faults, notes

@@ -1,0 +1,191 @@
+"""Read one process's output, from nixlbench or from the probe, a line at a time."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import itertools
+import json
+import math
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from ...module_utils import signatures
+from ...module_utils.errors import NixlopsError
+from ...module_utils.masking import SECRET_FLAGS
+from .model import Row
+
+_MAX_LINE = 1 << 16
+_MAX_ROWS = 10_000  # a sweep has at most 64 x 31; a start block of 0 prints rows without end
+_MAX_FAILURES = 20
+_COLUMNS = {
+    "B/W (GB/Sec)": "bandwidth_gb_s",
+    "Aggregate B/W (GB/Sec)": "aggregate_gb_s",
+    "Network Util (%)": "network_util_percent",
+    "Avg Lat. (us)": "avg_latency_us",
+    **{
+        f"{statistic} {phase} (us)": f"{statistic}_{phase}_us".lower()
+        for statistic in ("Avg", "P99")
+        for phase in ("Prep", "Post", "Tx")
+    },
+}
+_FAILURES = (
+    signatures.CONSISTENCY_FAILED,
+    "Timeout waiting for",
+    "Error in barrier",
+    "Failed to synchronize",
+    "Failed to acquire lock",
+    "Failed to setup ETCD runtime",
+    "is greater than or equal to global size",
+    "NIXL Xfer failed",
+    "Transfer failed on slot",
+    "createBackend failed",
+    "createBackend: unsupported backend",
+    "createXferReq failed",
+    "Ctrl-C received",
+    "what():",
+    "Segmentation fault",
+)
+_FAILURE = re.compile("|".join(map(re.escape, _FAILURES)))
+_ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_CONFIG = re.compile(r"\(--(\w+)[^)]*\)\s*:(.*)")
+_COLUMN = re.compile(r"Batch Size|[^\s()][^()]{0,40}\([^()]*\)")
+_NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?|inf|nan)")
+# Some prefixes, such as mpirun's "[1,0]<stdout>:", touch the first cell.
+_CELL_BREAK = re.compile(r"\s+|(?<=[:|\]>])")
+_REGISTERED = re.compile(rf"{signatures.REGISTERED} (\d{{1,9}}) item \d+ of (\d{{1,9}})")
+_WORKER = re.compile(r"Init \w+ worker, dev (\S*) rank \d+, type (\w+)(?:, hostname ([^\s,]+))?")
+_PROBE = '{"probe": '
+
+
+@dataclass
+class Table:
+    """One run as rank 0 prints it: a configuration block, a header and rows."""
+
+    config: dict[str, Any] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+
+
+@dataclass
+class Log:
+    tables: list[Table] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    engine: str = "nixlbench"
+    role: str | None = None
+    hostname: str | None = None
+    device: str | None = None
+    last_line: str = ""
+
+
+def _finite(value: Any) -> float | None:
+    return float(value) if math.isfinite(float(value)) else None
+
+
+def _table_row(line: str, columns: list[str]) -> Row | None:
+    for numeric, run in itertools.groupby(
+        filter(None, _CELL_BREAK.split(line)), key=lambda cell: bool(_NUMBER.fullmatch(cell))
+    ):
+        # From the right, because a prefix may end in a number, as a time stamp does.
+        cells = list(run)[-len(columns) :]
+        if not numeric or len(cells) < max(3, len(columns)):
+            continue
+        # A cut-off row behind such a prefix would have the batch size in third place.
+        if all(cell.isdigit() and len(cell) < 20 for cell in cells[:2]) and not cells[2].isdigit():
+            named = zip(columns, cells, strict=True)
+            figures = {_COLUMNS[name]: _finite(cell) for name, cell in named if name in _COLUMNS}
+            return Row(int(cells[0]), int(cells[1]), **figures)
+    return None
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.log = Log()
+
+    def _fail(self, line: str) -> None:
+        line = line.strip()[:300]
+        if len(self.log.failures) < _MAX_FAILURES and line not in self.log.failures:
+            self.log.failures.append(line)
+
+    def _open_table(self, fresh: bool = False) -> Table:
+        """The table whose header is still to come."""
+        if fresh or not self.log.tables or self.log.tables[-1].columns:
+            self.log.tables.append(Table())
+        return self.log.tables[-1]
+
+    def _add_row(self, row: Row | None) -> None:
+        if row and len(self.log.tables[-1].rows) < _MAX_ROWS:
+            self.log.tables[-1].rows.append(row)
+
+    def _probe_line(self, line: str) -> None:
+        self.log.engine = "probe"
+        try:
+            event, _ = json.JSONDecoder().raw_decode(line, line.index(_PROBE))
+            if event["probe"] == "start":
+                self.log.role = event["role"]
+                if event["role"] == "initiator":
+                    self.log.tables.append(Table(dict(event["options"]), ["probe"]))
+            elif event["probe"] == "row":
+                names = [figure.name for figure in fields(Row)[2:] if figure.name in event]
+                figures = {name: _finite(event[name]) for name in names}
+                self._add_row(Row(int(event["block_size"]), int(event["batch_size"]), **figures))
+            elif event["probe"] == "error":
+                self._fail(str(event["message"]))
+        except (ValueError, LookupError, TypeError, OverflowError):
+            self._fail(f"unreadable line: {line}")
+
+    def read(self, line: str) -> None:
+        log = self.log
+        if _PROBE in line:
+            self._probe_line(line)
+        elif _FAILURE.search(line):
+            self._fail(line)
+        elif "NIXLBench Configuration" in line:
+            self._open_table(fresh=True)
+        elif setting := _CONFIG.search(line):
+            if setting[1] not in SECRET_FLAGS:
+                self._open_table().config[setting[1]] = setting[2].strip()
+        elif signatures.TABLE_HEADER in line:
+            header = " ".join(line[line.index(signatures.TABLE_HEADER) :].split())
+            self._open_table().columns = _COLUMN.findall(header)
+        elif registered := _REGISTERED.search(line):
+            if int(registered[1]) >= int(registered[2]):
+                self._fail(f"stale keys in etcd: {line}")
+        elif worker := _WORKER.search(line):
+            log.device, log.role, log.hostname = worker.groups()
+        elif log.tables and log.tables[-1].columns and log.engine == "nixlbench":
+            self._add_row(_table_row(line, log.tables[-1].columns))
+
+
+def parse_lines(lines: Iterable[str]) -> Log:
+    reader = _Reader()
+    for line in lines:
+        plain = _ESCAPE.sub("", line).strip()
+        if plain:
+            reader.read(plain)
+            if not _CONFIG.search(plain):
+                reader.log.last_line = plain[:300]
+    return reader.log
+
+
+def _lines(path: Path) -> Iterator[str]:
+    try:
+        with contextlib.ExitStack() as stack:
+            stream: Any = stack.enter_context(path.open("rb"))
+            if stream.peek(2)[:2] == b"\x1f\x8b":
+                stream = stack.enter_context(gzip.open(stream))
+            # PowerShell's ">" writes UTF-16.
+            wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
+            yield from iter(lambda: text.readline(_MAX_LINE), "")
+    except (OSError, EOFError, zlib.error) as error:
+        raise NixlopsError(f"cannot read {path}: {error}") from error
+
+
+def parse_files(paths: Iterable[Path]) -> Log:
+    """One process's files, standard output first."""
+    return parse_lines(itertools.chain.from_iterable(map(_lines, paths)))

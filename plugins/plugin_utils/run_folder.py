@@ -1,0 +1,204 @@
+"""The folder that holds all that is known about a run. docs/results.md describes its format."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict, cast
+
+from ..module_utils.errors import NixlopsError
+from ..module_utils.etcd.client import Access
+from ..module_utils.names import slug
+from ..module_utils.node.facts import NodeFacts
+from ..module_utils.schedule import Plan
+
+FORMAT = 1
+LATEST = "latest"
+
+
+class RunInfo(TypedDict):
+    format: int
+    run_id: str
+    token: str  # labels all that the run creates; unlike the id, no other run has it
+    created: str
+    inventory: list[str]
+    nodes: list[str]  # after --limit
+    settings: dict[str, str]
+    launched: NotRequired[bool]
+    error: NotRequired[str]
+
+
+class Inspection(TypedDict):
+    facts: NodeFacts
+    address_is_set: bool
+    names_nixlbench: bool
+    probe_version: str
+
+
+class NodeState(TypedDict, total=False):
+    problems: list[dict[str, Any]]
+    probe_packages: str
+    workspace: str | None  # set while the node may hold one
+    working: bool  # the worker has started, and its last record has not arrived
+    stopped: bool  # by clean-up, before it had finished
+    offset: int
+    next_record: int
+
+
+class EtcdState(TypedDict):
+    node: str
+    workspace: str | None  # of a private etcd
+    access: Access | None
+
+
+def read_json(path: Path, absent: Any = None) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        return absent
+    except (OSError, ValueError) as error:
+        raise NixlopsError(f"cannot read {path}: {error}") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step, so that a killed controller leaves none half written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial.write_text(text, encoding="utf-8", errors="replace", newline="")
+    partial.replace(path)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def update_json(path: Path, changes: Mapping[str, Any]) -> None:
+    write_json(path, {**read_json(path, {}), **changes})
+
+
+def _checked_id(run_id: str) -> str:
+    if not re.fullmatch(r"\w[\w .:+@-]{0,99}", run_id):
+        raise NixlopsError(f"nixlops_run_id is {run_id!r}; use letters, digits, '.', '_' and '-'")
+    return run_id
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+
+
+class RunFolder:
+    """Ansible works on nodes in parallel, so each node's steps write only that node's files."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def find(cls, output_dir: Path, run_id: str | None) -> "RunFolder":
+        path = (output_dir / _checked_id(run_id or LATEST)).resolve()
+        if not cls(path).exists():
+            raise NixlopsError(f"there is no run at {path}; see nixlops_output_dir, nixlops_run_id")
+        return cls(path)
+
+    @classmethod
+    def create(
+        cls,
+        output_dir: Path,
+        run_id: str | None,
+        inventory: list[str],
+        nodes: list[str],
+        settings: dict[str, str],
+    ) -> "RunFolder":
+        run_id = _checked_id(run_id or new_run_id())
+        link = output_dir / LATEST
+        if run_id == LATEST or (link.exists() and not link.is_symlink()):
+            raise NixlopsError(f"the name {link} is needed for the link to the latest run")
+        run = cls(output_dir / run_id)
+        token = run._reopen() if run.exists() else secrets.token_hex(6)
+        if not run.exists() and run.path.exists() and any(run.path.iterdir()):
+            raise NixlopsError(f"{run.path} holds other files; choose another nixlops_run_id")
+        info = RunInfo(
+            format=FORMAT,
+            run_id=run_id,
+            token=token,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            inventory=inventory,
+            nodes=nodes,
+            settings=settings,
+        )
+        write_json(run.path / "run.json", info)
+        new_link = output_dir / f".{LATEST}.{token}"
+        new_link.symlink_to(run_id)
+        new_link.replace(link)
+        return run
+
+    def _reopen(self) -> str:
+        """A run that has measured nothing may be set up again; its token keeps its etcd."""
+        if self.info.get("launched"):
+            raise NixlopsError(f"{self.path} already holds a run; choose another nixlops_run_id")
+        shutil.rmtree(self.path / "nodes", ignore_errors=True)
+        for name in ("plan.json", "results.json", "results.csv", "junit.xml"):
+            (self.path / name).unlink(missing_ok=True)
+        return self.info["token"]
+
+    def exists(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    @property
+    def info(self) -> RunInfo:
+        info = read_json(self.path / "run.json")
+        found = info.get("format") if isinstance(info, dict) else None
+        if found != FORMAT:
+            raise NixlopsError(f"{self.path} has format {found}; this nixlops reads {FORMAT}")
+        return cast(RunInfo, info)
+
+    def update_info(self, **changes: Any) -> None:
+        update_json(self.path / "run.json", changes)
+
+    @property
+    def plan(self) -> Plan | None:
+        return cast(Plan | None, read_json(self.path / "plan.json"))
+
+    @property
+    def etcd_file(self) -> Path:
+        """Is there while the run has an etcd to stop, or keys to delete."""
+        return self.path / "etcd.json"
+
+    @property
+    def etcd(self) -> EtcdState | None:
+        return cast(EtcdState | None, read_json(self.etcd_file))
+
+    def node_dir(self, node: str) -> Path:
+        return self.path / "nodes" / slug(node)
+
+    def inspection(self, node: str) -> Inspection:
+        return cast(Inspection, read_json(self.node_dir(node) / "inspection.json"))
+
+    def state(self, node: str) -> NodeState:
+        return cast(NodeState, read_json(self.node_dir(node) / "state.json", {}))
+
+    def update_state(self, node: str, changes: NodeState) -> None:
+        update_json(self.node_dir(node) / "state.json", changes)
+
+    def problems(self, node: str) -> list[dict[str, Any]]:
+        return self.state(node).get("problems", [])
+
+    def add_problem(self, node: str, message: str, faulty: bool) -> None:
+        problem = {"message": message, "faulty": faulty}
+        if problem not in self.problems(node):
+            self.update_state(node, {"problems": [*self.problems(node), problem]})
+
+    def attempt_dir(self, test_id: str, attempt: int) -> Path:
+        return self.path / "logs" / test_id / f"attempt{attempt}"
+
+    def leftovers(self) -> list[str]:
+        """The nodes on which clean-up still has work."""
+        etcd = self.etcd
+        return [
+            node
+            for node in self.info["nodes"]
+            if self.state(node).get("workspace") or (etcd and etcd["node"] == node)
+        ]

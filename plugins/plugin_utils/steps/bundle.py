@@ -1,0 +1,33 @@
+"""Pack the code that runs on nodes into one zip file that Python can execute."""
+
+import io
+import zipfile
+from pathlib import Path
+
+_SOURCE = Path(__file__).resolve().parents[2] / "module_utils"
+_PACKAGE = "nixlops_node"
+_MAIN = f"""\
+import importlib
+import sys
+
+module, function = {{
+    "worker": ("worker.main", "main"),
+    "submit": ("worker.control", "submit"),
+    "follow": ("worker.control", "follow"),
+    "probe": ("probe.main", "main"),
+}}[sys.argv[1]]
+getattr(importlib.import_module("{_PACKAGE}." + module), function)()
+"""
+
+
+def build() -> bytes:
+    files = {"__main__.py": _MAIN}
+    for path in sorted(_SOURCE.rglob("*.py")):
+        name = _PACKAGE / path.relative_to(_SOURCE)
+        files.setdefault(str(name.with_name("__init__.py")), "")
+        files[str(name)] = path.read_text(encoding="utf-8")
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for entry, text in files.items():
+            archive.writestr(entry, text)
+    return content.getvalue()

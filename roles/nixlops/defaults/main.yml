@@ -1,0 +1,29 @@
+---
+# meta/argument_specs.yml and docs/variables.md say what each variable means.
+nixlops_launcher: host
+nixlops_engine: auto
+nixlops_suite: quick
+nixlops_pairs: all
+nixlops_options: {}
+nixlops_env: {}
+nixlops_runtime: auto
+nixlops_test_timeout: null
+nixlops_gpus: auto
+nixlops_nixlbench_path: null
+nixlops_install_dir: null
+nixlops_probe_python: null
+nixlops_probe_version: "1.5.1"
+nixlops_probe_pip_args: []
+nixlops_address: null
+nixlops_port_range: null
+nixlops_work_dir: /tmp
+nixlops_cache_dir: ~/.cache/nixlops
+nixlops_etcd_endpoint: null
+nixlops_etcd_ca_file: null
+nixlops_etcd_cert_file: null
+nixlops_etcd_key_file: null
+nixlops_etcd_host: null
+nixlops_etcd_url: null
+nixlops_etcd_sha256: null
+nixlops_output_dir: results
+nixlops_run_id: null

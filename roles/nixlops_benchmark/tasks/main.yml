@@ -1,0 +1,17 @@
+---
+- name: Launch the run
+  nixlops.bench.run_step:
+    step: launch
+  run_once: true
+
+- name: Start the workers
+  nixlops.bench.node_step:
+    step: start_worker
+
+- name: Hand the plan to the workers
+  nixlops.bench.node_step:
+    step: hand_over
+
+- name: Run the tests
+  nixlops.bench.node_step:
+    step: follow

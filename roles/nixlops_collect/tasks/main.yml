@@ -1,0 +1,14 @@
+---
+- name: Find the run
+  ansible.builtin.import_role:
+    name: nixlops.bench.nixlops
+    tasks_from: find
+
+- name: Fetch the remaining logs
+  nixlops.bench.node_step:
+    step: fetch
+
+- name: Write the results
+  nixlops.bench.run_step:
+    step: report
+  run_once: true

@@ -1,0 +1,14 @@
+---
+- name: Open the run
+  ansible.builtin.import_role:
+    name: nixlops.bench.nixlops
+    tasks_from: open
+
+- name: Inspect the nodes
+  nixlops.bench.node_step:
+    step: inspect
+
+- name: Plan the tests
+  nixlops.bench.run_step:
+    step: plan
+  run_once: true

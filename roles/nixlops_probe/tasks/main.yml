@@ -1,0 +1,4 @@
+---
+- name: Install the probe where it is needed
+  nixlops.bench.node_step:
+    step: install_probe

@@ -1,0 +1,92 @@
+"""The `nixlops` command. Exit status: 0 pass, 1 fail, 2 could not run."""
+
+import argparse
+import json
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report.terminal import results_text
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
+
+from . import api
+
+_EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
+_SETTINGS = ("suite", "engine", "pairs", "output_dir", "run_id")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nixlops",
+        description="Benchmark NIXL transfers between the nodes of a GPU cluster.",
+        epilog="Exit status: 0 pass, 1 fail, 2 could not run.",
+    )
+    parser.add_argument("--version", action="version", version=version("nixlops"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser("run", help="run the benchmark and give a verdict")
+    analyze = commands.add_parser("analyze", help="judge a run folder or loose logs")
+    cleanup = commands.add_parser("cleanup", help="remove what a run left on the nodes")
+    for command in (run, cleanup):
+        add = command.add_argument
+        add("-i", "--inventory", help="an Ansible inventory (default: this machine)")
+        add("-l", "--limit", help="only the nodes that match this pattern")
+        add("-e", "--extra-vars", action="append", default=[], help="as for ansible-playbook")
+        add("-v", "--verbose", action="store_true", help="show Ansible's own output")
+        add("--output-dir", help="the folder of the run folders (default: results)")
+        add("--run-id", help="the name of the run folder")
+    run.add_argument("--suite", help="quick (default), ci, sweep, or a JSON list of tests")
+    run.add_argument("--engine", help="auto (default), nixlbench or probe")
+    run.add_argument("--pairs", help="all (default), ring, or a JSON list of pairs")
+    analyze.add_argument("paths", nargs="+", metavar="PATH", help="a run folder, or logs")
+    for command in (run, analyze):
+        command.add_argument("--json", action="store_true", help="print results.json's document")
+    return parser
+
+
+def _to_stderr(message: object) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _warnings_to_stderr(text: str) -> None:
+    if text.startswith("[WARNING]"):
+        _to_stderr(text)
+
+
+def _playbook_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name, None) for name in _SETTINGS}
+    return {
+        "inventory": arguments.inventory,
+        "limit": arguments.limit,
+        "ansible_args": [f"--extra-vars={extra}" for extra in arguments.extra_vars],
+        "on_output": _to_stderr if arguments.verbose else _warnings_to_stderr,
+        **{name: value for name, value in given.items() if value is not None},
+    }
+
+
+def _run(arguments: argparse.Namespace) -> Results:
+    cancel = threading.Event()
+    for signum in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signum, lambda *_: cancel.set())
+    on_progress = None if arguments.verbose else _to_stderr
+    run = api.run(on_progress=on_progress, cancel=cancel, **_playbook_arguments(arguments))
+    _to_stderr(f"Results and logs: {run.path}")
+    return run
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        if arguments.command == "cleanup":
+            api.cleanup(**_playbook_arguments(arguments))
+            print("Nothing is left of the run on its nodes.")
+            return 0
+        results = _run(arguments) if arguments.command == "run" else api.analyze(*arguments.paths)
+    except (NixlopsError, OSError) as error:
+        _to_stderr(f"nixlops: {error}")
+        return _EXIT_STATUS["error"]
+    print(json.dumps(results.to_dict(), indent=1) if arguments.json else results_text(results))
+    return _EXIT_STATUS[results.status]

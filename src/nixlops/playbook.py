@@ -1,0 +1,142 @@
+"""Run one of the collection's playbooks through ansible-runner."""
+
+import os
+import re
+import shlex
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ansible_runner
+import yaml
+from ansible_collections.nixlops.bench.plugins.module_utils import errors
+
+StrPath = str | os.PathLike[str]
+Inventory = StrPath | Mapping[str, Any] | None
+
+# The playbooks beside the code that is imported here, whatever else is on the collections path.
+_COLLECTION = Path(errors.__file__).parents[2]
+_THIS_MACHINE = {
+    "nixl_nodes": {
+        "hosts": {
+            "localhost": {
+                "ansible_connection": "local",
+                "ansible_python_interpreter": sys.executable,
+                "nixlops_env": {"UCX_NET_DEVICES": "lo"},
+            }
+        }
+    }
+}
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes text that Ansible takes as it is, even where it looks like a template."""
+
+    def represent_text(self, text: object) -> yaml.Node:
+        is_template = re.search(r"\{[{%#]|^#jinja2", str(text))
+        return self.represent_scalar(
+            "!unsafe" if is_template else "tag:yaml.org,2002:str", str(text)
+        )
+
+
+_Dumper.add_multi_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(os.PathLike, _Dumper.represent_text)
+_Dumper.add_multi_representer(Mapping, _Dumper.represent_dict)
+
+
+def _write_yaml(path: Path, content: Any) -> str:
+    try:
+        path.write_text(yaml.dump(content, Dumper=_Dumper, sort_keys=False), encoding="utf-8")
+    except yaml.YAMLError as error:
+        raise errors.NixlopsError(
+            "variables may hold only text, numbers, lists and dicts"
+        ) from error
+    return str(path)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    succeeded: bool
+    cancelled: bool
+    failure: str  # the first error's message
+
+
+@dataclass(frozen=True)
+class Playbooks:
+    inventory: Inventory
+    variables: Mapping[str, Any]
+    ansible_args: Sequence[str]
+    on_output: Callable[[str], None] | None
+
+    def _arguments(self, private: Path) -> list[str]:
+        if self.inventory is None or isinstance(self.inventory, Mapping):
+            hosts = _THIS_MACHINE if self.inventory is None else self.inventory
+            inventory = _write_yaml(private / "hosts.yml", hosts)
+        else:
+            inventory = os.fspath(self.inventory)
+            if "," not in inventory and not Path(inventory).exists():
+                raise errors.NixlopsError(f"the inventory {inventory} does not exist")
+        # In a file, so that no secret shows in the process list; and last, so that they win.
+        variables = _write_yaml(private / "variables.yml", dict(self.variables))
+        return ["--inventory", inventory, *self.ansible_args, "--extra-vars", f"@{variables}"]
+
+    def play(
+        self,
+        name: str,
+        should_cancel: Callable[[], bool] = lambda: False,
+        on_run_folder: Callable[[Path], None] = lambda _: None,
+    ) -> Outcome:
+        failures: list[str] = []
+        output: list[str] = []
+        raised: list[Exception] = []
+
+        def on_event(event: dict[str, Any]) -> bool:
+            text = _COLOUR.sub("", event.get("stdout", "")).replace("\r\n", "\n")
+            data = event.get("event_data", {})
+            result = data.get("res", {})
+            if event.get("event") in ("runner_on_failed", "runner_on_unreachable"):
+                failures.append(str(result.get("msg", text)))
+            elif data.get("task_action") == "nixlops.bench.run_step" and "path" in result:
+                on_run_folder(Path(result["path"]))
+            output[:] = [*output, text][-12:]
+            try:
+                if text and self.on_output and not raised:
+                    self.on_output(text)
+            except Exception as error:  # raised through the runner, it would orphan the playbook
+                raised.append(error)
+            return False
+
+        with tempfile.TemporaryDirectory(prefix="nixlops-api-") as private:
+            runner = ansible_runner.run(
+                private_data_dir=private,
+                project_dir=str(Path.cwd()),
+                playbook=str(_COLLECTION.resolve() / "playbooks" / f"{name}.yml"),
+                cmdline=shlex.join(self._arguments(Path(private))),
+                envvars={
+                    # The runner looks on PATH, where a virtual environment need not be.
+                    "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
+                    "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join(
+                        filter(None, [str(_COLLECTION.parents[2]), _user_collections()])
+                    ),
+                },
+                settings={"pexpect_timeout": 0.2},
+                suppress_env_files=True,
+                quiet=True,
+                event_handler=on_event,
+                cancel_callback=lambda: bool(raised) or should_cancel(),
+            )
+        if raised:
+            raise raised[0]
+        failure = failures[0] if failures else "\n".join(output).strip()
+        return Outcome(runner.rc == 0, runner.status == "canceled", failure)
+
+
+def _user_collections() -> str:
+    default = "~/.ansible/collections:/usr/share/ansible/collections"
+    return os.environ.get("ANSIBLE_COLLECTIONS_PATH", default)
