@@ -27,7 +27,10 @@ integration: .venv/has-test
 	$(BIN)/pytest -q tests/integration
 
 scenarios: .venv/has-test
-	set -e; for name in $(SCENARIOS); do $(IN_VENV) molecule test -s $$name; done
+	set -e; for name in $(SCENARIOS); do \
+		if $(BIN)/python tests/testbed/can_run.py $$name; then $(IN_VENV) molecule test -s $$name; \
+		else [ $$? = 77 ]; fi; \
+	done
 
 bench: .venv/has-run
 	$(BIN)/python tests/benchmarks/overhead.py

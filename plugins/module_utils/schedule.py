@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Optional, TypedDict, Union
+from typing import Any, Literal, TypedDict, Union
 
 from .names import slug
 
@@ -22,11 +22,11 @@ class Case(TypedDict):
     env: dict[str, str]
     roles: list[str]
     runtime: Runtime
-    rerun_runtime: Optional[Runtime]
+    rerun_runtime: Runtime | None
     timeout: int
     gpus: dict[str, int]  # how many each role needs
-    only_if: Optional[Literal["gpus", "no_gpus"]]  # elsewhere the case is left out, not skipped
-    skip: Optional[str]
+    only_if: Literal["gpus", "no_gpus"] | None  # elsewhere the case is left out, not skipped
+    skip: str | None
 
 
 class PlanNode(TypedDict):
@@ -49,8 +49,8 @@ class Test:
     number: int
     case: Case
     initiator: str
-    target: Optional[str]
-    skip: Optional[str]
+    target: str | None
+    skip: str | None
 
     @property
     def nodes(self) -> list[str]:
@@ -66,7 +66,7 @@ class Test:
 
 def _round_robin(names: list[str]) -> Iterator[list[Pair]]:
     """Every directed pair, by the circle method: 2(n - 1) rounds for an even n."""
-    seats: list[Optional[str]] = [*names, None] if len(names) % 2 else [*names]
+    seats: list[str | None] = [*names, None] if len(names) % 2 else [*names]
     for _ in range(len(seats) - 1):
         facing = zip(seats[: len(seats) // 2], reversed(seats))
         pairs = [(a, b) for a, b in facing if a is not None and b is not None]
@@ -97,7 +97,7 @@ def pair_rounds(names: list[str], pairing: Pairing) -> list[list[Pair]]:
     return _first_fit([(a, b) for a, b in zip(names, names[1:] + names[:1]) if a != b])
 
 
-def _skip_reason(case: Case, members: dict[str, str], gpus: dict[str, int]) -> Optional[str]:
+def _skip_reason(case: Case, members: dict[str, str], gpus: dict[str, int]) -> str | None:
     for role, node in members.items():
         needed = case["gpus"][role]
         if gpus[node] < needed:

@@ -103,7 +103,7 @@ class Workspace:
         raise NixlopsError(f"processes {self.processes()} survived SIGKILL")
 
     def make_scratch(self, parent: Path, name: str, size: int) -> Path:
-        """A new folder with room for `size` bytes, which `remove_scratch` finds even after a crash."""
+        """A new folder with room for `size` bytes; `remove_scratch` finds it after a crash too."""
         folder = self.path / parent.expanduser() / f"{self.path.name}-{name}"
         (self._scratch / name).symlink_to(folder)
         try:

@@ -37,17 +37,16 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 class _Dumper(yaml.SafeDumper):
     """Writes text that Ansible takes as it is, even where it looks like a template."""
 
-    def represent_text(self, text: object) -> yaml.Node:
-        is_template = re.search(r"\{[{%#]|^#jinja2", str(text))
-        return self.represent_scalar(
-            "!unsafe" if is_template else "tag:yaml.org,2002:str", str(text)
-        )
-
-
-_Dumper.add_multi_representer(str, _Dumper.represent_text)
-_Dumper.add_representer(str, _Dumper.represent_text)
-_Dumper.add_multi_representer(os.PathLike, _Dumper.represent_text)
-_Dumper.add_multi_representer(Mapping, _Dumper.represent_dict)
+    def represent_data(self, data: Any) -> yaml.Node:
+        self.alias_key = None
+        if isinstance(data, Mapping):
+            return self.represent_mapping("tag:yaml.org,2002:map", data)
+        if not isinstance(data, str | os.PathLike):
+            return super().represent_data(data)
+        text = str(data)
+        is_template = re.search(r"\{[{%#]|^#jinja2", text)
+        tag = "!unsafe" if is_template else "tag:yaml.org,2002:str"
+        return self.represent_scalar(tag, text, style='"')
 
 
 def _write_yaml(path: Path, content: Any) -> str:

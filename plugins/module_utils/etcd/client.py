@@ -8,7 +8,7 @@ import http.client
 import json
 import ssl
 from collections.abc import Iterator
-from typing import Any, Optional, TypedDict
+from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
 from ..errors import NixlopsError
@@ -24,9 +24,9 @@ class Access(TypedDict):
     """How a node gets to etcd. The files are paths on that node."""
 
     endpoints: list[str]
-    ca_file: Optional[str]
-    cert_file: Optional[str]
-    key_file: Optional[str]
+    ca_file: str | None
+    cert_file: str | None
+    key_file: str | None
 
 
 def _encode(text: str) -> str:

@@ -9,15 +9,15 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Optional, TypedDict
+from typing import TypedDict
 
 from .. import commands
 
 
 class NixlbenchFacts(TypedDict):
-    path: Optional[str]  # None if there is none; with `error` as well, it is there but broken
-    error: Optional[str]
-    sha256: Optional[str]
+    path: str | None  # None if there is none; with `error` as well, it is there but broken
+    error: str | None
+    sha256: str | None
     flags: dict[str, str]  # name to help text
 
 

@@ -9,7 +9,7 @@ import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Optional, TypedDict
+from typing import Any, TypedDict
 
 from .. import commands, network
 from ..probe import install
@@ -29,7 +29,7 @@ class NodeFacts(TypedDict):
     python_version: list[int]
     machine: str  # equal on nodes that share memory
     network: str  # equal on nodes that share a loopback interface
-    address: Optional[str]
+    address: str | None
     memory_bytes: int
     work_dir: str
     work_dir_writable: bool

@@ -8,7 +8,7 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Optional, TypedDict
+from typing import TypedDict
 
 from .. import commands
 
@@ -21,13 +21,13 @@ _DISPLAY_CLASSES = ("0x0300", "0x0302")
 class Gpu(TypedDict):
     uuid: str
     name: str
-    memory_bytes: Optional[int]  # None where memory is unified, as on GB10
+    memory_bytes: int | None  # None where memory is unified, as on GB10
     driver: str
 
 
 class GpuFacts(TypedDict):
     devices: list[Gpu]
-    error: Optional[str]
+    error: str | None
 
 
 def _pci_gpus(sysfs: Path) -> list[str]:

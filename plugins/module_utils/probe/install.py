@@ -9,7 +9,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Optional, TypedDict
+from typing import TypedDict
 
 from .. import commands
 from ..cache import fill_once
@@ -41,10 +41,10 @@ runpy.run_module("pip", run_name="__main__", alter_sys=True)
 
 
 class Interpreter(TypedDict):
-    python: Optional[str]
+    python: str | None
     version: list[int]
-    wheel: Optional[str]  # the NIXL wheel that it already has, as "nixl-cu12 1.5.1"
-    error: Optional[str]
+    wheel: str | None  # the NIXL wheel that it already has, as "nixl-cu12 1.5.1"
+    error: str | None
 
 
 def wheel_name(driver: str | None) -> str:

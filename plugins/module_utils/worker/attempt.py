@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional
 
 from .. import network, signatures
 from ..errors import NixlopsError
@@ -39,7 +38,7 @@ class Context:
     config: Config
     workspace: Workspace
     spool: Spool
-    peers: Optional[Peers]
+    peers: Peers | None
     engine: Engine
     secrets: Secrets
     changed: threading.Condition

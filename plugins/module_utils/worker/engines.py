@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Optional, Protocol
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from ..masking import Secrets
@@ -27,8 +27,8 @@ class Launch:
     case: Case
     runtime: Runtime
     group: str
-    address: Optional[str]
-    port: Optional[int]
+    address: str | None
+    port: int | None
     scratch: dict[str, str]  # overrides `filepath`
 
 

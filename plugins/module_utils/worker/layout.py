@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Optional, TypedDict
+from typing import TypedDict
 
 from ..etcd.client import Access
 from ..schedule import Plan
@@ -23,9 +23,9 @@ class Config(TypedDict):
 
     token: str
     node: str
-    address: Optional[str]
-    port_range: Optional[list[int]]
-    etcd: Optional[Access]
+    address: str | None
+    port_range: list[int] | None
+    etcd: Access | None
     patience: int  # seconds to wait for a stage
 
 
@@ -34,8 +34,8 @@ class Stage(TypedDict):
 
     plan: Plan
     executable: str  # nixlbench, or the probe's Python
-    probe_packages: Optional[str]
-    probe_module: Optional[str]
-    install_dir: Optional[str]
+    probe_packages: str | None
+    probe_module: str | None
+    install_dir: str | None
     env: dict[str, str]
     secrets: dict[str, str]

@@ -82,7 +82,7 @@ class Rank:
 
 
 class EngineProcess:
-    """A process that dies with the worker. With an `end_marker` it serves one rank after another."""
+    """A process that dies with the worker. With an `end_marker` it serves rank after rank."""
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ class Spool:
         self._lock = threading.Lock()
         self._next = 0
 
-    def write(self, kind: str, **fields: Any) -> None:
+    def write(self, kind: str, /, **fields: Any) -> None:
         with self._lock:
             self._file.write(json.dumps({"type": kind, "seq": self._next, **fields}) + "\n")
             self._file.flush()

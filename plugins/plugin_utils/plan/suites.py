@@ -88,7 +88,7 @@ def _completed(entry: Entry) -> Entry:
 
 
 def expand(suite: str | list[Entry], options: Mapping[str, Any]) -> list[Entry]:
-    """The suite's valid entries. Options override a built-in suite, and a listed test the options."""
+    """The valid entries. Options override a built-in suite, and a listed test the options."""
     if isinstance(suite, str):
         entries: list[Entry] = []
         for entry in SUITES[suite](options):

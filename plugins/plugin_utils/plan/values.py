@@ -72,8 +72,9 @@ def size(name: str, value: Any) -> int:
 
 def show_size(number: int) -> str:
     for unit in ("GiB", "MiB", "KiB"):
-        if number and number % _UNITS[unit.lower()] == 0:
-            return f"{number // _UNITS[unit.lower()]} {unit}"
+        amount, rest = divmod(number, _UNITS[unit.lower()])
+        if 0 < amount < 10_000 and not rest:
+            return f"{amount} {unit}"
     return f"{number} B"
 
 

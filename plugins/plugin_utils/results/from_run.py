@@ -31,7 +31,8 @@ def _gaps(name: str, record: dict[str, Any], files: dict[str, Path]) -> Iterator
 
 def _read_attempt(run: RunFolder, test: Test, result: TestResult) -> None:
     folder = run.attempt_dir(test.id, result.attempt)
-    processes, gaps = [], []
+    processes = []
+    gaps: list[str] = []
     for rank, role in enumerate(test.case["roles"]):
         name = f"rank {rank} on {test.node_of(rank)}"
         record = read_json(folder / f"rank{rank}.json", {})
@@ -112,6 +113,13 @@ def _coverage(run: RunFolder, plan: Plan, tests: list[TestResult]) -> Iterator[s
         )
     else:
         yield f"Measured {len(nodes)} of {total} node(s), no pair of two: fabric not tested."
+    by_network: dict[str, list[str]] = {}
+    for node in plan["nodes"]:
+        network = run.inspection(node["name"])["facts"]["network"]
+        by_network.setdefault(network, []).append(node["name"])
+    for aliases in by_network.values():
+        if len(aliases) > 1:
+            yield f"{', '.join(aliases)} are one machine: fabric not tested between them."
     without_gpus = [node["name"] for node in plan["nodes"] if not node["gpus"]]
     if without_gpus:
         where = "any node" if len(without_gpus) == len(plan["nodes"]) else ", ".join(without_gpus)

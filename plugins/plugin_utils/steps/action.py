@@ -12,10 +12,12 @@ from .context import Step
 class StepAction(ActionBase):
     steps: Mapping[str, Callable[[Step], None]]
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+    def run(
+        self, tmp: str | None = None, task_vars: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
         super().run(tmp, task_vars)
         spec = {"step": {"type": "str", "required": True, "choices": list(self.steps)}}
-        _, arguments = self.validate_argument_spec(spec)
+        _, arguments = self.validate_argument_spec(spec)  # type: ignore[no-untyped-call]
         step = Step(self, task_vars or {})
         try:
             self.steps[arguments["step"]](step)

@@ -1,0 +1,8 @@
+---
+ansible:
+  executor:
+    args:
+      ansible_playbook:
+        - --inventory=${MOLECULE_EPHEMERAL_DIRECTORY}/testbed/hosts.yml
+scenario:
+  test_sequence: [create, cleanup, converge, idempotence, side_effect, verify, cleanup, destroy]

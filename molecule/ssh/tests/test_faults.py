@@ -1,0 +1,84 @@
+import os
+import signal
+
+import pytest
+from support.runs import wait_until
+
+# Four seconds on the wire: long enough to be caught in the act.
+ONE_WRITE = [
+    {"op_type": "WRITE", "start_block_size": "4MiB", "num_iter": 24, "large_blk_iter_ftr": 1}
+]
+PAIRS = [["a", "b"], ["c", "d"], ["b", "c"], ["d", "a"]]
+
+
+def received_bytes(host):
+    return int(host.file("/sys/class/net/eth0/statistics/rx_bytes").content_string)
+
+
+def start_and_await_transfer(bench, host, **settings):
+    before = received_bytes(host)
+    playbook = bench.start(suite=ONE_WRITE, pairs=PAIRS, **settings)
+    wait_until(lambda: received_bytes(host) > before + 10e6)
+    return playbook
+
+
+def worker_and_engine(host):
+    """Their ids, as the worker's own workspace records them."""
+    return sorted(map(int, host.check_output("ls /run/work/*-node-*/sessions").split()))
+
+
+@pytest.mark.parametrize("victim", ["a", "b"], ids=["initiator", "target"])
+@pytest.mark.parametrize(("name", "status"), [("KILL", "failed"), ("STOP", "timeout")])
+def test_a_killed_or_hung_engine_fails_its_test_alone(bench, hosts, victim, name, status):
+    playbook = start_and_await_transfer(bench, hosts["b"], test_timeout=35)
+    hosts[victim].check_output(f"kill -{name} {worker_and_engine(hosts[victim])[1]}")
+    assert playbook.wait(300) != 0, bench.output
+    statuses = bench.statuses
+    assert statuses.pop(("a", "b")) == status
+    assert list(statuses.values()) == ["pass"] * 3
+    for rank in bench.results["tests"][0]["ranks"]:
+        assert rank["exit_code"] != 0
+        assert (bench.latest / rank["logs"][0]).read_text()
+
+
+@pytest.mark.parametrize(("name", "message"), [("KILL", "died"), ("STOP", "froze")])
+def test_a_lost_worker_is_named_and_the_other_nodes_are_tested(bench, hosts, name, message):
+    playbook = start_and_await_transfer(bench, hosts["b"])
+    hosts["b"].check_output(f"kill -{name} {worker_and_engine(hosts['b'])[0]}")
+    assert playbook.wait(300) != 0, bench.output
+    assert bench.statuses == {
+        ("a", "b"): "failed",
+        ("c", "d"): "pass",
+        ("b", "c"): "failed",
+        ("d", "a"): "pass",
+    }
+    [finding] = bench.results["findings"]
+    assert finding["nodes"] == ["b"]
+    assert message in finding["message"]
+
+
+def test_an_unreachable_host_fails_the_run_after_the_rest_are_tested(bench, inventory):
+    nodes = inventory["nixl_nodes"]["hosts"]
+    # First in the inventory, where Ansible runs the steps that run once.
+    inventory["nixl_nodes"]["hosts"] = {"gone": {"ansible_host": "10.77.0.9"}, **nodes}
+    bench.fails(suite=ONE_WRITE, pairs="ring")
+    assert list(bench.statuses.values()) == ["pass"] * 4
+    [finding] = bench.results["findings"]
+    assert (bench.results["status"], finding["nodes"]) == ("fail", ["gone"])
+    assert finding["message"].startswith("unreachable")
+
+
+def test_a_port_that_the_peer_cannot_reach_is_named(bench, inventory):
+    inventory["nixl_nodes"]["hosts"]["b"]["nixlops_address"] = "127.0.0.1"
+    bench.fails(suite=ONE_WRITE, pairs=[["b", "c"]], engine="probe", port_range="30000-30009")
+    reason = bench.results["tests"][0]["reasons"][0]
+    assert "c cannot reach b at TCP port 127.0.0.1:3000" in reason
+
+
+def test_collect_picks_up_a_run_whose_controller_was_killed(bench, hosts):
+    playbook = start_and_await_transfer(bench, hosts["b"])
+    os.killpg(playbook.pid, signal.SIGKILL)
+    playbook.wait()
+    bench.passes("collect")
+    assert list(bench.statuses.values()) == ["pass"] * 4
+    bench.passes("cleanup")

@@ -1,0 +1,110 @@
+"""Run the playbooks as a user does, and look at what they leave."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jsonschema
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+SCHEMA = json.loads((ROOT / "schemas/results.schema.json").read_text())
+NIXLBENCH = os.environ.get("NIXLBENCH_BIN")
+ENGINE = "nixlbench" if NIXLBENCH else "probe"
+LOCAL = ROOT / "inventories/local"
+SMALL = {"max_block_size": "64KiB", "num_iter": 4}
+
+
+def read_results(folder):
+    results = json.loads((folder / "results.json").read_text())
+    jsonschema.validate(results, SCHEMA)
+    return results
+
+
+def local_nodes(*names, **variables):
+    """An inventory whose nodes are all this machine."""
+    local = yaml.safe_load((LOCAL / "hosts.yml").read_text())["nixl_nodes"]["hosts"]["localhost"]
+    shared = {**local, "ansible_python_interpreter": sys.executable, **variables}
+    return {"nixl_nodes": {"hosts": {name: {} for name in names}, "vars": shared}}
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the awaited condition never held"
+        time.sleep(0.1)
+    return value
+
+
+def processes_of(token):
+    """The ids of all processes that carry a run's label."""
+    found = []
+    for environ in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            if f"NIXLOPS_OWNER=nixlops-{token}".encode() in environ.read_bytes():
+                found.append(int(environ.parent.name))
+    return found
+
+
+class Bench:
+    """A user's folder: playbooks run from it, so `results` appears in it."""
+
+    def __init__(self, folder, inventory=LOCAL, **variables):
+        self.folder = folder
+        self.inventory = inventory
+        self.variables = {"nixlops_gpus": "none", **variables}
+        self.latest = folder / "results/latest"
+
+    def start(self, playbook="full", *arguments, **settings):
+        inventory = self.inventory
+        if isinstance(inventory, dict):
+            inventory = self.folder / "hosts.yml"
+            inventory.write_text(yaml.safe_dump(self.inventory, sort_keys=False))
+        variables = self.variables | {f"nixlops_{name}": value for name, value in settings.items()}
+        (self.folder / "variables.json").write_text(json.dumps(variables, default=str))
+        command = [Path(sys.executable).with_name("ansible-playbook"), "-i", inventory]
+        command += [ROOT / f"playbooks/{playbook}.yml", "-e", "@variables.json", *arguments]
+        env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+        with (self.folder / "output.txt").open("w") as output:
+            return subprocess.Popen(
+                command,
+                cwd=self.folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def play(self, playbook="full", *arguments, **settings):
+        return self.start(playbook, *arguments, **settings).wait(900)
+
+    def passes(self, playbook="full", *arguments, **settings):
+        assert self.play(playbook, *arguments, **settings) == 0, self.output
+
+    def fails(self, playbook="full", *arguments, **settings):
+        assert self.play(playbook, *arguments, **settings) != 0, self.output
+
+    @property
+    def output(self):
+        return (self.folder / "output.txt").read_text()
+
+    @property
+    def results(self):
+        return read_results(self.latest)
+
+    @property
+    def statuses(self):
+        return {(t["initiator"], t["target"]): t["status"] for t in self.results["tests"]}
+
+    @property
+    def token(self):
+        return json.loads((self.latest / "run.json").read_text())["token"]
+
+    def stored_text(self):
+        files = (path for path in self.latest.resolve().rglob("*") if path.is_file())
+        return "".join(path.read_text() for path in files)

@@ -1,0 +1,93 @@
+"""A stand-in for nixlbench v1.4.0 that moves no data, for faults that the real one has by chance.
+
+It meets its peer as the real one does, and misbehaves as STANDIN says:
+hangup, slow_setup (both only on ASIO), corrupt, crash, short_table or hang.
+"""
+
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+from ansible_collections.nixlops.bench.plugins.module_utils.workload import sweep_points
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import AFTER_1_4, FLAGS
+
+
+def install(folder):
+    """Write an executable `nixlbench` into the folder."""
+    path = folder / "nixlbench"
+    path.write_text(f'#!/bin/sh\nexec "{sys.executable}" -u "{__file__}" "{folder}" "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def abort(what):
+    print("terminate called after throwing an instance of 'std::runtime_error'", file=sys.stderr)
+    print(f"  what():  {what}", file=sys.stderr)
+    os.abort()
+
+
+def meet_by_asio(options):
+    address = (options["asio_address"], int(options["asio_port"]))
+    try:
+        server = socket.create_server(address)
+    except OSError:
+        with socket.create_connection(address) as connection:
+            connection.sendall(b"!")
+        return 1
+    with server, server.accept()[0] as only_connection:
+        if only_connection.recv(1) != b"!":
+            abort("ASIO Read head failed: End of file")
+    return 0
+
+
+def meet_in_group(folder, options):
+    try:
+        (folder / options["benchmark_group"]).mkdir()
+        rank = 0
+    except FileExistsError:
+        rank = 1
+    print(f"ETCD Runtime: Registered as rank {rank} item {rank + 1} of 2")
+    return rank
+
+
+def print_table(options, drop_last):
+    print("NIXLBench Configuration")
+    for name, value in options.items():
+        print(f"{f'Label (--{name}=X)':60}: {value}")
+    print("Block Size (B)      Batch Size     B/W (GB/Sec)   Avg Lat. (us)")
+    sizes = {name: int(value) for name, value in options.items() if name.endswith("_size")}
+    points = sweep_points(sizes)
+    for block, batch in points[: len(points) - drop_last]:
+        print(f"{block:<20}{batch:<15}1.000000       1.0")
+
+
+def main(folder, arguments):
+    flags = {name: flag.default for name, flag in FLAGS.items() if flag.since < AFTER_1_4}
+    if "--help" in arguments:
+        print("  Flags from utils.cpp:", *(f"    -{name} (a flag)" for name in flags), sep="\n")
+        sys.exit(1)
+    options = flags | dict(argument[2:].split("=", 1) for argument in arguments)
+    fault = os.environ.get("STANDIN")
+    asio = options["runtime_type"] == "ASIO"
+    rank = 0
+    if options["backend"] == "UCX":
+        rank = meet_by_asio(options) if asio else meet_in_group(folder, options)
+    print(f"Init nixl worker, dev all rank {rank}, type {('initiator', 'target')[rank]}")
+    print("echo:", os.environ.get("STANDIN_TOKEN"), os.environ.get("STANDIN_TEXT"))
+    if fault == "slow_setup" and asio:
+        abort(("ASIO Receive timeout", "ASIO Read head failed: End of file")[rank])
+    if rank == 0:
+        print_table(options, fault == "short_table")
+        sys.exit(139 if fault == "crash" else 0)
+    if fault == "hang":
+        time.sleep(600)
+    if fault == "corrupt":
+        print("Consistency check failed for iov 0:0", file=sys.stderr)
+    if fault in ("hangup", "corrupt", "crash") and asio:
+        abort("ASIO Read head failed: End of file")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -1,0 +1,194 @@
+"""Four test hosts with a real sshd each, on a bridge with shaped links and no route out.
+
+    ssh_hosts.py up FOLDER      writes FOLDER/hosts.yml, an inventory
+    ssh_hosts.py down FOLDER
+
+Everything lives in namespaces under one first process, and ends with it.
+"""
+
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import yaml
+from ansible_collections.nixlops.bench.plugins.module_utils.cache import fill_once
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
+from ansible_collections.nixlops.bench.plugins.module_utils.probe import install
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+
+HOSTS = {name: f"10.77.0.{number}" for number, name in enumerate("abcd", start=1)}
+LINK = "tbf rate 200mbit burst 256kb latency 100ms"
+LIFETIME = 2400
+CACHE = Path(VARIABLES["nixlops_cache_dir"]).expanduser()
+SELF = [sys.executable, str(Path(__file__).resolve())]
+
+
+def sh(script):
+    subprocess.run(["sh", "-ec", script], check=True)
+
+
+def provide_packages():
+    """The hosts have no route out, so all that they need is fetched here."""
+    if not all(map(shutil.which, ("ip", "tc", "ssh"))):
+        sh("apt-get -qq update; apt-get -qq install -y iproute2 openssh-client")
+    # Unpacked, because installing it would start an sshd on this machine.
+    fill_once(
+        CACHE / "test-sshd", lambda to: binary.unpack_debs(["openssh-server", "libwrap0"], to)
+    )
+    binary.obtain(CACHE)
+    wheel = ("nixl-cu12", VARIABLES["nixlops_probe_version"])
+    entry = install.cache_entry(CACHE, sys.version_info[:2], *wheel)
+    install.install(entry, sys.executable, *wheel, [])
+
+
+def write_files(folder):
+    for key in ("host_key", "user_key"):
+        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True)
+    helpers = {"SshdSessionPath": "sshd-session", "SshdAuthPath": "sshd-auth"}  # OpenSSH 9.8 on
+    (folder / "sshd_config").write_text(
+        f'HostKey "{folder}/host_key"\nAuthorizedKeysFile "{folder}/user_key.pub"\n'
+        "StrictModes no\nUsePAM no\nPasswordAuthentication no\nPidFile none\n"
+        "Subsystem sftp internal-sftp\n"
+        + "".join(
+            f'{option} "{path}"\n'
+            for option, name in helpers.items()
+            for path in (CACHE / "test-sshd").rglob(name)
+        )
+    )
+    (folder / "passwd").write_text("root:*:0:0::/run/home:/bin/sh\nsshd:*:99:99::/run:/bin/false\n")
+    (folder / "known_hosts").write_text(f"10.77.0.* {(folder / 'host_key.pub').read_text()}")
+
+
+def write_inventory(folder, first_process):
+    relay = ["nsenter", f"--net=/proc/{first_process}/ns/net", *SELF, "relay", "%h"]
+    (folder / "ssh_config").write_text(
+        f'User root\nIdentityFile "{folder}/user_key"\nUserKnownHostsFile "{folder}/known_hosts"\n'
+        f"ProxyCommand {shlex.join(relay)}\n"
+    )
+    variables = {
+        "ansible_ssh_common_args": shlex.join(["-F", str(folder / "ssh_config")]),
+        "ansible_python_interpreter": sys.executable,
+        "nixlops_work_dir": "/run/work",
+        "nixlops_cache_dir": str(CACHE),
+        "nixlops_env": {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"},
+        "nixlops_gpus": "none",
+        "nixlops_options": {"max_block_size": "4MiB", "num_iter": 16, "warmup_iter": 1},
+    }
+    hosts = {name: {"ansible_host": address} for name, address in HOSTS.items()}
+    inventory = {"nixl_nodes": {"hosts": hosts, "vars": variables}}
+    (folder / "hosts.yml").write_text(yaml.safe_dump(inventory))
+
+
+def start_host(folder, name, address):
+    tree = CACHE / "test-sshd"
+    libraries = next(tree.rglob("libwrap.so.0")).parent
+    at = shlex.quote(str(folder))
+    script = f"""
+        echo ready; read -r plugged_in
+        hostname {name}
+        mount -t sysfs none /sys
+        mount -t tmpfs none /run
+        mkdir /run/sshd /run/home /run/work
+        mount --bind {at}/passwd /etc/passwd
+        mount --bind /dev/null /etc/shadow
+        ip link set lo up
+        ip address add {address}/24 dev eth0
+        ip link set eth0 up
+        tc qdisc add dev eth0 root {LINK}
+        export LD_LIBRARY_PATH={shlex.quote(str(libraries))}
+        exec {shlex.quote(str(tree))}/usr/sbin/sshd -D -e -f {at}/sshd_config
+    """
+    namespaces = ["--net", "--pid", "--mount", "--uts", "--ipc", "--fork", "--mount-proc"]
+    host = subprocess.Popen(
+        ["unshare", *namespaces, "sh", "-ec", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    host.stdout.readline()
+    sh(f"""
+        ip link add to-{name} type veth peer name eth0 netns {host.pid}
+        ip link set to-{name} master switch up
+    """)
+    os.write(host.stdin.fileno(), b"\n")
+
+
+def inside(folder):
+    sh("ip link add switch type bridge; ip address add 10.77.0.254/24 dev switch")
+    sh("ip link set switch up; ip link set lo up")
+    for name, address in HOSTS.items():
+        start_host(folder, name, address)
+    deadline = time.monotonic() + 30
+    for address in HOSTS.values():
+        while True:
+            with contextlib.suppress(OSError), socket.create_connection((address, 22), 2):
+                break
+            if time.monotonic() > deadline:
+                sys.exit(f"no sshd at {address}")
+            time.sleep(0.1)
+    (folder / "ready").touch()
+    time.sleep(LIFETIME)
+
+
+def up(folder):
+    down(folder)
+    folder.mkdir(parents=True)
+    provide_packages()
+    write_files(folder)
+    namespaces = ["--net", "--pid", "--mount", "--fork", "--mount-proc", "--kill-child"]
+    with (folder / "log").open("w") as log:
+        outer = subprocess.Popen(
+            ["unshare", *namespaces, *SELF, "inside", folder],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    (folder / "pid").write_text(str(outer.pid))
+    while not (folder / "ready").exists():
+        if outer.poll() is not None:
+            sys.exit((folder / "log").read_text())
+        time.sleep(0.1)
+    write_inventory(folder, outer.pid)
+
+
+def down(folder):
+    with contextlib.suppress(OSError):
+        pid = int((folder / "pid").read_text())
+        if os.fsencode(folder) in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+            os.kill(pid, signal.SIGKILL)
+    if (folder / "sshd_config").exists() or (folder / "pid").exists():
+        shutil.rmtree(folder)
+
+
+def relay(address):
+    """ssh's ProxyCommand: the controller itself is not on the bridge."""
+    try:
+        connection = socket.create_connection((address, 22), 8)
+    except OSError as error:
+        sys.exit(f"{address}: {error}")
+    connection.settimeout(None)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def copy(read, write):
+        with contextlib.suppress(OSError):
+            while data := read(1 << 16):
+                write(data)
+        os._exit(0)
+
+    output = os.fdopen(1, "wb")
+    threading.Thread(target=copy, args=(lambda n: os.read(0, n), connection.sendall)).start()
+    copy(connection.recv, lambda data: (output.write(data), output.flush()))
+
+
+if __name__ == "__main__":
+    command, argument = sys.argv[1:]
+    if command == "relay":
+        relay(argument)
+    else:
+        {"up": up, "down": down, "inside": inside}[command](Path(argument))
