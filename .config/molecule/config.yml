@@ -13,3 +13,5 @@ ansible:
     cleanup: ../clean_up.yml
 verifier:
   name: testinfra
+  options:
+    tb: short

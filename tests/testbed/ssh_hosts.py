@@ -64,6 +64,7 @@ def write_files(folder):
         )
     )
     (folder / "passwd").write_text("root:*:0:0::/run/home:/bin/sh\nsshd:*:99:99::/run:/bin/false\n")
+    (folder / "shadow").write_text("root:*:19000:0:99999:7:::\n")
     (folder / "known_hosts").write_text(f"10.77.0.* {(folder / 'host_key.pub').read_text()}")
 
 
@@ -98,7 +99,7 @@ def start_host(folder, name, address):
         mount -t tmpfs none /run
         mkdir /run/sshd /run/home /run/work
         mount --bind {at}/passwd /etc/passwd
-        mount --bind /dev/null /etc/shadow
+        mount --bind {at}/shadow /etc/shadow
         ip link set lo up
         ip address add {address}/24 dev eth0
         ip link set eth0 up

@@ -16,8 +16,9 @@ def inventory():
 
 @pytest.fixture
 def hosts(inventory):
+    config = str(TESTBED / "ssh_config")
     return {
-        name: testinfra.get_host(f"ssh://{host['ansible_host']}", ssh_config=TESTBED / "ssh_config")
+        name: testinfra.get_host(f"ssh://{host['ansible_host']}", ssh_config=config)
         for name, host in inventory["nixl_nodes"]["hosts"].items()
     }
 
@@ -30,9 +31,8 @@ def bench(tmp_path, inventory):
 @pytest.fixture(autouse=True)
 def hosts_are_left_clean(hosts):
     """Each host has its own process table and /run, so anything at all would show."""
-    tested = dict(hosts)
     yield
-    for host in tested.values():
+    for host in hosts.values():
         assert host.file("/run/work").listdir() == []
         assert host.run("grep -l NIXLOPS_OWNER= /proc/[0-9]*/environ").stdout == ""
         assert set(host.socket.get_listening_sockets()) <= {"tcp://0.0.0.0:22", "tcp://:::22"}

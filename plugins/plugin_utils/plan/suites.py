@@ -41,7 +41,7 @@ def _best_memory(shape: Mapping[str, Any], user: Mapping[str, Any]) -> Iterator[
 
 
 def _quick(user: Mapping[str, Any]) -> Iterator[Entry]:
-    block = user.get("max_block_size", 64 << 20)
+    block = user.get("max_block_size", max(64 << 20, user.get("start_block_size", 0)))
     sizes = {"start_block_size": block, "max_block_size": block}
     return _best_memory({**sizes, "num_iter": 32, "warmup_iter": 2, "large_blk_iter_ftr": 1}, user)
 
