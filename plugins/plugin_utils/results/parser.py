@@ -92,10 +92,11 @@ def _table_row(line: str, columns: list[str]) -> Row | None:
     ):
         # From the right, because a prefix may end in a number, as a time stamp does.
         cells = list(run)[-len(columns) :]
-        if not numeric or len(cells) < max(3, len(columns)):
+        if not numeric or not 3 <= len(columns) <= len(cells):
             continue
-        # A cut-off row behind such a prefix would have the batch size in third place.
-        if all(cell.isdigit() and len(cell) < 20 for cell in cells[:2]) and not cells[2].isdigit():
+        # A cut-off row behind such a prefix has the batch size where a bandwidth's decimals belong.
+        shifted = columns[2].startswith("B/W") and cells[2].isdigit()
+        if all(cell.isdigit() and len(cell) < 20 for cell in cells[:2]) and not shifted:
             named = zip(columns, cells, strict=True)
             figures = {_COLUMNS[name]: _finite(cell) for name, cell in named if name in _COLUMNS}
             return Row(int(cells[0]), int(cells[1]), **figures)

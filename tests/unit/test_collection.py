@@ -1,0 +1,53 @@
+"""What is declared in two places must agree."""
+
+import ast
+import importlib
+import re
+import sys
+
+import pytest
+import yaml
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from support.runs import ROOT
+
+PLUGINS = "ansible_collections.nixlops.bench.plugins"
+
+
+def test_defaults_argument_spec_and_docs_list_the_same_variables():
+    spec = yaml.safe_load((ROOT / "roles/nixlops/meta/argument_specs.yml").read_text())
+    options = spec["argument_specs"]["main"]["options"]
+    assert {name: option.get("default") for name, option in options.items()} == VARIABLES
+    table = re.findall(
+        r"^\| `(\w+)` \|.*?\| (.*) \|$", (ROOT / "docs/variables.md").read_text(), re.M
+    )
+    assert dict(table) == {name: option["description"] for name, option in options.items()}
+
+
+@pytest.mark.parametrize("name", [path.stem for path in (ROOT / "plugins/modules").glob("*.py")])
+def test_a_modules_documentation_matches_its_arguments(name):
+    module = importlib.import_module(f"{PLUGINS}.modules.{name}")
+    documented = yaml.safe_load(module.DOCUMENTATION)["options"]
+    if name.endswith("_step"):
+        action = importlib.import_module(f"{PLUGINS}.action.{name}").ActionModule
+        assert documented["step"]["choices"] == list(action.steps)
+        return
+
+    def declared(options):
+        unshared = ("description", "no_log")
+        return {
+            option: {key: value for key, value in keys.items() if key not in unshared}
+            for option, keys in options.items()
+        }
+
+    assert declared(documented) == declared(module.ARGUMENTS)
+
+
+def test_node_code_is_python_3_9_and_imports_only_the_standard_library():
+    imported = set()
+    for path in (ROOT / "plugins/module_utils").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                imported.add(node.module)
+    assert {name.split(".")[0] for name in imported} - sys.stdlib_module_names == set()

@@ -1,0 +1,102 @@
+"""A stored run of format 1. Never regenerate it: every later release must read it as it is."""
+
+import csv
+import io
+import json
+import shutil
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, terminal
+from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder, update_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.steps.records import Filer
+from support.runs import ROOT, SCHEMA
+
+import nixlops
+
+STORED = ROOT / "tests/fixtures/format-1"
+ATTEMPT = "logs/01-ucx-read-dram-dram+a+b/attempt1"
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "run")
+
+
+def test_a_stored_run_gives_the_results_that_were_stored_with_it():
+    document = nixlops.analyze(STORED).to_dict()
+    jsonschema.validate(document, SCHEMA)
+    assert document == json.loads((STORED / "results.json").read_text())
+    assert [test["status"] for test in document["tests"]] == ["pass", "pass", "pass", "skipped"]
+
+
+DAMAGE = {
+    "rank 1 on b did not start": lambda folder: (folder / "rank1.json").unlink(),
+    "log of rank 1 on b is not as": lambda folder: (folder / "rank1.stdout").unlink(),
+    "log of rank 0 on a is not as": lambda folder: (folder / "rank0.stdout").open("a").write("\n"),
+    "has no exit code": lambda folder: update_json(folder / "rank1.json", {"exit_code": None}),
+    "exited 139": lambda folder: update_json(folder / "rank0.json", {"exit_code": 139}),
+    "more output than is kept": lambda folder: update_json(folder / "rank0.json", {"truncated": 1}),
+    "cannot read": lambda folder: (folder / "rank0.json").write_text("{"),
+    "did not run": shutil.rmtree,
+}
+
+
+@pytest.mark.parametrize("reason", DAMAGE)
+def test_missing_evidence_is_never_a_pass(run, reason):
+    DAMAGE[reason](run / ATTEMPT)
+    results = nixlops.analyze(run)
+    assert results.status == "fail"
+    assert reason in " ".join(results.tests[0].reasons)
+
+
+def test_a_run_without_an_executed_test_is_an_error(run):
+    shutil.rmtree(run / "logs")
+    assert nixlops.analyze(run).status == "error"
+
+
+def test_a_newer_format_is_refused(run):
+    update_json(run / "run.json", {"format": 2})
+    with pytest.raises(nixlops.NixlopsError, match="has format 2"):
+        nixlops.analyze(run)
+
+
+@pytest.mark.parametrize(
+    ("run_id", "message"),
+    [("run", "already holds a run"), ("mine", "other files"), ("../up", "use letters")],
+)
+def test_a_new_run_overwrites_nothing(run, run_id, message):
+    (run.parent / "mine/notes").mkdir(parents=True)
+    with pytest.raises(nixlops.NixlopsError, match=message):
+        RunFolder.create(run.parent, run_id, ["a"], ["a"], {})
+
+
+def test_records_can_be_filed_twice_and_cannot_choose_a_path(run):
+    folder = RunFolder(run)
+    filer = Filer(folder, folder.plan, "a", print)
+    text = (run / ATTEMPT / "rank0.stdout").read_text()
+    record = {"type": "output", "test": ATTEMPT.split("/")[1], "attempt": 1, "rank": 0}
+    record |= {"stream": "stdout", "offset": 10, "text": text[10:20]}
+    filer.file(record)
+    assert (run / ATTEMPT / "rank0.stdout").read_text() == text
+    with pytest.raises(nixlops.NixlopsError, match="not its test"):
+        filer.file(record | {"test": "../.."})
+
+
+def test_a_faulty_node_fails_the_run_in_every_report_and_text_stays_text(run):
+    RunFolder(run).add_problem("a", "<b>&\x1b[2J\x00", faulty=True)
+    results = nixlops.analyze(run)
+    results.tests[0].initiator = '=cmd|"x",y'
+    assert results.status == "fail"
+    suite = ElementTree.fromstring(files.as_junit(results).encode()).find("testsuite")
+    assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["5", "1", "1"]
+    assert suite.find("testcase/failure").get("message").startswith("<b>&")
+    assert next(csv.DictReader(io.StringIO(files.as_csv(results))))["initiator"] == '\'=cmd|"x",y'
+    assert "\x1b" not in terminal.results_text(results)
+
+
+@pytest.mark.parametrize("seconds", [0, 59, 60, 3600, 3725])
+def test_a_progress_line_reads_back(seconds):
+    progress = nixlops.Progress(3, 12, "01-ucx-read", seconds)
+    assert nixlops.Progress.find(f"noise\n{progress}\n") == [progress]

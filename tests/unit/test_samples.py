@@ -1,0 +1,60 @@
+"""Real output, against the readings that come with it. The samples lie outside the repository."""
+
+import csv
+
+import pytest
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results import judge, parser
+from support.runs import ROOT
+
+import nixlops
+
+SAMPLES = ROOT.parent / "shared/samples"
+if not SAMPLES.is_dir():
+    pytest.skip("the optional sample logs are not there", allow_module_level=True)
+
+
+def listed(index):
+    with (SAMPLES / index).open() as table:
+        return [
+            pytest.param(*row, id=row[0]) for row in list(csv.reader(table, delimiter="\t"))[1:]
+        ]
+
+
+@pytest.mark.parametrize(("case", "ends", "verdict"), listed("nixlbench-runs/INDEX.tsv"))
+def test_runs(case, ends, verdict):
+    folder = SAMPLES / "nixlbench-runs" / case
+    processes = []
+    for rank, end in enumerate(ends.split()):
+        code, _, rows = end.split("/")
+        log = parser.parse_files(sorted(folder.glob(f"rank{rank}.*"), reverse=True))
+        assert f"{sum(len(table.rows) for table in log.tables)}rows" == rows
+        processes.append(judge.Process(str(rank), log, 137 if code == "HUNG" else int(code)))
+    if verdict == "-":
+        return
+    shown = [judge.shown_options(table) for process in processes for table in process.log.tables]
+    reasons, notes = judge.judge(processes, shown[0] if shown else {})
+    assert (not reasons) == verdict.startswith("pass")
+    assert bool(notes) == ("with a note" in verdict)
+    if "invalid value" in verdict:
+        assert "invalid value" in reasons[0]
+    # The logs alone, without exit codes, must give the same verdict.
+    for paths in filter(None, ([folder], list(folder.glob("rank*")))):
+        [test] = nixlops.analyze(*paths).tests
+        assert (test.status, test.notes) == ("failed" if reasons else "pass", notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "notable", "rows", "peak", "block"), listed("nixlbench-field/SOURCES.tsv")
+)
+def test_field_reports(name, url, notable, rows, peak, block):
+    path = SAMPLES / "nixlbench-field" / name
+    if "TARGET" in notable:
+        assert not nixlops.analyze(path).tests
+        [test] = nixlops.analyze(path, *path.parent.glob("01-*")).tests
+        assert (test.status, test.target) == ("pass", "node-b.example.internal")
+        return
+    [test] = nixlops.analyze(path).tests
+    assert len(test.rows) == int(rows)
+    assert test.passed is not notable.startswith("FAILURE")
+    if test.rows:
+        assert (test.peak.bandwidth_gb_s, test.peak.block_size) == (float(peak), int(block))

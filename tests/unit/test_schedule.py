@@ -1,0 +1,51 @@
+import itertools
+
+from ansible_collections.nixlops.bench.plugins.module_utils import schedule, workload
+from ansible_collections.nixlops.bench.plugins.module_utils.names import slug
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import DEFAULTS
+from hypothesis import given
+from hypothesis import strategies as st
+from support.plans import node, plan_for
+
+NAMES = st.lists(st.text(min_size=1, max_size=80), min_size=2, max_size=12, unique=True)
+
+
+def pairs_of(rounds):
+    for pairs in rounds:
+        members = [name for pair in pairs for name in pair]
+        assert len(members) == len(set(members)), "a node is in two tests at once"
+    return sorted(pair for pairs in rounds for pair in pairs)
+
+
+@given(NAMES)
+def test_all_is_every_directed_pair_once_in_the_fewest_rounds(names):
+    rounds = schedule.pair_rounds(names, "all")
+    assert pairs_of(rounds) == sorted(itertools.permutations(names, 2))
+    assert len(rounds) == 2 * (len(names) - 1 + len(names) % 2)
+
+
+@given(NAMES)
+def test_in_a_ring_every_node_initiates_once_and_is_a_target_once(names):
+    rounds = schedule.pair_rounds(names, "ring")
+    initiators, targets = zip(*pairs_of(rounds), strict=True)
+    assert sorted(initiators) == sorted(targets) == sorted(names)
+    assert len(rounds) <= 3
+
+
+@given(NAMES)
+def test_every_test_has_a_folder_name_of_its_own(names):
+    ids = [test.id for test in schedule.all_tests(plan_for({name: node(name) for name in names}))]
+    assert len(set(ids)) == len(ids) == 2 * len(names) * (len(names) - 1)
+    assert all("/" not in test_id and len(test_id.encode()) < 255 for test_id in ids)
+
+
+def test_a_slug_never_leaves_its_folder():
+    assert slug("gpu-01.example.com") == "gpu-01.example.com"
+    assert not slug("..").startswith(".")
+
+
+def test_rows_and_iterations_are_predicted_as_nixlbench_counts_them():
+    options = DEFAULTS | {"start_block_size": 3000, "max_block_size": 11999, "max_batch_size": 3}
+    assert workload.sweep_points(options) == [(3000, 1), (3000, 2), (6000, 1), (6000, 2)]
+    assert workload.iterations(options, "num_iter", 1 << 20) == 1008
+    assert workload.iterations(options, "warmup_iter", 2 << 20) == 7
