@@ -1,5 +1,10 @@
 """The shared body of the two action plugins."""
 
+import multiprocessing
+import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,6 +12,23 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils.errors import NixlopsError
 from .context import Step
+
+
+def _end_with_playbook() -> None:
+    """Ansible runs a task in a fork with its own session, which would outlive a killed playbook.
+
+    It would go on writing to the run folder, and take a later clean-up for a fault of its node.
+    """
+    playbook = multiprocessing.parent_process()
+    if playbook is None or os.getpgrp() != os.getpid():
+        return
+
+    def watch() -> None:
+        while os.getppid() == playbook.pid:
+            time.sleep(0.1)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class StepAction(ActionBase):
@@ -18,6 +40,7 @@ class StepAction(ActionBase):
         super().run(tmp, task_vars)
         spec = {"step": {"type": "str", "required": True, "choices": list(self.steps)}}
         _, arguments = self.validate_argument_spec(spec)  # type: ignore[no-untyped-call]
+        _end_with_playbook()
         step = Step(self, task_vars or {})
         try:
             self.steps[arguments["step"]](step)

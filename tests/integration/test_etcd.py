@@ -1,0 +1,142 @@
+"""Against real etcd servers: the user's own, with and without TLS, and the private one."""
+
+import contextlib
+import datetime
+import functools
+import hashlib
+import http.server
+import ipaddress
+import os
+import shutil
+import subprocess
+import tarfile
+import threading
+from pathlib import Path
+
+import pytest
+from ansible_collections.nixlops.bench.plugins.module_utils import network
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary, server
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import Etcd, EtcdError
+from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from support.runs import NIXLBENCH, local_nodes, wait_until
+
+from nixlops import NixlopsError
+
+
+@pytest.fixture(scope="module")
+def etcd_binary():
+    return binary.obtain(Path(VARIABLES["nixlops_cache_dir"]).expanduser())
+
+
+def self_signed(folder):
+    """One certificate that serves as the CA's, the server's and the client's."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.ORGANIZATION_NAME, "nixlops test")])
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(loopback, critical=False)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .sign(key, hashes.SHA256())
+    )
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
+    (folder / "key.pem").write_bytes(key.private_bytes(pem, pkcs8, serialization.NoEncryption()))
+    return str(folder / "cert.pem"), str(folder / "key.pem")
+
+
+@contextlib.contextmanager
+def users_etcd(etcd_binary, folder, tls):
+    with network.listen("127.0.0.1", None) as one, network.listen("127.0.0.1", None) as other:
+        client, peer = (f"127.0.0.1:{port.getsockname()[1]}" for port in (one, other))
+    url = f"{'https' if tls else 'http'}://{client}"
+    cert, key = self_signed(folder) if tls else (None, None)
+    command = [etcd_binary, f"--data-dir={folder}/etcd", f"--listen-peer-urls=http://{peer}"]
+    command += [f"--listen-client-urls={url}", f"--advertise-client-urls={url}"]
+    if tls:
+        command += [f"--cert-file={cert}", f"--key-file={key}", f"--trusted-ca-file={cert}"]
+        command += ["--client-cert-auth"]
+    etcd = Etcd({"endpoints": [url], "ca_file": cert, "cert_file": cert, "key_file": key})
+
+    def answers():
+        with contextlib.suppress(EtcdError):
+            return etcd.read("x")
+
+    with subprocess.Popen(command, env=binary.environment(), stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_until(answers, 30)
+            files = {"etcd_ca_file": cert, "etcd_cert_file": cert, "etcd_key_file": key}
+            yield etcd, {"etcd_endpoint": url, **files}
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
+def test_the_users_etcd_is_used_and_keeps_only_its_own_keys(bench, etcd_binary, tmp_path, tls):
+    bench.inventory = local_nodes("a", "b")
+    theirs = {"nixlops/other-run/alive/a": "1", "xferbench/default//size": "2", "v1/instance": "3"}
+    engine = {"engine": "nixlbench", "nixlbench_path": NIXLBENCH, "runtime": "etcd"}
+    with users_etcd(etcd_binary, tmp_path, tls) as (etcd, settings):
+        for key, value in theirs.items():
+            etcd.put(key, value)
+        before = etcd.read("x")[1]
+        bench.passes(pairs=[["a", "b"]], **settings, **(engine if NIXLBENCH and not tls else {}))
+        assert etcd.read("x")[1] > before
+        assert {**etcd.read("n")[0], **etcd.read("v")[0], **etcd.read("x")[0]} == theirs
+
+
+def test_an_etcd_whose_certificate_is_not_trusted_is_refused(bench, etcd_binary, tmp_path):
+    with users_etcd(etcd_binary, tmp_path, tls=True) as (_, settings):
+        bench.fails(etcd_endpoint=settings["etcd_endpoint"])
+    assert "certificate verify failed" in bench.output
+
+
+def test_a_private_etcd_ignores_ambient_settings_and_is_reused(etcd_binary, work_dir, monkeypatch):
+    monkeypatch.setenv("ETCD_DATA_DIR", "/somebody/else")
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    workspace = Workspace(work_dir / "nixlops-etcd")
+    try:
+        endpoint = server.start(workspace, etcd_binary, "127.0.0.1", None, 60)
+        assert server.running_endpoint(workspace, "127.0.0.1", 60) == endpoint
+        assert server.running_endpoint(workspace, "127.0.0.1", 6000) is None
+    finally:
+        workspace.remove()
+
+
+def test_a_private_etcd_that_fails_to_start_leaves_nothing(work_dir):
+    with pytest.raises(NixlopsError, match="did not become healthy"):
+        server.start(
+            Workspace(work_dir / "nixlops-etcd"), Path("/bin/false"), "127.0.0.1", None, 60
+        )
+
+
+def test_the_binary_comes_from_path_else_from_a_release_with_the_right_checksum(
+    etcd_binary, tmp_path, monkeypatch
+):
+    with tarfile.open(
+        tmp_path / "etcd.tar.gz", "w:gz", compresslevel=1, dereference=True
+    ) as archive:
+        archive.add(etcd_binary, "etcd-v3-linux/etcd")
+    checksum = hashlib.sha256((tmp_path / "etcd.tar.gz").read_bytes()).hexdigest()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    cache, programs = tmp_path / "cache", tmp_path / "bin"
+    programs.mkdir()
+    monkeypatch.setenv("PATH", str(programs))  # so there is no apt-get either
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as mirror:
+        threading.Thread(target=mirror.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{mirror.server_port}/etcd.tar.gz"
+        with pytest.raises(NixlopsError, match=f"has SHA-256 {checksum}, not"):
+            binary.obtain(cache, url)
+        assert not list(cache.glob("etcd-*"))
+        downloaded = binary.obtain(cache, url, checksum)
+        mirror.shutdown()
+    assert downloaded.is_relative_to(cache)
+    assert os.access(downloaded, os.X_OK)
+    shutil.copy(downloaded, programs)
+    assert binary.obtain(cache) == programs / "etcd"

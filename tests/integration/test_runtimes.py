@@ -1,0 +1,46 @@
+"""nixlbench's traps, on a stand-in that springs them every time."""
+
+import pytest
+from support.runs import local_nodes
+
+READ = {"op_type": "READ", "check_consistency": True}
+CHECKED_WRITE = {"op_type": "WRITE", "check_consistency": True}
+TRAPS = [
+    # The fault, the test, and then its status, attempts and last runtime.
+    (None, CHECKED_WRITE, ("pass", 1, "asio")),
+    ("hangup", READ, ("pass", 1, "asio")),
+    ("hangup", {"op_type": "WRITE"}, ("pass", 1, "asio")),
+    ("hangup", CHECKED_WRITE, ("pass", 2, "etcd")),
+    ("slow_setup", READ, ("pass", 2, "etcd")),
+    ("corrupt", CHECKED_WRITE, ("failed", 1, "asio")),
+    ("corrupt", {**CHECKED_WRITE, "runtime_type": "ETCD"}, ("failed", 1, "etcd")),
+    ("crash", CHECKED_WRITE, ("failed", 1, "asio")),
+    ("short_table", READ, ("failed", 1, "asio")),
+    ("hang", READ, ("timeout", 1, "asio")),
+    (None, {"backend": "POSIX"}, ("pass", 1, "none")),
+]
+
+
+@pytest.mark.parametrize("nodes", [["a"], ["a", "b"]], ids=["one node", "two nodes"])
+def test_each_trap_is_passed_rerun_or_failed_and_the_next_test_runs(standin, nodes):
+    standin.inventory = local_nodes(*nodes)
+    suite = [{**test, "env": {"STANDIN": fault or ""}} for fault, test, _ in TRAPS]
+    standin.fails(suite=suite, pairs=[[nodes[0], nodes[-1]]], test_timeout=12)
+    tests = [test for test in standin.results["tests"] if test["initiator"] == "a"]
+    outcomes = [(test["status"], test["attempt"], test["runtime"]) for test in tests]
+    assert outcomes == [expected for *_, expected in TRAPS]
+    assert [bool(test["notes"]) for test in tests[:5]] == [False, True, True, True, True]
+    first_attempt = standin.latest / "logs" / tests[3]["id"] / "attempt1"
+    assert "End of file" in (first_attempt / "rank1.stderr").read_text()
+    assert tests[9]["reasons"][0] == "no end within 12 s"
+
+
+def test_secrets_reach_the_engine_and_no_log_and_text_stays_text(standin):
+    text = "$(touch hit) `touch hit`; 'a b' é"
+    env = {"STANDIN_TOKEN": "hunter2-token", "STANDIN_TEXT": text}
+    options = {"obj_secret_key": "hunter2-key", "obj_access_key": "hun", "max_block_size": 4096}
+    standin.passes("full", "-vvv", env=env, options=options)
+    stored = standin.stored_text()
+    assert "hunter2" not in stored + standin.output
+    assert ": hun\n" not in stored
+    assert f"echo: ******** {text}\n" in stored
