@@ -83,6 +83,7 @@ VARIANTS = {
     ),
     "crlf": lambda log: log.replace("\n", "\r\n"),
     "tabs": lambda log: log.replace("  ", "\t"),
+    "no-break spaces": lambda log: log.replace(" ", "\N{NO-BREAK SPACE}"),
     "bom": lambda log: log.encode("utf-8-sig"),
     "utf-16": lambda log: log.encode("utf-16"),
     "gzip": lambda log: gzip.compress(log.encode()),

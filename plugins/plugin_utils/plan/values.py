@@ -27,8 +27,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def text(name: str, value: Any) -> str:
-    if isinstance(value, Mapping | list) or value is None or "\0" in str(value):
-        raise NixlopsError(f"{name} must be text, not {type(value).__name__}")
+    if value is None:
+        raise NixlopsError(f"{name} has no value")
+    if isinstance(value, Mapping | list):
+        raise NixlopsError(f"{name} must be a single value, not a list or mapping")
+    if "\0" in str(value):
+        raise NixlopsError(f"{name} holds a null character")
     return str(value)
 
 

@@ -165,7 +165,8 @@ class _Reader:
 def parse_lines(lines: Iterable[str]) -> Log:
     reader = _Reader()
     for line in lines:
-        plain = _ESCAPE.sub("", line).strip()
+        # A log copied from a web page or a chat has no-break spaces.
+        plain = _ESCAPE.sub("", line).replace("\N{NO-BREAK SPACE}", " ").strip()
         if plain:
             reader.read(plain)
             if not _CONFIG.search(plain):
