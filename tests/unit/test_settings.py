@@ -132,6 +132,8 @@ def test_bad_options_are_refused_with_their_cause(options, message):
         ({"suite": []}, "lists no tests"),
         ({"suite": ["UCX"]}, "must be a mapping"),
         ({"suite": "[{"}, "not valid JSON or YAML"),
+        ({"engine": None}, "nixlops_engine has no value"),
+        ({"engine": ["probe"]}, "nixlops_engine must be a single value"),
         ({"launcher": "docker"}, "use one of host"),
         ({"pairs": ["a", "b"]}, "must list"),
         ({"env": {"A B": 1}}, "not the name of a variable"),
