@@ -1,11 +1,12 @@
 import ctypes
+import json
 import os
 import subprocess
 import sys
 from unittest import mock
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.probe import memory
+from ansible_collections.nixlops.bench.plugins.module_utils.probe import install, memory
 from ansible_collections.nixlops.bench.plugins.module_utils.probe.transfer import Transfers
 from support.plans import pair_plan
 
@@ -69,3 +70,30 @@ def test_gpu_buffers_against_a_stand_in_driver(tmp_path):
     ran = subprocess.run([sys.executable, "-c", ON_GPU], env=env, capture_output=True, text=True)
     assert ran.stdout == "True False\n"
     assert "cuMemAlloc_v2 returned CUDA_ERROR_OUT_OF_MEMORY (2)" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("own", "wheels", "other", "chosen"),
+    [
+        (9, {}, 12, "python3.12"),
+        (9, {}, None, None),
+        (11, {}, 12, "python"),
+        (15, {}, 12, "python3.12"),
+        (15, {"nixl": "2.0"}, 12, "python"),
+        (15, {}, None, "python"),
+    ],
+)
+def test_the_probe_prefers_a_python_that_has_or_can_get_the_wheel(
+    tmp_path, monkeypatch, own, wheels, other, chosen
+):
+    def stand_in(name, minor, installed):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho '{json.dumps([[3, minor], installed])}'\n")
+        (tmp_path / name).chmod(0o755)
+
+    stand_in("python", own, wheels)
+    if other:
+        stand_in(f"python3.{other}", other, {})
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    found = install.find_interpreter(None, {"PATH": str(tmp_path)})
+    assert found["python"] == (chosen and str(tmp_path / chosen))
+    assert bool(found["error"]) is (chosen is None)

@@ -16,6 +16,7 @@ from ..cache import fill_once
 from ..errors import NixlopsError
 
 _MINIMUM_PYTHON = [3, 10]
+_NEWEST_PYTHON = [3, 14]  # for which the default version of the wheel is built
 _DESCRIBE = """
 import importlib.metadata as metadata, json, sys
 wheels = {}
@@ -71,13 +72,17 @@ def find_interpreter(wanted: str | None, env: Mapping[str, str]) -> Interpreter:
         if not (found["error"] or found["wheel"]):
             found["error"] = f"{wanted} (nixlops_probe_python) has no NIXL wheel installed"
         return found
-    others = (shutil.which(f"python3.{minor}", path=env.get("PATH")) for minor in range(14, 9, -1))
+    minors = range(_NEWEST_PYTHON[1], _MINIMUM_PYTHON[1] - 1, -1)
+    others = (shutil.which(f"python3.{minor}", path=env.get("PATH")) for minor in minors)
+    too_new = None  # the last resort: a later nixlops_probe_version may have a wheel for it
     for python in filter(None, (sys.executable, *others)):
         found = _describe(python, env)
-        if found["version"] >= _MINIMUM_PYTHON:
+        if found["version"] > _NEWEST_PYTHON and not found["wheel"]:
+            too_new = found
+        elif found["version"] >= _MINIMUM_PYTHON:
             return found
     error = "the probe needs Python 3.10 or later; install one, or set nixlops_probe_python"
-    return Interpreter(python=None, version=[], wheel=None, error=error)
+    return too_new or Interpreter(python=None, version=[], wheel=None, error=error)
 
 
 def cache_entry(cache_dir: Path, python_version: Sequence[int], wheel: str, version: str) -> Path:
@@ -97,8 +102,9 @@ def install(entry: Path, python: str, wheel: str, version: str, pip_args: Sequen
         )
         if finished.code != 0:
             raise NixlopsError(
-                f"cannot install {wheel} {version}: {finished.summary}. "
-                "Set nixlops_probe_pip_args for a mirror, or nixlops_probe_python"
+                f"cannot install {wheel} {version} for {python}: {finished.summary}. "
+                "Set nixlops_probe_pip_args for a mirror, or nixlops_probe_python; "
+                "the default version is built for Python 3.10 to 3.14"
             )
 
     return fill_once(entry, fill)
