@@ -48,10 +48,11 @@ def test_multi_device_schemes_threads_and_the_etcd_runtime(real):
 def test_four_processes(real):
     real.play(suite=[{"num_initiator_dev": 2, "num_target_dev": 2}])
     [test] = real.results["tests"]
+    logs = [real.latest / log for log in test["ranks"][0]["logs"]]
     assert [(rank["node"], rank["exit_code"]) for rank in test["ranks"]] == [(n, 0) for n in "aabb"]
-    if test["engine_version"].startswith("0.6."):
-        # Its sum over the ranks is broken; it says so, and still exits 0.
-        assert test["status"] == "failed"
+    if "Timeout waiting for reduction" in "".join(log.read_text() for log in logs):
+        # Before 0.7.0 the sum works only if all ranks reach it within one second of the clock.
+        assert (test["engine_version"][:4], test["status"]) == ("0.6.", "failed")
         assert "Timeout waiting for reduction" in test["reasons"][0]
     else:
         assert test["status"] == "pass"
