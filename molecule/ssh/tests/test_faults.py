@@ -2,36 +2,31 @@ import os
 import signal
 
 import pytest
-from support.runs import wait_until
 
 # Four seconds on the wire: long enough to be caught in the act.
 ONE_WRITE = [
     {"op_type": "WRITE", "start_block_size": "4MiB", "num_iter": 24, "large_blk_iter_ftr": 1}
 ]
 PAIRS = [["a", "b"], ["c", "d"], ["b", "c"], ["d", "a"]]
+# A host's workspace records the worker's id, and then the engine's.
+WORKER, ENGINE = (f"$(ls /run/work/*-node-*/sessions | sort -n | sed -n {n}p)" for n in (1, 2))
+BYTES_MOVED = "$(awk '/eth0:/ {printf \"%.0f\", $2 + $10}' /proc/net/dev)"
 
 
-def received_bytes(host):
-    return int(host.file("/sys/class/net/eth0/statistics/rx_bytes").content_string)
-
-
-def start_and_await_transfer(bench, host, **settings):
-    before = received_bytes(host)
+def start_and_await_transfer(bench, host, then="true", **settings):
+    """The host itself waits and runs `then`: SSH over a full link can outlast the transfer."""
+    limit = int(host.check_output(f"echo {BYTES_MOVED}")) + 10_000_000
     playbook = bench.start(suite=ONE_WRITE, pairs=PAIRS, **settings)
-    wait_until(lambda: received_bytes(host) > before + 10e6)
+    script = f"until [ {BYTES_MOVED} -gt {limit} ]; do sleep 0.05; done; {then}"
+    host.check_output("timeout 120 sh -c %s", script)
     return playbook
-
-
-def worker_and_engine(host):
-    """Their ids, as the worker's own workspace records them."""
-    return sorted(map(int, host.check_output("ls /run/work/*-node-*/sessions").split()))
 
 
 @pytest.mark.parametrize("victim", ["a", "b"], ids=["initiator", "target"])
 @pytest.mark.parametrize(("name", "status"), [("KILL", "failed"), ("STOP", "timeout")])
 def test_a_killed_or_hung_engine_fails_its_test_alone(bench, hosts, victim, name, status):
-    playbook = start_and_await_transfer(bench, hosts["b"], test_timeout=35)
-    hosts[victim].check_output(f"kill -{name} {worker_and_engine(hosts[victim])[1]}")
+    kill = f"kill -{name} {ENGINE}"
+    playbook = start_and_await_transfer(bench, hosts[victim], kill, test_timeout=35)
     assert playbook.wait(300) != 0, bench.output
     statuses = bench.statuses
     assert statuses.pop(("a", "b")) == status
@@ -43,8 +38,7 @@ def test_a_killed_or_hung_engine_fails_its_test_alone(bench, hosts, victim, name
 
 @pytest.mark.parametrize(("name", "message"), [("KILL", "died"), ("STOP", "froze")])
 def test_a_lost_worker_is_named_and_the_other_nodes_are_tested(bench, hosts, name, message):
-    playbook = start_and_await_transfer(bench, hosts["b"])
-    hosts["b"].check_output(f"kill -{name} {worker_and_engine(hosts['b'])[0]}")
+    playbook = start_and_await_transfer(bench, hosts["b"], f"kill -{name} {WORKER}")
     assert playbook.wait(300) != 0, bench.output
     assert bench.statuses == {
         ("a", "b"): "failed",
