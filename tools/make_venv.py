@@ -18,8 +18,18 @@ def has_pip() -> bool:
 
 def pip_from_package(folder: Path) -> Path:
     """Debian and Ubuntu keep pip's wheel in a package, which any user may download and unpack."""
-    subprocess.run(["apt-get", "-qq", "download", "python3-pip-whl"], cwd=folder, check=True)
-    subprocess.run(["dpkg-deb", "-x", next(folder.glob("*.deb")), folder], check=True)
+    # Nothing is installed yet, and the collection's node code needs only the standard library.
+    sys.path.insert(0, "playbooks/collections")
+    from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
+    from ansible_collections.nixlops.bench.plugins.module_utils.etcd.binary import unpack_debs
+
+    try:
+        unpack_debs(["python3-pip-whl"], folder / "package")
+    except NixlopsError as error:
+        sys.exit(
+            f"This Python has no ensurepip, and pip cannot be downloaded ({error}). "
+            "Install python3-venv, and run make again."
+        )
     return next(folder.rglob("pip-*.whl"))
 
 
@@ -33,11 +43,8 @@ def main() -> None:
     if bundled:
         return
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            wheel = next(Path("/usr/share/python-wheels").glob("pip-*.whl"), None)
-            wheel = wheel or pip_from_package(Path(folder))
-        except (OSError, subprocess.CalledProcessError):
-            sys.exit("This Python has no ensurepip. Install python3-venv, and run make again.")
+        wheel = next(Path("/usr/share/python-wheels").glob("pip-*.whl"), None)
+        wheel = wheel or pip_from_package(Path(folder))
         subprocess.run([PYTHON, wheel / "pip", "install", "-q", "--no-index", wheel], check=True)
 
 
