@@ -6,6 +6,8 @@ ARGS ?=
 BIN := .venv/bin
 # molecule and ansible-lint look for Ansible on PATH.
 IN_VENV := PATH="$$PWD/$(BIN):$$PATH"
+# By itself, molecule finds its shared settings only in a git checkout.
+MOLECULE := $(IN_VENV) molecule --base-config .config/molecule/config.yml
 SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule/*/molecule.yml)))))
 
 .PHONY: run test check integration scenarios bench
@@ -28,7 +30,7 @@ integration: .venv/has-test
 
 scenarios: .venv/has-test
 	set -e; for name in $(SCENARIOS); do \
-		if $(BIN)/python tests/testbed/can_run.py $$name; then $(IN_VENV) molecule test -s $$name; \
+		if $(BIN)/python tests/testbed/can_run.py $$name; then $(MOLECULE) test -s $$name; \
 		else [ $$? = 77 ]; fi; \
 	done
 

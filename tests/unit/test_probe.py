@@ -64,8 +64,9 @@ def test_a_transfer_that_reports_success_but_moves_nothing_gives_no_row(
 
 
 def test_gpu_buffers_against_a_stand_in_driver(tmp_path):
-    compile_it = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
-    subprocess.run(compile_it, input=LIBCUDA, text=True, check=True)
+    (tmp_path / "cuda.c").write_text(LIBCUDA)
+    cc = [sys.executable, "-m", "ziglang", "cc"]
+    subprocess.run([*cc, "-shared", "cuda.c", "-o", "libcuda.so.1"], cwd=tmp_path, check=True)
     env = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
     ran = subprocess.run([sys.executable, "-c", ON_GPU], env=env, capture_output=True, text=True)
     assert ran.stdout == "True False\n"
