@@ -1,9 +1,8 @@
-import json
 import os
 from pathlib import Path
 
 import pytest
-from support.runs import read_results
+from support.runs import read_results, read_token
 
 
 @pytest.fixture
@@ -19,4 +18,4 @@ def results(run_folder):
 
 @pytest.fixture
 def token(run_folder):
-    return json.loads((run_folder / "run.json").read_text())["token"]
+    return read_token(run_folder)

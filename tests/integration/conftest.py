@@ -1,8 +1,6 @@
-import json
-
 import pytest
 from support import standin_nixlbench
-from support.runs import SMALL, Bench, processes_of
+from support.runs import SMALL, Bench, processes_of, read_token
 
 
 @pytest.fixture
@@ -13,7 +11,7 @@ def work_dir(tmp_path):
     yield folder
     assert list(folder.iterdir()) == []
     for run in tmp_path.glob("results/*/run.json"):
-        assert processes_of(json.loads(run.read_text())["token"]) == []
+        assert processes_of(read_token(run.parent)) == []
 
 
 @pytest.fixture

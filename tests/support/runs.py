@@ -25,6 +25,10 @@ def read_results(folder):
     return results
 
 
+def read_token(folder):
+    return json.loads((folder / "run.json").read_text())["token"]
+
+
 def local_nodes(*names, **variables):
     """An inventory whose nodes are all this machine."""
     local = yaml.safe_load((LOCAL / "hosts.yml").read_text())["nixl_nodes"]["hosts"]["localhost"]
@@ -103,7 +107,7 @@ class Bench:
 
     @property
     def token(self):
-        return json.loads((self.latest / "run.json").read_text())["token"]
+        return read_token(self.latest)
 
     def stored_text(self):
         files = (path for path in self.latest.resolve().rglob("*") if path.is_file())

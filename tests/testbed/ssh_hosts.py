@@ -27,6 +27,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import
 HOSTS = {name: f"10.77.0.{number}" for number, name in enumerate("abcd", start=1)}
 LINK = "tbf rate 200mbit burst 256kb latency 100ms"
 LIFETIME = 2400
+WORK_DIR = "/run/nixlops"  # on each host's own tmpfs
 CACHE = Path(VARIABLES["nixlops_cache_dir"]).expanduser()
 SELF = [sys.executable, str(Path(__file__).resolve())]
 
@@ -77,7 +78,7 @@ def write_inventory(folder, first_process):
     variables = {
         "ansible_ssh_common_args": shlex.join(["-F", str(folder / "ssh_config")]),
         "ansible_python_interpreter": sys.executable,
-        "nixlops_work_dir": "/run/work",
+        "nixlops_work_dir": WORK_DIR,
         "nixlops_cache_dir": str(CACHE),
         "nixlops_env": {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"},
         "nixlops_gpus": "none",
@@ -97,7 +98,7 @@ def start_host(folder, name, address):
         hostname {name}
         mount -t sysfs none /sys
         mount -t tmpfs none /run
-        mkdir /run/sshd /run/home /run/work
+        mkdir /run/sshd /run/home {WORK_DIR}
         mount --bind {at}/passwd /etc/passwd
         mount --bind {at}/shadow /etc/shadow
         ip link set lo up

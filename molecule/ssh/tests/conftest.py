@@ -5,6 +5,7 @@ import pytest
 import testinfra
 import yaml
 from support.runs import ENGINE, NIXLBENCH, Bench
+from testbed.ssh_hosts import WORK_DIR
 
 TESTBED = Path(os.environ["MOLECULE_EPHEMERAL_DIRECTORY"], "testbed")
 
@@ -33,6 +34,6 @@ def hosts_are_left_clean(hosts):
     """Each host has its own process table and /run, so anything at all would show."""
     yield
     for host in hosts.values():
-        assert host.file("/run/work").listdir() == []
+        assert host.file(WORK_DIR).listdir() == []
         assert host.run("grep -l NIXLOPS_OWNER= /proc/[0-9]*/environ").stdout == ""
         assert set(host.socket.get_listening_sockets()) <= {"tcp://0.0.0.0:22", "tcp://:::22"}

@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from testbed.ssh_hosts import WORK_DIR
 
 # Four seconds on the wire: long enough to be caught in the act.
 ONE_WRITE = [
@@ -9,7 +10,7 @@ ONE_WRITE = [
 ]
 PAIRS = [["a", "b"], ["c", "d"], ["b", "c"], ["d", "a"]]
 # A host's workspace records the worker's id, and then the engine's.
-WORKER, ENGINE = (f"$(ls /run/work/*-node-*/sessions | sort -n | sed -n {n}p)" for n in (1, 2))
+WORKER, ENGINE = (f"$(ls {WORK_DIR}/*-node-*/sessions | sort -n | sed -n {n}p)" for n in (1, 2))
 BYTES_MOVED = "$(awk '/eth0:/ {printf \"%.0f\", $2 + $10}' /proc/net/dev)"
 
 
