@@ -8,13 +8,15 @@ BIN := .venv/bin
 IN_VENV := PATH="$$PWD/$(BIN):$$PATH"
 # By itself, molecule finds its shared settings only in a git checkout.
 MOLECULE := $(IN_VENV) molecule --base-config .config/molecule/config.yml
+WITH_TESTS := PYTHONPATH=tests $(BIN)/python
 SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule/*/molecule.yml)))))
 
 .PHONY: run test check integration scenarios bench
 .NOTPARALLEL:
 
 run: .venv/has-run
-	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" playbooks/full.yml $(ARGS)
+	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
+		$(if $(filter kind,$(INVENTORY)),playbooks/kind.yml) playbooks/full.yml $(ARGS)
 
 test: $(if $(SCENARIO),,check integration) scenarios
 
@@ -30,12 +32,14 @@ integration: .venv/has-test
 
 scenarios: .venv/has-test
 	set -e; for name in $(SCENARIOS); do \
-		if $(BIN)/python tests/testbed/can_run.py $$name; then $(MOLECULE) test -s $$name; \
+		if $(WITH_TESTS) -m testbed check $$name; then $(MOLECULE) test -s $$name; \
 		else [ $$? = 77 ]; fi; \
 	done
 
-bench: .venv/has-run
+bench: .venv/has-test
 	$(BIN)/python tests/benchmarks/overhead.py
+	if $(WITH_TESTS) -m testbed check kubernetes; then $(WITH_TESTS) -m benchmarks.on_kubernetes; \
+	else [ $$? = 77 ]; fi
 
 .venv/has-run: pyproject.toml constraints.txt
 	$(PYTHON) tools/make_venv.py

@@ -12,3 +12,15 @@
         step: check_inventory
       run_once: true
       tags: [always]
+
+    # Any launcher but kubernetes refuses this host when the run is opened.
+    - name: Let the controller stand in for nodes that a selector will choose
+      ansible.builtin.add_host:
+        name: controller
+        groups: nixl_nodes
+        ansible_connection: local
+        ansible_python_interpreter: "{{ ansible_playbook_python }}"
+        _nixlops_stands_in: true
+      when: not groups.nixl_nodes | default([])
+      changed_when: false
+      tags: [always]

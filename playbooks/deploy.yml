@@ -1,5 +1,5 @@
 ---
-# Leaves etcd and the workers' files for cleanup.yml.
+# Builds no image. Leaves etcd and the workers for cleanup.yml.
 - name: Check the inventory
   ansible.builtin.import_playbook: _inventory.yml
 
@@ -9,6 +9,7 @@
   gather_facts: false
   roles:
     - role: nixlops.bench.nixlops_preflight
+    - role: nixlops.bench.nixlops_containers
     - role: nixlops.bench.nixlops_probe
     - role: nixlops.bench.nixlops_etcd
     - role: nixlops.bench.nixlops_benchmark

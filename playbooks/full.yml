@@ -1,5 +1,5 @@
 ---
-# Everything: preflight, etcd, benchmark, results, clean-up and verdict.
+# Everything: preflight, image, manifests, etcd, benchmark, results, clean-up and verdict.
 - name: Check the inventory
   ansible.builtin.import_playbook: _inventory.yml
 
@@ -9,7 +9,13 @@
   gather_facts: false
   roles:
     - role: nixlops.bench.nixlops_preflight
-      tags: [preflight, deploy]
+      tags: [preflight, render, deploy]
+    - role: nixlops.bench.nixlops_image
+      tags: [image]
+    - role: nixlops.bench.nixlops_manifests
+      tags: [render]
+    - role: nixlops.bench.nixlops_containers
+      tags: [deploy]
     - role: nixlops.bench.nixlops_probe
       tags: [deploy]
     - role: nixlops.bench.nixlops_etcd
@@ -21,4 +27,4 @@
     - role: nixlops.bench.nixlops_cleanup
       tags: [cleanup]
     - role: nixlops.bench.nixlops_verdict
-      tags: [preflight, deploy, collect]
+      tags: [preflight, image, render, deploy, collect]

@@ -1,9 +1,14 @@
-"""Names of what a run creates, in folders and in etcd."""
+"""Names of what a run creates, in folders, etcd, Docker and Kubernetes."""
 
 from __future__ import annotations
 
 import hashlib
 import re
+
+# The architectures that NIXL runs on, and what images, Kubernetes and Go programs call them.
+GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+ARCHITECTURES = {go_name: name for name, go_name in GO_ARCHITECTURES.items()}
+RUN_LABEL = "nixlops.bench/run"
 
 
 def slug(name: str) -> str:

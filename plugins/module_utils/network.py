@@ -71,3 +71,7 @@ def own_address() -> str | None:
             if not (address.is_loopback or address.is_link_local):
                 return str(address)
     return None
+
+
+def reachable_address(chosen: str | None) -> str | None:
+    return resolve(chosen) if chosen else own_address()

@@ -7,6 +7,21 @@ from typing import Any
 
 FILE_BACKENDS = ("POSIX", "GDS", "GDS_MT", "HF3FS")
 STORAGE_BACKENDS = (*FILE_BACKENDS, "OBJ", "GUSLI", "AZURE_BLOB", "INFINIA")
+NETWORK_BACKENDS = ("UCX", "UCX_MO", "LIBFABRIC", "GPUNETIO", "Mooncake", "UCCL")
+CHOICES = {
+    "backend": (*NETWORK_BACKENDS, *STORAGE_BACKENDS),
+    "initiator_seg_type": ("DRAM", "VRAM"),
+    "mode": ("SG", "MG"),
+    "obj_req_checksum": ("supported", "required"),
+    "obj_scheme": ("http", "https"),
+    "op_type": ("READ", "WRITE"),
+    "posix_api_type": ("AIO", "URING", "POSIXAIO"),
+    "randomize_location_mode": ("none", "blockaligned", "bytealigned"),
+    "runtime_type": ("ETCD", "ASIO"),
+    "scheme": ("pairwise", "manytoone", "onetomany", "tp"),
+    "target_seg_type": ("DRAM", "VRAM"),
+    "worker_type": ("nixl", "nvshmem"),
+}
 LARGE_BLOCK = 1 << 20
 
 

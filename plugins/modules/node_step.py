@@ -8,6 +8,7 @@ description:
     Use the roles or playbooks instead of calling it.
   - A node that is faulty or unreachable is recorded in the run folder instead of failing the task,
     so that the others are still tested. The verdict then fails the run.
+  - On Kubernetes it runs once, on the controller, for all nodes.
 author: The nixlops project
 attributes:
   check_mode:
@@ -20,8 +21,8 @@ options:
   step:
     description: The step.
     type: str
-    choices: [inspect, install_probe, provide_etcd, start_worker, hand_over, follow, fetch,
-              remove_worker, remove_etcd]
+    choices: [inspect, install_probe, start_container, provide_etcd, start_worker, hand_over,
+              follow, fetch, remove_worker, remove_etcd, provide_kind]
     required: true
 """
 

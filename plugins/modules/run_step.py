@@ -18,7 +18,9 @@ options:
   step:
     description: The step.
     type: str
-    choices: [check_inventory, open, find, plan, launch, report, confirm_clean, verdict]
+    choices: [check_inventory, open, find, plan, launch, report, confirm_clean, verdict,
+              open_for_image, prepare_image, assign_builds, confirm_image, render, choose_image,
+              plan_containers]
     required: true
 """
 

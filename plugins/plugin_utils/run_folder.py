@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from ..module_utils.errors import NixlopsError
 from ..module_utils.etcd.client import Access
-from ..module_utils.names import slug
+from ..module_utils.names import GO_ARCHITECTURES, slug
 from ..module_utils.node.facts import NodeFacts
 from ..module_utils.schedule import Plan
 
@@ -28,6 +28,8 @@ class RunInfo(TypedDict):
     inventory: list[str]
     nodes: list[str]  # after --limit
     settings: dict[str, str]
+    launcher: NotRequired[str]  # host if absent
+    containers: NotRequired[bool]  # may have been started
     launched: NotRequired[bool]
     error: NotRequired[str]
 
@@ -42,15 +44,39 @@ class Inspection(TypedDict):
 class NodeState(TypedDict, total=False):
     problems: list[dict[str, Any]]
     probe_packages: str
-    workspace: str | None  # set while the node may hold one
+    workspace: str | None  # set while the node may hold one; with Docker, the container's name
+    job: str  # on Kubernetes: how the name of the node's Job ends
     working: bool  # the worker has started, and its last record has not arrived
     stopped: bool  # by clean-up, before it had finished
     offset: int
     next_record: int
 
 
+class ClusterState(TypedDict):
+    server: str | None  # None if it did not answer
+    context: str | None
+    namespace: str | None
+    nodes: dict[str, str | None]  # to the architecture, if nodes may be read
+    rdma_resource: str | None
+    checks: list[dict[str, Any]]
+
+
+class Image(TypedDict):
+    name: str
+    reference: str  # of all architectures; by digest unless the registry could not be read
+    architectures: dict[str, str]  # to the reference of each
+    unread: str | None  # why the registry could not be read
+
+
+class Build(TypedDict):
+    architecture: str
+    host: str
+    native: bool
+    path: str  # on that host
+
+
 class EtcdState(TypedDict):
-    node: str
+    node: str  # empty on Kubernetes
     workspace: str | None  # of a private etcd
     access: Access | None
 
@@ -95,6 +121,10 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.cluster_file = path / "cluster.json"
+        self.objects_file = path / "objects.json"  # is there while the cluster may hold any
+        self.image_file = path / "image.json"
+        self.image_dir = path / "image"
 
     @classmethod
     def find(cls, output_dir: Path, run_id: str | None) -> "RunFolder":
@@ -137,11 +167,14 @@ class RunFolder:
 
     def _reopen(self) -> str:
         """A run that has measured nothing may be set up again; its token keeps its etcd."""
-        if self.info.get("launched"):
+        if self.info.get("launched") or self.info.get("containers") or self.started_builds():
             raise NixlopsError(f"{self.path} already holds a run; choose another nixlops_run_id")
-        shutil.rmtree(self.path / "nodes", ignore_errors=True)
+        for name in ("nodes", "manifests"):
+            shutil.rmtree(self.path / name, ignore_errors=True)
         for name in ("plan.json", "results.json", "results.csv", "junit.xml"):
             (self.path / name).unlink(missing_ok=True)
+        for file in (self.cluster_file, self.image_file):
+            file.unlink(missing_ok=True)
         return self.info["token"]
 
     def exists(self) -> bool:
@@ -157,6 +190,26 @@ class RunFolder:
 
     def update_info(self, **changes: Any) -> None:
         update_json(self.path / "run.json", changes)
+
+    @property
+    def launcher(self) -> str:
+        return self.info.get("launcher", "host")
+
+    @property
+    def halted(self) -> str | None:
+        """Why the run cannot go on."""
+        return self.info.get("error")
+
+    @property
+    def cluster(self) -> ClusterState | None:
+        return cast(ClusterState | None, read_json(self.cluster_file))
+
+    def build_host_file(self, host: str) -> Path:
+        return self.image_dir / "hosts" / f"{slug(host)}.json"
+
+    def started_builds(self) -> list[Build]:
+        states = (read_json(self.image_dir / f"{name}.json", {}) for name in GO_ARCHITECTURES)
+        return [state for state in states if state.get("started")]
 
     @property
     def plan(self) -> Plan | None:
@@ -176,6 +229,12 @@ class RunFolder:
 
     def inspection(self, node: str) -> Inspection:
         return cast(Inspection, read_json(self.node_dir(node) / "inspection.json"))
+
+    def docker_host(self, node: str) -> Any:
+        return read_json(self.node_dir(node) / "docker.json")
+
+    def healthy_nodes(self) -> list[str]:
+        return [node for node in self.info["nodes"] if not self.problems(node)]
 
     def state(self, node: str) -> NodeState:
         return cast(NodeState, read_json(self.node_dir(node) / "state.json", {}))

@@ -64,13 +64,14 @@ class Bench:
         self.latest = folder / "results/latest"
 
     def start(self, playbook="full", *arguments, **settings):
-        inventory = self.inventory
-        if isinstance(inventory, dict):
-            inventory = self.folder / "hosts.yml"
-            inventory.write_text(yaml.safe_dump(self.inventory, sort_keys=False))
+        sources = self.inventory if isinstance(self.inventory, list) else [self.inventory]
+        if isinstance(self.inventory, dict):
+            sources = [self.folder / "hosts.yml"]
+            sources[0].write_text(yaml.safe_dump(self.inventory, sort_keys=False))
         variables = self.variables | {f"nixlops_{name}": value for name, value in settings.items()}
         (self.folder / "variables.json").write_text(json.dumps(variables, default=str))
-        command = [Path(sys.executable).with_name("ansible-playbook"), "-i", inventory]
+        command = [Path(sys.executable).with_name("ansible-playbook")]
+        command += [f"--inventory={source}" for source in sources]
         command += [ROOT / f"playbooks/{playbook}.yml", "-e", "@variables.json", *arguments]
         env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
         with (self.folder / "output.txt").open("w") as output:
@@ -108,6 +109,15 @@ class Bench:
     @property
     def token(self):
         return read_token(self.latest)
+
+    @property
+    def told(self):
+        """All findings and reasons of the results, as one text."""
+        findings = [finding["message"] for finding in self.results["findings"]]
+        return "\n".join(findings + [r for test in self.results["tests"] for r in test["reasons"]])
+
+    def await_round(self, number):
+        wait_until(lambda: f"round {number} of" in self.output, 300)
 
     def stored_text(self):
         files = (path for path in self.latest.resolve().rglob("*") if path.is_file())

@@ -4,20 +4,25 @@ It meets its peer as the real one does, and misbehaves as STANDIN says:
 hangup, slow_setup (both only on ASIO), corrupt, crash, short_table or hang.
 """
 
+import itertools
+import json
 import os
+import shutil
 import socket
 import sys
 import time
 from pathlib import Path
 
-from ansible_collections.nixlops.bench.plugins.module_utils.workload import sweep_points
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import AFTER_1_4, FLAGS
 
+def install(folder, python=sys.executable, seen_as=None):
+    """Write an executable `nixlbench` into the folder, which needs nothing but Python."""
+    from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import AFTER_1_4, FLAGS
 
-def install(folder):
-    """Write an executable `nixlbench` into the folder."""
-    path = folder / "nixlbench"
-    path.write_text(f'#!/bin/sh\nexec "{sys.executable}" -u "{__file__}" "{folder}" "$@"\n')
+    flags = {name: flag.default for name, flag in FLAGS.items() if flag.since < AFTER_1_4}
+    (folder / "flags.json").write_text(json.dumps(flags))
+    shutil.copy(__file__, folder / "standin.py")
+    path, place = folder / "nixlbench", seen_as or folder
+    path.write_text(f'#!/bin/sh\nexec "{python}" -u "{place}/standin.py" "{place}" "$@"\n')
     path.chmod(0o755)
     return path
 
@@ -52,19 +57,23 @@ def meet_in_group(folder, options):
     return rank
 
 
+def doublings(options, axis):
+    start, maximum = (int(options[f"{end}_{axis}_size"]) for end in ("start", "max"))
+    return [start << shift for shift in range((maximum // start).bit_length())]
+
+
 def print_table(options, drop_last):
     print("NIXLBench Configuration")
     for name, value in options.items():
         print(f"{f'Label (--{name}=X)':60}: {value}")
     print("Block Size (B)      Batch Size     B/W (GB/Sec)   Avg Lat. (us)")
-    sizes = {name: int(value) for name, value in options.items() if name.endswith("_size")}
-    points = sweep_points(sizes)
+    points = list(itertools.product(doublings(options, "block"), doublings(options, "batch")))
     for block, batch in points[: len(points) - drop_last]:
         print(f"{block:<20}{batch:<15}1.000000       1.0")
 
 
 def main(folder, arguments):
-    flags = {name: flag.default for name, flag in FLAGS.items() if flag.since < AFTER_1_4}
+    flags = json.loads((folder / "flags.json").read_text())
     if "--help" in arguments:
         print("  Flags from utils.cpp:", *(f"    -{name} (a flag)" for name in flags), sep="\n")
         sys.exit(1)

@@ -1,16 +1,9 @@
-"""Four test hosts with a real sshd each, on a bridge with shaped links and no route out.
-
-    ssh_hosts.py up FOLDER      writes FOLDER/hosts.yml, an inventory
-    ssh_hosts.py down FOLDER
-
-Everything lives in namespaces under one first process, and ends with it.
-"""
+"""Four test hosts with a real sshd each, on a bridge with shaped links and no route out."""
 
 import contextlib
 import os
 import shlex
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -24,12 +17,14 @@ from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
 from ansible_collections.nixlops.bench.plugins.module_utils.probe import install
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
 
+from . import first_process
+from .trees import CACHE
+
 HOSTS = {name: f"10.77.0.{number}" for number, name in enumerate("abcd", start=1)}
 LINK = "tbf rate 200mbit burst 256kb latency 100ms"
 LIFETIME = 2400
 WORK_DIR = "/run/nixlops"  # on each host's own tmpfs
-CACHE = Path(VARIABLES["nixlops_cache_dir"]).expanduser()
-SELF = [sys.executable, str(Path(__file__).resolve())]
+SELF = ["env", f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", "testbed.ssh_hosts"]
 
 
 def sh(script):
@@ -69,8 +64,8 @@ def write_files(folder):
     (folder / "known_hosts").write_text(f"10.77.0.* {(folder / 'host_key.pub').read_text()}")
 
 
-def write_inventory(folder, first_process):
-    relay = ["nsenter", f"--net=/proc/{first_process}/ns/net", *SELF, "relay", "%h"]
+def write_inventory(folder, pid):
+    relay = ["nsenter", f"--net=/proc/{pid}/ns/net", *SELF, "relay", "%h"]
     (folder / "ssh_config").write_text(
         f'User root\nIdentityFile "{folder}/user_key"\nUserKnownHostsFile "{folder}/known_hosts"\n'
         f"ProxyCommand {shlex.join(relay)}\n"
@@ -142,28 +137,12 @@ def up(folder):
     folder.mkdir(parents=True)
     provide_packages()
     write_files(folder)
-    namespaces = ["--net", "--pid", "--mount", "--fork", "--mount-proc", "--kill-child"]
-    with (folder / "log").open("w") as log:
-        outer = subprocess.Popen(
-            ["unshare", *namespaces, *SELF, "inside", folder],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    (folder / "pid").write_text(str(outer.pid))
-    while not (folder / "ready").exists():
-        if outer.poll() is not None:
-            sys.exit((folder / "log").read_text())
-        time.sleep(0.1)
-    write_inventory(folder, outer.pid)
+    pid = first_process.start(folder, [*SELF, "inside", folder], (folder / "ready").exists)
+    write_inventory(folder, pid)
 
 
 def down(folder):
-    with contextlib.suppress(OSError):
-        pid = int((folder / "pid").read_text())
-        if os.fsencode(folder) in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
-            os.kill(pid, signal.SIGKILL)
+    first_process.stop(folder)
     if (folder / "sshd_config").exists() or (folder / "pid").exists():
         shutil.rmtree(folder)
 
@@ -193,4 +172,4 @@ if __name__ == "__main__":
     if command == "relay":
         relay(argument)
     else:
-        {"up": up, "down": down, "inside": inside}[command](Path(argument))
+        inside(Path(argument))

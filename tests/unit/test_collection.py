@@ -42,12 +42,14 @@ def test_a_modules_documentation_matches_its_arguments(name):
     assert declared(documented) == declared(module.ARGUMENTS)
 
 
-def test_node_code_is_python_3_9_and_imports_only_the_standard_library():
+def test_node_code_is_python_3_9_and_imports_only_the_standard_library_and_the_docker_sdk():
     imported = set()
     for path in (ROOT / "plugins/module_utils").rglob("*.py"):
+        place = str(path.relative_to(ROOT / "plugins/module_utils"))
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
             if isinstance(node, ast.Import):
-                imported.update(alias.name for alias in node.names)
+                imported.update((place, alias.name.split(".")[0]) for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level == 0:
-                imported.add(node.module)
-    assert {name.split(".")[0] for name in imported} - sys.stdlib_module_names == set()
+                imported.add((place, node.module.split(".")[0]))
+    foreign = {(path, name) for path, name in imported if name not in sys.stdlib_module_names}
+    assert foreign == {("containers/engine.py", "docker")}

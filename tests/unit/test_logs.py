@@ -1,8 +1,8 @@
 import gzip
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.judge import HANGUP_NOTE
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.parser import parse_lines
+from ansible_collections.nixlops.bench.plugins.module_utils.logs.judge import HANGUP_NOTE
+from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import parse_lines
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils import commands, network
-from ansible_collections.nixlops.bench.plugins.module_utils.node import engine, facts, gpus
+from ansible_collections.nixlops.bench.plugins.module_utils.node import engine, gpus, memory
 from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
 from support.runs import wait_until
 
@@ -53,9 +53,9 @@ def test_a_gpu_on_the_bus_without_nvidia_smi_is_an_error(tmp_path, kind, is_gpu)
 def test_available_memory_honours_a_cgroup_limit(tmp_path, cgroup, limit_file):
     write(tmp_path, {"proc/meminfo": "MemAvailable: 1000 kB\n", "proc/self/cgroup": cgroup})
     write(tmp_path, {"sys/fs/cgroup/job/step/memory.max": "max\n"})
-    assert facts.available_memory(tmp_path) == 1024_000
+    assert memory.available(tmp_path) == 1024_000
     write(tmp_path / "sys/fs/cgroup", {limit_file: "5000\n"})
-    assert facts.available_memory(tmp_path) == 5000
+    assert memory.available(tmp_path) == 5000
 
 
 def test_an_install_prefix_sets_the_three_search_paths(tmp_path):

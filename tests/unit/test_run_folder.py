@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import jsonschema
@@ -74,7 +75,7 @@ def test_a_new_run_overwrites_nothing(run, run_id, message):
 
 def test_records_can_be_filed_twice_and_cannot_choose_a_path(run):
     folder = RunFolder(run)
-    filer = Filer(folder, folder.plan, "a", print)
+    filer = Filer(SimpleNamespace(run=folder, plan=folder.plan, node="a"))
     text = (run / ATTEMPT / "rank0.stdout").read_text()
     record = {"type": "output", "test": ATTEMPT.split("/")[1], "attempt": 1, "rank": 0}
     record |= {"stream": "stdout", "offset": 10, "text": text[10:20]}

@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results import judge, parser
+from ansible_collections.nixlops.bench.plugins.module_utils.logs import judge, parser
 from support.runs import ROOT
 
 import nixlops

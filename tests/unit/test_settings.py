@@ -134,7 +134,7 @@ def test_bad_options_are_refused_with_their_cause(options, message):
         ({"suite": "[{"}, "not valid JSON or YAML"),
         ({"engine": None}, "nixlops_engine has no value"),
         ({"engine": ["probe"]}, "nixlops_engine must be a single value"),
-        ({"launcher": "docker"}, "use one of host"),
+        ({"launcher": "podman"}, "use one of host, docker, kubernetes"),
         ({"pairs": ["a", "b"]}, "must list"),
         ({"env": {"A B": 1}}, "not the name of a variable"),
         ({"port_range": "9-3"}, "use a range"),

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
-import http.client
 import os
 import platform
 import re
 import shutil
 import tarfile
 import tempfile
-import urllib.request
 from pathlib import Path
 
 from .. import commands
 from ..cache import fill_once
+from ..download import download
 from ..errors import NixlopsError
+from ..names import GO_ARCHITECTURES
 
 _RELEASE = "v3.5.27"
 _RELEASES = "https://github.com/etcd-io/etcd/releases/download"
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _SHA256 = {
     "amd64": "0aad9a9e4e0817a021e933f9806a2b2960a62f949ad5a3d6436d8886945cb1bc",
     "arm64": "1277309f540c5a0329c428f95455c9f76d24f768c8d28fd2753e891c379053fa",
@@ -75,23 +73,12 @@ def _from_package(entry: Path) -> None:
 
 
 def _from_release(entry: Path, url: str | None, sha256: str | None) -> None:
-    architecture = _ARCHITECTURES.get(platform.machine(), platform.machine())
+    architecture = GO_ARCHITECTURES.get(platform.machine(), platform.machine())
     url = url or f"{_RELEASES}/{_RELEASE}/etcd-{_RELEASE}-linux-{architecture}.tar.gz"
-    expected = (sha256 or _SHA256.get(architecture, "unknown")).lower()
-    digest = hashlib.sha256()
-    with tempfile.TemporaryFile(dir=entry.parent) as download:
+    with tempfile.TemporaryFile(dir=entry.parent) as packed:
+        download(url, sha256 or _SHA256.get(architecture, "unknown"), packed)
         try:
-            with urllib.request.urlopen(url, timeout=30) as response:
-                for chunk in iter(lambda: response.read(1 << 20), b""):
-                    digest.update(chunk)
-                    download.write(chunk)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise NixlopsError(f"download failed: {error}") from error
-        if digest.hexdigest() != expected:
-            raise NixlopsError(f"the download has SHA-256 {digest.hexdigest()}, not {expected}")
-        download.seek(0)
-        try:
-            with tarfile.open(fileobj=download) as archive:
+            with tarfile.open(fileobj=packed) as archive:
                 member = next(m for m in archive if m.isfile() and Path(m.name).name == "etcd")
                 member.name = "etcd"
                 archive.makefile(member, str(entry / "etcd"))

@@ -29,6 +29,10 @@ class Access(TypedDict):
     key_file: str | None
 
 
+def plain_access(endpoint: str) -> Access:
+    return Access(endpoints=[endpoint], ca_file=None, cert_file=None, key_file=None)
+
+
 def _encode(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
 
@@ -50,7 +54,7 @@ class Etcd:
 
     @classmethod
     def plain(cls, endpoint: str) -> Etcd:
-        return cls(Access(endpoints=[endpoint], ca_file=None, cert_file=None, key_file=None))
+        return cls(plain_access(endpoint))
 
     def _tls_context(self) -> ssl.SSLContext:
         if self._tls is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import platform
 import shutil
@@ -13,7 +12,7 @@ from typing import Any, TypedDict
 
 from .. import commands, network
 from ..probe import install
-from . import engine, gpus
+from . import engine, gpus, memory
 
 _SYSTEM_COMMANDS = {
     "uname": ["uname", "-a"],
@@ -39,24 +38,6 @@ class NodeFacts(TypedDict):
     system_info: dict[str, str]
 
 
-def available_memory(root: Path = Path("/")) -> int:
-    """MemAvailable, or the limit of this process's cgroup or of one above it, if that is less."""
-    meminfo = dict(line.split(":") for line in (root / "proc/meminfo").read_text().splitlines())
-    limits = [int(meminfo["MemAvailable"].split()[0]) * 1024]
-    with contextlib.suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if controllers not in ("", "memory"):
-                continue
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            own = Path(group.lstrip("/"))
-            for folder in (own, *own.parents):
-                with contextlib.suppress(OSError, ValueError):
-                    limit = root / "sys/fs/cgroup" / controllers / folder / name
-                    limits.append(int(limit.read_text()))
-    return min(limits)
-
-
 def _system_info(env: Mapping[str, str], gpus_answer: bool) -> dict[str, str]:
     info = {}
     for name, command in _SYSTEM_COMMANDS.items():
@@ -72,8 +53,7 @@ def _system_info(env: Mapping[str, str], gpus_answer: bool) -> dict[str, str]:
 
 def gather(request: Mapping[str, Any]) -> NodeFacts:
     env = engine.environment(request["install_dir"], request["env"])
-    no_gpus = gpus.GpuFacts(devices=[], error=None)
-    gpu_facts = gpus.inspect(env) if request["gpus"] else no_gpus
+    gpu_facts = gpus.inspect(env) if request["gpus"] else gpus.NONE
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     work_dir = Path(request["work_dir"]).absolute()
     return NodeFacts(
@@ -83,10 +63,8 @@ def gather(request: Mapping[str, Any]) -> NodeFacts:
         python_version=list(sys.version_info[:3]),
         machine=boot,
         network=f"{boot} {Path('/proc/self/ns/net').readlink()}",
-        address=network.resolve(request["address"])
-        if request["address"]
-        else network.own_address(),
-        memory_bytes=available_memory(),
+        address=network.reachable_address(request["address"]),
+        memory_bytes=memory.available(),
         work_dir=str(work_dir),
         work_dir_writable=work_dir.is_dir() and os.access(work_dir, os.W_OK | os.X_OK),
         gpus=gpu_facts,

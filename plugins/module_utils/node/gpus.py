@@ -30,6 +30,9 @@ class GpuFacts(TypedDict):
     error: str | None
 
 
+NONE = GpuFacts(devices=[], error=None)
+
+
 def _pci_gpus(sysfs: Path) -> list[str]:
     """NVIDIA GPUs on the bus, apart from those handed to virtual machines."""
     found = []

@@ -28,7 +28,7 @@ for name in ("nixl", "nixl-cu12", "nixl-cu13"):
 print(json.dumps([sys.version_info[:2], wheels]))
 """
 # Distributions package pip apart from Python, but ensurepip often carries a copy.
-_PIP = """
+PIP = """
 import glob, importlib.util, os, runpy, sys
 if not importlib.util.find_spec("pip"):
     bundled = importlib.util.find_spec("ensurepip")
@@ -95,7 +95,7 @@ def install(entry: Path, python: str, wheel: str, version: str, pip_args: Sequen
 
     def fill(staged: Path) -> None:
         # The wheel declares torch, gigabytes that the probe does not use.
-        command = [python, "-c", _PIP, "install", "--quiet", "--no-deps", "--only-binary=:all:"]
+        command = [python, "-c", PIP, "install", "--quiet", "--no-deps", "--only-binary=:all:"]
         command += ["--no-input", "--disable-pip-version-check", "--retries=2", *pip_args]
         finished = commands.run(
             [*command, "--target", str(staged), f"{wheel}=={version}", "numpy"], 900, cwd=staged

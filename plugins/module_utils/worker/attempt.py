@@ -209,9 +209,11 @@ class Attempt:
             )
         return outcomes | set((self._received("end") or "failed").split())
 
-    def run(self) -> bool:
-        """Say whether the test needs another attempt."""
+    def run(self) -> set[str]:
+        """Return how it went for the ranks on both nodes."""
         outcomes = set()
+        if self._runtime == "etcd":
+            self._peers.group = self._group
         try:
             self._send("ready")
             self._await_signal("ready")
@@ -233,6 +235,6 @@ class Attempt:
             outcomes.add("measuring")
         outcomes = self._exchange(outcomes)
         self._context.workspace.remove_scratch()
-        if self._runtime == "etcd" and self._node == self._test.initiator:
-            self._peers.forget_group(self._group)
-        return needs_rerun(outcomes, self._test)
+        if self._runtime == "etcd":
+            self._peers.forget_group()
+        return outcomes

@@ -13,7 +13,7 @@ from pathlib import Path
 from . import layout
 
 _MAX_REPLY_BYTES = 4 << 20
-_WORTH_A_REPLY = (b'{"type": "round"', b'{"type": "end"')
+_WORTH_A_REPLY = (b'{"type": "joined"', b'{"type": "round"', b'{"type": "end"')
 
 
 def worker_state(folder: Path) -> str:
@@ -27,12 +27,12 @@ def worker_state(folder: Path) -> str:
 
 
 def submit() -> None:
-    """Pass the stage on standard input to the worker."""
+    """Pass a line of standard input to the worker. Kubernetes cannot always close that input."""
     os.chdir(Path(sys.argv[0]).parent)
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             connection.connect(layout.SOCKET)
-            connection.sendall(sys.stdin.buffer.read())
+            connection.sendall(sys.stdin.buffer.readline())
         except OSError as error:
             sys.exit(f"the worker is not waiting for tests: {error.strerror}")
 
@@ -40,7 +40,7 @@ def submit() -> None:
 def follow() -> None:
     """Print the spool from an offset, once a round or the wait has ended; then the state."""
     folder = Path(sys.argv[0]).parent
-    request = json.load(sys.stdin)
+    request = json.loads(sys.stdin.readline())
     deadline = time.monotonic() + request["wait"]
     data = b""
     with (folder / layout.SPOOL).open("rb") as spool:

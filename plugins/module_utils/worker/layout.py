@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from ..etcd.client import Access
 from ..schedule import Plan
@@ -13,6 +13,13 @@ LOCK = "worker.lock"  # locked while the worker lives, and touched while it is a
 LOG = "worker.log"
 SOCKET = "stage.sock"
 SPOOL = "records.jsonl"
+
+# In a container
+CODE_DIR = "/nixlops"  # holds the bundle and the plans
+PLANS = "plans.json"
+START = "NIXLOPS_START"
+POD_ADDRESS = "NIXLOPS_POD_ADDRESS"
+CONTAINER_DIR = "/tmp"
 
 HEARTBEAT_SECONDS = 3
 SILENCE_SECONDS = 20
@@ -39,3 +46,35 @@ class Stage(TypedDict):
     install_dir: str | None
     env: dict[str, str]
     secrets: dict[str, str]
+
+
+class Alone(TypedDict):
+    """What a controller would otherwise tell the worker."""
+
+    etcd: Access | None
+    port_range: list[int] | None
+
+
+class Start(TypedDict):
+    """Given to a container, as JSON in the variable START."""
+
+    token: str
+    node: str
+    patience: int  # seconds that the other containers may take to start
+    request: dict[str, Any]  # what to inspect
+    alone: Alone | None
+
+
+class Candidate(TypedDict):
+    """A plan for an image that nobody has inspected. The first that fits is run."""
+
+    flag: str | None  # that the image's nixlbench must have; None for the probe
+    plan: Plan
+
+
+def container_folder(token: str) -> str:
+    return f"{CONTAINER_DIR}/nixlops-{token}"
+
+
+def container_command(python: str) -> list[str]:
+    return [python, "-I", f"{CODE_DIR}/{BUNDLE}", "container"]

@@ -11,16 +11,17 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import schedule
 from ..errors import NixlopsError
-from ..etcd.client import Etcd
+from ..etcd.client import Etcd, EtcdError
 from ..masking import Secrets
 from ..workspace import Workspace
 from . import layout
-from .attempt import Attempt, Context
+from .attempt import Attempt, Context, needs_rerun
 from .engines import Nixlbench, Probe
 from .peers import Peers, in_background
 from .spool import Spool
@@ -39,68 +40,104 @@ def _heartbeat() -> None:
         time.sleep(layout.HEARTBEAT_SECONDS)
 
 
-def _receive_stage(spool: Spool, patience: int) -> layout.Stage:
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind(layout.SOCKET)  # relative, since a socket's path holds only 107 bytes
-        server.listen()
-        server.settimeout(patience)
-        spool.write("joined")
-        try:
-            connection, _ = server.accept()
-        except socket.timeout as error:
-            raise NixlopsError(f"the worker got no tests within {patience} s") from error
-    with connection, connection.makefile("rb") as stream:
-        stage: layout.Stage = json.load(stream)
-    return stage
-
-
 def _run_stage(context: Context, plan: schedule.Plan) -> None:
     started = time.monotonic()
     for number, tests in enumerate(schedule.rounds(plan), start=1):
         for test in tests:
             if context.config["node"] not in test.nodes:
                 continue
-            if Attempt(context, test, 1, test.case["runtime"]).run():
+            outcomes = Attempt(context, test, 1, test.case["runtime"]).run()
+            if needs_rerun(outcomes, test):
                 assert test.case["rerun_runtime"] is not None
-                Attempt(context, test, 2, test.case["rerun_runtime"]).run()
-            seconds = time.monotonic() - started
-            context.spool.write("round", round=number, case=test.case["name"], seconds=seconds)
+                outcomes = Attempt(context, test, 2, test.case["rerun_runtime"]).run()
+            context.spool.write(
+                "round",
+                round=number,
+                case=test.case["name"],
+                seconds=time.monotonic() - started,
+                outcomes=sorted(outcomes),
+            )
 
 
-def _serve(workspace: Workspace, spool: Spool) -> None:
-    config: layout.Config = json.loads(Path(layout.CONFIG).read_text())
-    changed = threading.Condition()
-    peers = Peers(Etcd(config["etcd"]), config, changed) if config["etcd"] else None
-    stage = _receive_stage(spool, config["patience"])
-    plan = stage["plan"]
-    signal.alarm(config["patience"] + schedule.time_limit(plan))
-    if peers:
-        peers.start_listening()
-    is_probe = plan["engine"] == "probe"
-    engine = Probe(workspace, stage) if is_probe else Nixlbench(workspace, config, stage)
-    secrets = Secrets(stage["secrets"])
-    _run_stage(Context(config, workspace, spool, peers, engine, secrets, changed), plan)
+class Worker:
+    """Its workspace is the current folder."""
+
+    def __init__(self, listener: Callable[[str], None] | None = None) -> None:
+        self.workspace = Workspace(Path.cwd())
+        self.spool = Spool(Path(layout.SPOOL), listener)
+        self.peers: Peers | None = None
+        self._changed = threading.Condition()
+        self._measuring = False
+
+    def receive(self, patience: int | None, record: str, **fields: Any) -> Any:
+        """Announce with a record that the worker listens, and return the controller's message."""
+        with socket.socket(socket.AF_UNIX) as server:
+            Path(layout.SOCKET).unlink(missing_ok=True)
+            server.bind(layout.SOCKET)  # relative, since a socket's path holds only 107 bytes
+            server.listen()
+            server.settimeout(patience)
+            self.spool.write(record, **fields)
+            try:
+                connection, _ = server.accept()
+            except socket.timeout as error:
+                raise NixlopsError(f"the worker got no tests within {patience} s") from error
+        with connection, connection.makefile("rb") as stream:
+            return json.load(stream)
+
+    def join(self, config: layout.Config, patience: float = 0) -> None:
+        deadline = time.monotonic() + patience
+        while config["etcd"] and not self.peers:
+            try:
+                self.peers = Peers(Etcd(config["etcd"]), config, self._changed)
+            except EtcdError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.2)
+
+    def measure(self, config: layout.Config, stage: layout.Stage, await_peers: int = 0) -> None:
+        self._measuring = True
+        plan, workspace = stage["plan"], self.workspace
+        signal.alarm(await_peers + config["patience"] + schedule.time_limit(plan))
+        if self.peers:
+            self.peers.start_listening([node["name"] for node in plan["nodes"]], await_peers)
+        is_probe = plan["engine"] == "probe"
+        engine = Probe(workspace, stage) if is_probe else Nixlbench(workspace, config, stage)
+        secrets = Secrets(stage["secrets"])
+        context = Context(config, workspace, self.spool, self.peers, engine, secrets, self._changed)
+        _run_stage(context, plan)
+
+    def _fail(self, error: BaseException | None) -> NoReturn:
+        try:
+            message = str(error) if isinstance(error, NixlopsError) else repr(error)
+            self.spool.write("end", error=message, faulty=self._measuring)
+        finally:
+            os._exit(1)
+
+    def run(self, work: Callable[[], int]) -> NoReturn:
+        """Exit with the status that `work` returns, which must have written the `end` record.
+
+        The lease is left to run out, so that peers can still read this worker's last signals.
+        """
+        # A worker that has lost a thread can no longer vouch for its logs.
+        threading.excepthook = lambda failure: self._fail(failure.exc_value)
+        with Path(layout.LOCK).open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            in_background(_heartbeat)
+            try:
+                _protect_node()
+                os._exit(work())
+            except Exception as error:
+                self._fail(error)
 
 
 def main() -> None:
-    spool = Spool(Path(layout.SPOOL))
+    worker = Worker()
 
-    def end(error: BaseException | None) -> NoReturn:
-        # The lease is left to run out, so that peers can still read this worker's last signals.
-        try:
-            message = str(error) if isinstance(error, NixlopsError) else repr(error)
-            spool.write("end", error=message if error else None)
-        finally:
-            os._exit(1 if error else 0)
+    def work() -> int:
+        config: layout.Config = json.loads(Path(layout.CONFIG).read_text())
+        worker.join(config)
+        worker.measure(config, worker.receive(config["patience"], "joined"))
+        worker.spool.write("end", error=None)
+        return 0
 
-    # A worker that has lost a thread can no longer vouch for its logs.
-    threading.excepthook = lambda failure: end(failure.exc_value)
-    with Path(layout.LOCK).open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        in_background(_heartbeat)
-        try:
-            _protect_node()
-            _serve(Workspace(Path.cwd()), spool)
-        except Exception as error:
-            end(error)
-        end(None)
+    worker.run(work)

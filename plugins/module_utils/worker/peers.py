@@ -28,6 +28,7 @@ def in_background(work: Callable[[], None]) -> threading.Thread:
 
 class Peers:
     def __init__(self, etcd: Etcd, config: Config, changed: threading.Condition) -> None:
+        self.group: str | None = None  # of the nixlbench that is running
         self._etcd = etcd
         self._changed = changed
         self._prefix = signal_prefix(config["token"])
@@ -93,10 +94,18 @@ class Peers:
         first = self._insist(load)
         in_background(lambda: follow(first))
 
-    def start_listening(self) -> None:
-        """Call once all workers have joined: whoever is absent from here on is gone."""
+    def start_listening(self, nodes: list[str], patience: int) -> None:
+        """Whoever has not joined within `patience` seconds is gone."""
         self._mirror(self._alive_key(""), self._addresses, forget_deleted=True)
         self._mirror(self._inbox_key(self._name, ""), self._inbox, forget_deleted=False)
+        awaited = set(map(self._alive_key, nodes))
+
+        def all_have_come() -> bool:
+            awaited.difference_update(self._addresses)
+            return not awaited or bool(self._lost)
+
+        with self._changed:
+            self._changed.wait_for(all_have_come, patience)
 
     def send(self, node: str, signal: str, value: str = "") -> None:
         self._insist(lambda: self._etcd.put(self._inbox_key(node, signal), value, self._lease))
@@ -116,7 +125,15 @@ class Peers:
         except (KeyError, ValueError) as error:
             raise NixlopsError(f"{node} has published no valid address") from error
 
-    def forget_group(self, group: str) -> None:
-        """nixlbench leaves keys without a lease. Clean-up deletes any that this misses."""
+    def forget_group(self) -> None:
+        """nixlbench leaves keys without a lease."""
+        group, self.group = self.group, None
+        if group:
+            with contextlib.suppress(EtcdError):
+                self._etcd.delete(nixlbench_keys(group) + "/")
+
+    def leave(self) -> None:
+        """Remove this worker's keys now, which also tells its peers that it is gone."""
+        self.forget_group()
         with contextlib.suppress(EtcdError):
-            self._etcd.delete(nixlbench_keys(group) + "/")
+            self._etcd.revoke(self._lease)

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from .. import signatures
 from ..masking import Secrets
+from ..node import memory
 from ..workspace import Workspace
 from .peers import in_background
 from .spool import Spool
@@ -48,6 +49,7 @@ class Rank:
         self._written = dict.fromkeys(_STREAMS, 0)
         self._truncated = False
         self._started = time.monotonic()
+        self._oom_kills = memory.oom_kills()
 
     def describe(self, **fields: Any) -> None:
         self._record("rank", fields=fields)
@@ -71,8 +73,10 @@ class Rank:
             if self.ended:
                 return
             self.ended, self.exit_code = True, exit_code
+            killed = exit_code == 128 + signal.SIGKILL and not self.stopped_by
             self.describe(
                 exit_code=exit_code,
+                out_of_memory=killed and memory.oom_kills() > self._oom_kills,
                 stopped_by=self.stopped_by,
                 seconds=round(time.monotonic() - self._started, 3),
                 bytes=self._written,

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.workload import STORAGE_BACKENDS
+from ...module_utils.workload import CHOICES
 from . import values
 
 Release = tuple[int, int, int]
 AFTER_1_4: Release = (1, 5, 0)  # upstream's main branch
 
-NETWORK_BACKENDS = ("UCX", "UCX_MO", "LIBFABRIC", "GPUNETIO", "Mooncake", "UCCL")
 _DEFAULTS_BY_RELEASE: dict[Release, dict[str, Any]] = {
     (0, 6, 0): {
         "backend": "UCX",
@@ -93,20 +92,6 @@ _DEFAULTS_BY_RELEASE: dict[Release, dict[str, Any]] = {
         "randomize_location_mode_seed": 0,
         "use_device_api": False,
     },
-}
-CHOICES = {
-    "backend": (*NETWORK_BACKENDS, *STORAGE_BACKENDS),
-    "initiator_seg_type": ("DRAM", "VRAM"),
-    "mode": ("SG", "MG"),
-    "obj_req_checksum": ("supported", "required"),
-    "obj_scheme": ("http", "https"),
-    "op_type": ("READ", "WRITE"),
-    "posix_api_type": ("AIO", "URING", "POSIXAIO"),
-    "randomize_location_mode": ("none", "blockaligned", "bytealigned"),
-    "runtime_type": ("ETCD", "ASIO"),
-    "scheme": ("pairwise", "manytoone", "onetomany", "tp"),
-    "target_seg_type": ("DRAM", "VRAM"),
-    "worker_type": ("nixl", "nvshmem"),
 }
 _SIZES = (
     "gusli_bdev_byte_offset",

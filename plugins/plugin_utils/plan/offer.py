@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.errors import NixlopsError
-from .flags import AFTER_1_4, CHOICES, DEFAULTS, FLAGS, Release
+from ...module_utils.workload import CHOICES
+from .flags import AFTER_1_4, DEFAULTS, FLAGS, Release
 from .values import suggestion
 
 _RELEASE_NAMES: dict[Release, str] = {

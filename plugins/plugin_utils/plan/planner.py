@@ -56,8 +56,8 @@ def _engine_version(engine: str, node: Inspection) -> str:
     return facts["probe"]["wheel"] or f"{probe_wheel(facts)} {node['probe_version']}"
 
 
-def _pairing(pairs: Pairing, run: RunInfo, nodes: Mapping[str, Inspection]) -> Pairing:
-    if len(run["inventory"]) == 1:
+def pairing(pairs: Pairing, inventory_size: int, nodes: Mapping[str, object]) -> Pairing:
+    if inventory_size == 1:
         return [[name, name] for name in nodes]
     return pairs if isinstance(pairs, str) else [p for p in pairs if nodes.keys() >= set(p)]
 
@@ -94,7 +94,7 @@ def make_plan(
             PlanNode(name=name, gpus=gpus[name], engine_version=_engine_version(engine, node))
             for name, node in nodes.items()
         ],
-        pairs=_pairing(settings.pairs, run, nodes),
+        pairs=pairing(settings.pairs, len(run["inventory"]), nodes),
         cases=cases,
     )
 

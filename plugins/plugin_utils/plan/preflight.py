@@ -1,13 +1,15 @@
 """Judge a node's facts."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from ...module_utils.names import GO_ARCHITECTURES
 from ...module_utils.node.facts import NodeFacts
+from ...module_utils.node.gpus import GpuFacts
 from ...module_utils.schedule import Case
+from ...module_utils.workload import process_roles
 
-_ARCHITECTURES = ("x86_64", "aarch64")
-_MEMORY_SHARE = 0.9  # the rest stays with the node
+MEMORY_SHARE = 0.9  # the rest stays with the node
 
 
 class Problem(NamedTuple):
@@ -16,17 +18,25 @@ class Problem(NamedTuple):
     faulty: bool = False
 
 
+def architecture_problems(architecture: str) -> Iterator[Problem]:
+    if architecture not in GO_ARCHITECTURES:
+        yield Problem(f"NIXL runs on {' and '.join(GO_ARCHITECTURES)}, not {architecture}")
+
+
 def node_problems(facts: NodeFacts, expected_gpus: int | None) -> Iterator[Problem]:
-    if facts["architecture"] not in _ARCHITECTURES:
-        yield Problem(f"NIXL runs on {' and '.join(_ARCHITECTURES)}, not {facts['architecture']}")
+    yield from architecture_problems(facts["architecture"])
     if facts["python_version"] < [3, 9]:
         yield Problem(f"{facts['python']} is older than Python 3.9; set ansible_python_interpreter")
     if not facts["work_dir_writable"]:
         yield Problem(f"nixlops_work_dir {facts['work_dir']} is not a writable folder")
-    found = len(facts["gpus"]["devices"])
-    if facts["gpus"]["error"]:
+    yield from gpu_problems(facts["gpus"], expected_gpus)
+
+
+def gpu_problems(gpus: GpuFacts, expected_gpus: int | None) -> Iterator[Problem]:
+    found = len(gpus["devices"])
+    if gpus["error"]:
         advice = "repair it, or set nixlops_gpus=none to test host memory only"
-        yield Problem(f"broken GPU driver: {facts['gpus']['error']}; {advice}", faulty=True)
+        yield Problem(f"broken GPU driver: {gpus['error']}; {advice}", faulty=True)
     elif expected_gpus and found != expected_gpus:
         yield Problem(f"has {found} GPU(s), but nixlops_gpus is {expected_gpus}", faulty=True)
 
@@ -37,14 +47,15 @@ def engine_problems(facts: NodeFacts, engine: str) -> Iterator[Problem]:
         yield Problem(error)
 
 
-def _bytes_needed(case: Case, memory: str, both_sides: bool) -> int:
+def bytes_needed(options: Mapping[str, Any], memory: str, both_sides: bool) -> int:
     """Every process allocates the whole buffer; with VRAM, each on a GPU of its own."""
+    roles = process_roles(options)
     processes = [
-        case["roles"].count(role) if memory == "DRAM" else 1
-        for role in case["gpus"]
-        if case["effective"][f"{role}_seg_type"] == memory
+        roles.count(role) if memory == "DRAM" else 1
+        for role in set(roles)
+        if options[f"{role}_seg_type"] == memory
     ]
-    buffer: int = case["effective"]["total_buffer_size"]
+    buffer: int = options["total_buffer_size"]
     return buffer * (sum(processes) if both_sides else max(processes, default=0))
 
 
@@ -62,8 +73,8 @@ def memory_problems(
         for memory, free in available.items():
             # Huge pages are set aside beforehand, and are no part of the available memory.
             reserved = memory == "DRAM" and case["options"].get("use_hugepages")
-            needed = _bytes_needed(case, memory, both_sides)
-            if needed > _MEMORY_SHARE * free and not reserved:
+            needed = bytes_needed(case["effective"], memory, both_sides)
+            if needed > MEMORY_SHARE * free and not reserved:
                 yield Problem(
                     f"not enough memory: {case['name']} needs {needed / 1e9:.1f} GB of {memory}, "
                     f"and {free / 1e9:.1f} GB is available; lower total_buffer_size"

@@ -15,14 +15,16 @@ from ...module_utils.etcd.client import Access
 from ...module_utils.masking import SECRET_FLAGS
 from ...module_utils.schedule import Pairing
 from . import flags, suites, values
+from .profiles import PROFILES
 
 PREFIX = "nixlops_"
 _DEFAULTS_FILE = Path(__file__).resolve().parents[3] / "roles/nixlops/defaults/main.yml"
 VARIABLES: dict[str, Any] = yaml.safe_load(_DEFAULTS_FILE.read_text(encoding="utf-8"))
+_STEPS = ("build", "render", "deploy")
 _SECRET_VARIABLE = re.compile(
     r"(^|_)(SECRET|TOKEN|PASSWORD|PASSWD|KEY|CREDENTIALS?|CONNECTION_STRING)(_|$)", re.IGNORECASE
 )
-_URL_WITH_SECRET = re.compile(r"://[^/\s]+@|[?&]sig=")
+URL_WITH_SECRET = re.compile(r"://[^/\s]+@|[?&]sig=")
 
 
 class Variables:
@@ -43,6 +45,15 @@ class Variables:
         if value is None:
             raise NixlopsError(f"{PREFIX}{name} is empty")
         return value
+
+    @property
+    def steps(self) -> set[str]:
+        name, written = self.raw("steps")
+        by_number = {str(number): step for number, step in enumerate(_STEPS, start=1)}
+        words = values.words(name, written)
+        if not words:
+            raise NixlopsError(f"{name} is empty; use any of {', '.join(_STEPS)}")
+        return {by_number.get(word) or values.choice(name, word, _STEPS) for word in words}
 
 
 def _endpoint(written: str) -> str:
@@ -69,12 +80,15 @@ class Settings(Variables):
     def __init__(self, variables: Mapping[str, Any]) -> None:
         super().__init__(variables)
         self.secrets: dict[str, str] = {}
-        values.choice(*self.raw("launcher"), ["host"])
+        self.launcher = values.choice(*self.raw("launcher"), ["host", "docker", "kubernetes"])
+        profile = values.choice(*self.raw("pod_profile"), PROFILES)
+        self.profile = PROFILES[profile if self.launcher == "kubernetes" else "tcp"]
         self.engine = values.choice(*self.raw("engine"), ["auto", "nixlbench", "probe"])
         self.runtime = values.choice(*self.raw("runtime"), ["auto", "etcd", "asio"])
-        self.entries = suites.expand(self._suite(), self._options(*self.raw("options")))
+        options = self._options(*self.raw("options"))
+        self.entries = suites.expand(self._suite(), options, self.profile.backend)
         self.pairs = self._pairs()
-        self.env = self._environment(*self.raw("env"))
+        self.env = self.profile.env | self._environment(*self.raw("env"))
         self.gpus = self._gpus()
         self.port_range = self._port_range()
         self.etcd = self._etcd()
@@ -86,6 +100,8 @@ class Settings(Variables):
     def run_wide(self) -> dict[str, str]:
         """What must be the same on every host."""
         return {
+            "nixlops_launcher": self.launcher,
+            "nixlops_steps": repr(sorted(self.steps)),
             "nixlops_engine": self.engine,
             "nixlops_runtime": self.runtime,
             "nixlops_suite or nixlops_options": repr(
@@ -100,7 +116,7 @@ class Settings(Variables):
         }
 
     def _hide(self, where: str, name: str, value: Any, secret: bool) -> Any:
-        if not (secret or _URL_WITH_SECRET.search(str(value))):
+        if not (secret or URL_WITH_SECRET.search(str(value))):
             return value
         placeholder = f"<secret {name} of {where}>"
         self.secrets[placeholder] = value

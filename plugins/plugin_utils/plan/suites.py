@@ -79,27 +79,28 @@ SUITES: dict[str, Callable[[Mapping[str, Any]], Iterator[Entry]]] = {
 }
 
 
-def _completed(entry: Entry) -> Entry:
-    options = {name: DEFAULTS[name] for name in _ALWAYS_PASSED} | entry.options
+def _completed(entry: Entry, backend: str) -> Entry:
+    options = {name: DEFAULTS[name] for name in _ALWAYS_PASSED} | {"backend": backend}
+    options |= entry.options
     # nixlbench's own default is 8 GiB a process, whatever the blocks need.
     options.setdefault("total_buffer_size", rules.fitting_buffer(DEFAULTS | options))
     rules.check(DEFAULTS | options)
     return replace(entry, options=options)
 
 
-def expand(suite: str | list[Entry], options: Mapping[str, Any]) -> list[Entry]:
+def expand(suite: str | list[Entry], options: Mapping[str, Any], backend: str) -> list[Entry]:
     """The valid entries. Options override a built-in suite, and a listed test the options."""
     if isinstance(suite, str):
         entries: list[Entry] = []
         for entry in SUITES[suite](options):
-            merged = _completed(replace(entry, options={**entry.options, **options}))
+            merged = _completed(replace(entry, options={**entry.options, **options}), backend)
             if (merged.options, merged.only_if) not in ((e.options, e.only_if) for e in entries):
                 entries.append(merged)
         return entries
     listed = []
     for number, entry in enumerate(suite, start=1):
         try:
-            listed.append(_completed(replace(entry, options={**options, **entry.options})))
+            listed.append(_completed(replace(entry, options={**options, **entry.options}), backend))
         except NixlopsError as error:
             raise NixlopsError(f"test {number} of nixlops_suite: {error}") from error
     return listed

@@ -98,3 +98,10 @@ def mapping(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise NixlopsError(f"{name} must be a mapping of names to values")
     return {str(key): item for key, item in value.items()}
+
+
+def words(name: str, value: Any) -> list[str]:
+    """A list, or its items in one string with commas or blanks between them."""
+    listed = structure(name, "" if value is None else value)
+    items = listed if isinstance(listed, list) else [listed]
+    return [word for item in items for word in re.split(r"[,\s]+", text(name, item)) if word]

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from ..results.model import Results, Row
+from ...module_utils.logs.parser import Row
+from ..results.model import Results
 from ..run_folder import write_json, write_text
 
 _TEST_COLUMNS = (

@@ -52,6 +52,10 @@ def plan_text(plan: Plan) -> str:
     return "\n".join([heading, *_table(rows)])
 
 
+def checks_text(checks: Sequence[Sequence[str]]) -> str:
+    return _CONTROL.sub(" ", "\n".join(_table([("status", "check", "node", "finding"), *checks])))
+
+
 def _kind(test: TestResult) -> tuple[str, str, str]:
     memory = "/".join(filter(None, (test.initiator_seg_type, test.target_seg_type)))
     return test.backend or "-", test.op_type or "-", memory or "-"

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
+from ...module_utils.logs.judge import SWEEP_FLAGS, Process, judge, shown_options
+from ...module_utils.logs.parser import Log, Table, parse_files
 from ...module_utils.workload import target_verifies
 from ..run_folder import RunFolder
 from .from_run import analyze_run
-from .judge import SWEEP_FLAGS, Process, judge, shown_options
 from .model import Finding, RankResult, Results, RunStatus, TestResult
-from .parser import Log, Table, parse_files
 
 _STREAM_ORDER = {".stdout": 0, ".out": 0, ".stderr": 1, ".err": 1}
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from ...module_utils import schedule
 from ...module_utils.errors import NixlopsError
+from ...module_utils.logs.judge import Process, judge
+from ...module_utils.logs.parser import parse_files
 from ...module_utils.schedule import Plan, Test
 from ..run_folder import RunFolder, read_json
-from .judge import Process, judge
 from .model import Finding, RankResult, Results, RunStatus, TestResult
-from .parser import parse_files
 
 STREAMS = ("stdout", "stderr")
 
@@ -40,7 +40,7 @@ def _read_attempt(run: RunFolder, test: Test, result: TestResult) -> None:
         files = {stream: path for stream, path in paths.items() if path.exists()}
         log = parse_files(files.values())
         exit_code = record.get("exit_code")
-        processes.append(Process(name, log, exit_code, bool(record.get("stopped_by"))))
+        processes.append(Process.recorded(name, log, record))
         gaps += _gaps(name, record, files)
         if record.get("stopped_by") and exit_code:
             gaps.append(f"{name} was stopped")

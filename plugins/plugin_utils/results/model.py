@@ -3,28 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from ...module_utils.logs.parser import Row
 from ..run_folder import FORMAT
 
 RunStatus = Literal["pass", "fail", "error"]
 TestStatus = Literal["pass", "warn", "slow", "failed", "timeout", "skipped"]
-
-
-@dataclass(frozen=True)
-class Row:
-    """A figure is None where the log lacks it, or holds no finite number."""
-
-    block_size: int
-    batch_size: int
-    bandwidth_gb_s: float | None = None
-    aggregate_gb_s: float | None = None
-    network_util_percent: float | None = None
-    avg_latency_us: float | None = None
-    avg_prep_us: float | None = None
-    p99_prep_us: float | None = None
-    avg_post_us: float | None = None
-    p99_post_us: float | None = None
-    avg_tx_us: float | None = None
-    p99_tx_us: float | None = None
 
 
 @dataclass(frozen=True)

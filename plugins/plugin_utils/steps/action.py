@@ -1,4 +1,4 @@
-"""The shared body of the two action plugins."""
+"""The shared body of the action plugins."""
 
 import multiprocessing
 import os

@@ -12,6 +12,7 @@ import sys
 
 module, function = {{
     "worker": ("worker.main", "main"),
+    "container": ("worker.container", "main"),
     "submit": ("worker.control", "submit"),
     "follow": ("worker.control", "follow"),
     "probe": ("probe.main", "main"),
@@ -22,7 +23,7 @@ getattr(importlib.import_module("{_PACKAGE}." + module), function)()
 
 def build() -> bytes:
     files = {"__main__.py": _MAIN}
-    for path in sorted(_SOURCE.rglob("*.py")):
+    for path in sorted(set(_SOURCE.rglob("*.py")) - set(_SOURCE.glob("containers/*"))):
         name = _PACKAGE / path.relative_to(_SOURCE)
         files.setdefault(str(name.with_name("__init__.py")), "")
         files[str(name)] = path.read_text(encoding="utf-8")

@@ -1,28 +1,39 @@
 """What a step sees of Ansible: variables, the run folder, the terminal and its node."""
 
+import contextlib
+import copy
 import json
 import shlex
+import threading
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan
+from ..images.options import ImageOptions
 from ..plan.settings import Settings, Variables
 from ..run_folder import RunFolder
 
 GROUP = "nixl_nodes"
+_TEMPLATING = threading.RLock()  # Ansible does not expect threads
 # Without these, ssh waits for hours on a node that drops off the network.
 _KEEP_ALIVE = " -o ServerAliveInterval=10 -o ServerAliveCountMax=3"
 
 
 class Unreachable(NixlopsError):
     pass
+
+
+def private_dir() -> Path:
+    """A folder of this user alone, which Ansible removes when the playbook ends."""
+    return Path(constants.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
 
 
 def _plain(value: Any) -> Any:
@@ -38,12 +49,13 @@ def _plain(value: Any) -> Any:
 
 class _Templated(Mapping[str, Any]):
     def __init__(self, action: ActionBase, task_vars: dict[str, Any]) -> None:
-        self._action = action
+        self._templar = action._templar.copy_with_new_env(available_variables=task_vars)
         self._task_vars = task_vars
 
     def __getitem__(self, name: str) -> Any:
         try:
-            return _plain(self._action._templar.template(self._task_vars[name]))
+            with _TEMPLATING:
+                return _plain(self._templar.template(self._task_vars[name]))
         except AnsibleError as error:
             raise NixlopsError(f"{name}: {error}") from error
 
@@ -62,13 +74,48 @@ class Step:
         self.variables = Variables(self.templated)
         self.check_mode = bool(action._task.check_mode)
         self.node = str(task_vars["inventory_hostname"])
-        self.inventory = [str(name) for name in task_vars["groups"].get(GROUP, [])]
+        self.inventory = self.group(GROUP)
         self.play_hosts = [str(name) for name in task_vars["ansible_play_hosts_all"]]
         self.result: dict[str, Any] = {"changed": False}
 
     @cached_property
     def settings(self) -> Settings:
         return Settings(self.templated)
+
+    @cached_property
+    def image_options(self) -> ImageOptions:
+        return ImageOptions(self.settings)
+
+    def group(self, name: str) -> list[str]:
+        return [str(host) for host in self._task_vars["groups"].get(name, [])]
+
+    def registered(self, name: str) -> Mapping[str, Any]:
+        """An earlier task's result, or the item of this task's loop."""
+        value: Mapping[str, Any] = _plain(self._task_vars[name])
+        return value
+
+    def on(self, node: str) -> "Step":
+        """This step with the variables of another host, if the inventory has that one."""
+        task = self._action._task
+        manager = task.get_variable_manager()
+        host = manager._inventory.get_host(node)
+        task_vars = dict(self._task_vars)
+        if host is not None and node != self.node:
+            task_vars = manager.get_vars(play=task.get_play(), host=host, task=task)
+        other = copy.copy(self)
+        vars(other).pop("settings", None)
+        other.node, other.templated = node, _Templated(self._action, task_vars)
+        other.variables = Variables(other.templated)
+        return other
+
+    def selects(self, part: str) -> bool:
+        return part in self.variables.steps
+
+    @property
+    def deploys(self) -> bool:
+        """Under --check no container starts, so there is no plan to go on with."""
+        unplanned = self.check_mode and self.run.launcher != "host"
+        return self.selects("deploy") and not (unplanned or self.run.halted)
 
     @property
     def opened(self) -> Mapping[str, Any]:
@@ -103,23 +150,25 @@ class Step:
             if _KEEP_ALIVE not in arguments:
                 connection.set_option("ssh_common_args", arguments + _KEEP_ALIVE)
 
-    def _unreachable(self, error: Exception) -> Unreachable:
-        self._action._connection._shell.tmpdir = None  # or Ansible would try to remove it
-        return Unreachable(f"unreachable: {' '.join(str(error).split())}")
-
-    def module(self, name: str, **arguments: Any) -> dict[str, Any]:
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[None]:
         self._keep_connection_alive()
         try:
+            yield
+        except AnsibleConnectionFailure as error:
+            self._action._connection._shell.tmpdir = None  # or Ansible would try to remove it
+            raise Unreachable(f"unreachable: {' '.join(str(error).split())}") from error
+        except AnsibleError as error:
+            raise NixlopsError(str(error)) from error
+
+    def module(self, name: str, /, **arguments: Any) -> dict[str, Any]:
+        with self._connected():
             result: dict[str, Any] = self._action._execute_module(
                 module_name=f"nixlops.bench.{name}",
                 module_args={key: value for key, value in arguments.items() if value is not None},
                 task_vars=self._task_vars,
             )
-        except AnsibleConnectionFailure as error:
-            raise self._unreachable(error) from error
-        except AnsibleError as error:
-            raise NixlopsError(str(error)) from error
-        if "ansible_facts" in result:
+        if "ansible_facts" in result and not self._action._task.delegate_to:
             self.result["ansible_facts"] = result["ansible_facts"]  # the discovered Python
         if result.get("failed"):
             parts = (result.get("msg"), str(result.get("module_stderr", ""))[-300:])
@@ -127,17 +176,22 @@ class Step:
         self.result["changed"] |= bool(result.get("changed"))
         return result
 
+    def send_file(self, path: str) -> str:
+        """Copy a file to where this task's modules can read it, and return its path there."""
+        action = self._action
+        with self._connected():
+            folder = action._connection._shell.tmpdir or action._make_tmp_path()
+            remote = f"{folder.rstrip('/')}/{Path(path).name}"
+            action._transfer_file(path, remote)
+            action._fixup_perms2((folder, remote))
+        return remote
+
     def command(self, command: list[str], request: Any) -> str:
         """Run a command on the node with JSON on its standard input, and return its output."""
-        self._keep_connection_alive()
-        try:
+        with self._connected():
             result = self._action._low_level_execute_command(
-                shlex.join(command), in_data=json.dumps(request).encode()
+                shlex.join(command), in_data=json.dumps(request).encode() + b"\n"
             )
-        except AnsibleConnectionFailure as error:
-            raise self._unreachable(error) from error
-        except AnsibleError as error:
-            raise NixlopsError(str(error)) from error
         if result["rc"] != 0:
             last_words = result["stderr"].strip().splitlines()[-1:]
             raise NixlopsError(

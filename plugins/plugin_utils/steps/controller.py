@@ -3,39 +3,26 @@
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
-
-from ansible import constants
 
 from ...module_utils.errors import NixlopsError
-from ..plan import planner
+from ..cluster.options import PodOptions
+from ..plan import planner, unseen
 from ..plan.settings import PREFIX, VARIABLES
 from ..plan.values import suggestion
-from ..report import files, terminal
+from ..report import terminal
 from ..results.from_run import analyze_run
-from ..results.model import Results
 from ..run_folder import RunFolder, write_json
-from .context import GROUP, Step
+from . import images, kubernetes
+from .context import GROUP, Step, private_dir
+from .stopping import abort, halt, write_results
 
-
-def _write_results(step: Step) -> Results:
-    results = analyze_run(step.run)
-    if not step.check_mode:
-        files.write_all(step.run.path, results)
-    return results
-
-
-def abort(step: Step, error: NixlopsError) -> NoReturn:
-    """End a run that cannot go on, and leave results that say why."""
-    step.run.update_info(error=str(error))
-    findings = _write_results(step).findings
-    raise NixlopsError("; ".join(map(terminal.finding_text, findings))) from error
+_NO_NODES = f"the inventory has no nodes: put your hosts into the group {GROUP}"
 
 
 def check_inventory(step: Step) -> None:
-    if not step.inventory:
-        raise NixlopsError(f"the inventory has no nodes: put your hosts into the group {GROUP}")
-    if not set(step.inventory).intersection(step.play_hosts):
+    if not step.inventory and "ansible_limit" in step.templated:
+        raise NixlopsError(_NO_NODES)
+    if step.inventory and not set(step.inventory).intersection(step.play_hosts):
         raise NixlopsError(f"--limit leaves no nodes of the group {GROUP}")
 
 
@@ -43,33 +30,65 @@ def _output_dir(step: Step) -> Path:
     return Path(step.variables.required("output_dir")).expanduser().absolute()
 
 
-def open_run(step: Step) -> None:
+def _announce(step: Step, run: RunFolder, new: bool, image_only: bool = False) -> None:
+    """`once` says whether a step on nodes runs once for all, and `builds` what is left of any."""
+    step.result.update(path=str(run.path), new=new, image_only=image_only)
+    step.result.update(
+        launcher=run.launcher, once=run.launcher == "kubernetes", builds=run.started_builds()
+    )
+
+
+def _create_run(step: Step, inventory: list[str], nodes: list[str]) -> RunFolder:
     for name in step.templated:
         if name.startswith(PREFIX) and name not in VARIABLES:
             step.warn(f"{name} is no variable of nixlops.bench{suggestion(name, VARIABLES)}")
     settings = step.settings
-    inventory = list(dict.fromkeys(step.inventory + step.play_hosts))
-    planner.check_selection(settings.pairs, inventory, step.play_hosts)
-    output_dir = _output_dir(step)
-    if step.check_mode:
-        output_dir = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))  # type: ignore[attr-defined]
+    output_dir = Path(tempfile.mkdtemp(dir=private_dir())) if step.check_mode else _output_dir(step)
     run_id = settings.optional("run_id")
-    run = RunFolder.create(output_dir, run_id, inventory, step.play_hosts, settings.run_wide)
-    step.result.update(path=str(run.path), new=True)
+    run = RunFolder.create(output_dir, run_id, inventory, nodes, settings.run_wide)
+    run.update_info(launcher=settings.launcher)
+    return run
+
+
+def open_run(step: Step) -> None:
+    settings = step.settings
+    inventory, nodes = list(dict.fromkeys(step.inventory + step.play_hosts)), step.play_hosts
+    stands_in = "_nixlops_stands_in" in step.templated
+    if settings.launcher == "kubernetes":
+        PodOptions(settings)
+        if stands_in or inventory == ["localhost"]:  # the cluster is asked for its nodes
+            inventory = nodes = []
+    elif stands_in:
+        raise NixlopsError(_NO_NODES)
+    if inventory:
+        planner.check_selection(settings.pairs, inventory, nodes)
+    if settings.launcher != "host":
+        engine = settings.engine if step.image_options.given else step.image_options.engine
+        unseen.valid_cases(settings, engine, {0, 1})
+    _announce(step, _create_run(step, inventory, nodes), new=True)
+
+
+def open_for_image(step: Step) -> None:
+    """An image can be built with no nodes, and with no preflight before it."""
+    if step.opened:
+        find_run(step)
+    else:
+        step.image_options  # noqa: B018 - checked before a run folder is made
+        _announce(step, _create_run(step, [], []), new=True, image_only=True)
 
 
 def find_run(step: Step) -> None:
     """Settle on one run, since `latest` may move while the playbook goes on."""
     if step.opened:
-        step.result.update(path=step.opened["path"], new=step.opened["new"])
+        _announce(step, step.run, step.opened["new"], step.opened["image_only"])
     else:
         run = RunFolder.find(_output_dir(step), step.variables.optional("run_id"))
-        step.result.update(path=str(run.path), new=False)
+        _announce(step, run, new=False)
 
 
-def plan(step: Step) -> None:
+def _make_plan(step: Step) -> None:
     run = step.run
-    healthy = [node for node in run.info["nodes"] if not run.problems(node)]
+    healthy = run.healthy_nodes()
     for node in healthy:
         if run.inspection(node) is None:
             run.add_problem(node, "Ansible dropped the host before preflight", faulty=True)
@@ -83,7 +102,8 @@ def plan(step: Step) -> None:
         )
         planner.check_not_empty(made)
     except NixlopsError as error:
-        abort(step, error)
+        halt(step, error)
+        return
     write_json(run.path / "plan.json", made)
     step.say(terminal.plan_text(made))
     for finding in analyze_run(run).findings:
@@ -91,22 +111,57 @@ def plan(step: Step) -> None:
             step.warn(f"Left out, and the run will fail: {terminal.finding_text(finding)}")
 
 
+def plan(step: Step) -> None:
+    if step.run.launcher == "host":
+        _make_plan(step)
+    elif step.selects("deploy") and not step.run.healthy_nodes():
+        abort(step, NixlopsError("no node passed preflight"))
+    else:
+        step.say("The tests are planned once the workers have inspected their image.")
+
+
+def render(step: Step) -> None:
+    if step.run.launcher == "kubernetes" and step.selects("render") and not step.check_mode:
+        try:
+            kubernetes.render(step)
+        except NixlopsError as error:
+            abort(step, error)
+
+
+def choose_image(step: Step) -> None:
+    if step.deploys:
+        try:
+            images.chosen(step)
+        except NixlopsError as error:
+            abort(step, error)
+        step.run.update_info(containers=True)
+
+
+def plan_containers(step: Step) -> None:
+    if step.deploys:
+        _make_plan(step)
+
+
 def launch(step: Step) -> None:
-    if step.check_mode:
+    if step.check_mode or not step.deploys:
         return
     if step.run.info.get("launched"):
         raise NixlopsError(f"{step.run.path} already holds a run")
     if all(step.run.problems(node["name"]) for node in step.plan["nodes"]):
-        abort(step, NixlopsError("no node is left to test"))
+        halt(step, NixlopsError("no node is left to test"))
+        return
     step.run.update_info(launched=True)
 
 
 def report(step: Step) -> None:
-    _write_results(step)
+    if step.selects("deploy") or not step.opened["new"]:
+        write_results(step)
 
 
 def _leftovers(step: Step) -> str | None:
     nodes = [node for node in step.run.leftovers() if node in step.play_hosts]
+    nodes += [build["host"] for build in step.run.started_builds()]
+    nodes += ["the cluster"] if step.run.objects_file.exists() else []
     if not nodes or step.check_mode:
         return None
     return (
@@ -127,9 +182,14 @@ def verdict(step: Step) -> None:
         findings = [finding for finding in analyze_run(run).findings if finding.nodes]
         if findings:
             abort(step, NixlopsError("preflight failed"))
-        step.say("Preflight passed. Nothing was measured.")
+        passed = (
+            "Done."
+            if step.opened["image_only"] or not step.selects("deploy")
+            else "Preflight passed."
+        )
+        step.say(f"{passed} Nothing was measured.")
         return
-    results = _write_results(step)
+    results = write_results(step)
     step.say(f"{terminal.results_text(results)}\nResults and logs: {run.path}")
     if message := _leftovers(step):
         step.say(message)
@@ -146,4 +206,11 @@ STEPS: dict[str, Callable[[Step], None]] = {
     "report": report,
     "confirm_clean": confirm_clean,
     "verdict": verdict,
+    "open_for_image": open_for_image,
+    "prepare_image": images.prepare,
+    "assign_builds": images.assign,
+    "confirm_image": images.confirm,
+    "render": render,
+    "choose_image": choose_image,
+    "plan_containers": plan_containers,
 }

@@ -1,13 +1,12 @@
 """The steps that give a run its etcd, and take it away. Each acts on one node only."""
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.etcd.client import Access
+from ...module_utils.etcd.client import plain_access
 from ...module_utils.schedule import time_limit
 from ..plan.planner import needs_etcd
 from ..run_folder import EtcdState, write_json
 from . import setup
 from .context import Step
-from .controller import abort
 
 
 def _host(step: Step) -> str | None:
@@ -43,8 +42,7 @@ def _provide(step: Step) -> None:
             sha256=settings.optional("etcd_sha256"),
             url=settings.optional("etcd_url"),
         )
-        endpoints = [started["endpoint"]]
-        state["access"] = Access(endpoints=endpoints, ca_file=None, cert_file=None, key_file=None)
+        state["access"] = plain_access(started["endpoint"])
     write_json(run.etcd_file, state)
 
 
@@ -59,7 +57,7 @@ def provide_etcd(step: Step) -> None:
         else:
             _provide(step)
     except NixlopsError as error:
-        abort(step, NixlopsError(f"{step.node}: {error}"))
+        raise NixlopsError(f"{step.node}: {error}") from error
 
 
 def remove_etcd(step: Step) -> None:

@@ -1,10 +1,12 @@
-"""The steps that run for every node, and what a failure of each means for the run."""
+"""The steps that act on nodes, under each launcher, and what a failure of each means."""
 
 from collections.abc import Callable
+from types import ModuleType
 
 from ...module_utils.errors import NixlopsError
-from . import etcd, setup, worker
+from . import docker, etcd, kind, kubernetes, setup, worker
 from .context import Step, Unreachable
+from .stopping import halt
 
 Action = Callable[[Step], None]
 
@@ -22,6 +24,24 @@ def _recorded(action: Action, faulty: bool) -> Action:
     return run
 
 
+def _if_healthy(action: Action, faulty: bool) -> Action:
+    def run(step: Step) -> None:
+        if not step.check_mode and not step.run.problems(step.node):
+            _recorded(action, faulty)(step)
+
+    return run
+
+
+def _halting(action: Action) -> Action:
+    def run(step: Step) -> None:
+        try:
+            action(step)
+        except NixlopsError as error:
+            halt(step, error)
+
+    return run
+
+
 def _best_effort(action: Action) -> Action:
     """What stays behind is still noted in the run folder, for the next clean-up."""
 
@@ -29,19 +49,60 @@ def _best_effort(action: Action) -> Action:
         try:
             action(step)
         except NixlopsError as error:
-            step.warn(f"Cannot clean up on {step.node}: {error}")
+            place = "the cluster" if step.run.launcher == "kubernetes" else step.node
+            step.warn(f"Cannot clean up on {place}: {error}")
 
     return run
 
 
-STEPS: dict[str, Action] = {
-    "inspect": _recorded(setup.inspect, faulty=False),
-    "install_probe": _recorded(setup.install_probe, faulty=False),
-    "provide_etcd": etcd.provide_etcd,
-    "start_worker": _recorded(worker.start_worker, faulty=False),
-    "hand_over": _recorded(worker.hand_over, faulty=True),
-    "follow": _recorded(worker.follow, faulty=True),
-    "fetch": _recorded(worker.fetch, faulty=True),
-    "remove_worker": _best_effort(worker.remove_worker),
-    "remove_etcd": _best_effort(etcd.remove_etcd),
+def _on_hosts(launcher: ModuleType) -> dict[str, Action]:
+    return {
+        "provide_etcd": _halting(etcd.provide_etcd),
+        "start_worker": _if_healthy(launcher.start_worker, faulty=False),
+        "hand_over": _if_healthy(launcher.hand_over, faulty=True),
+        "follow": _if_healthy(launcher.fetch, faulty=True),
+        "fetch": _recorded(launcher.fetch, faulty=True),
+        "remove_worker": _best_effort(launcher.remove_worker),
+        "remove_etcd": _best_effort(etcd.remove_etcd),
+    }
+
+
+_DEPLOYING = (
+    "install_probe",
+    "start_container",
+    "provide_etcd",
+    "start_worker",
+    "hand_over",
+    "follow",
+)
+_LAUNCHERS: dict[str, dict[str, Action]] = {
+    "host": {
+        "inspect": _recorded(setup.inspect, faulty=False),
+        "install_probe": _if_healthy(setup.install_probe, faulty=False),
+        **_on_hosts(worker),
+    },
+    "docker": {
+        "inspect": _recorded(docker.inspect, faulty=False),
+        "start_container": _if_healthy(docker.start_container, faulty=False),
+        **_on_hosts(docker),
+    },
+    "kubernetes": {
+        "inspect": kubernetes.inspect,
+        **{name: _halting(kubernetes.launcher_step(name)) for name in _DEPLOYING[1:]},
+        "fetch": kubernetes.launcher_step("fetch"),
+        "remove_worker": _best_effort(kubernetes.launcher_step("remove_worker")),
+    },
 }
+
+
+def _by_launcher(name: str) -> Action:
+    def run(step: Step) -> None:
+        action = _LAUNCHERS[step.run.launcher].get(name)
+        if action and (name not in _DEPLOYING or step.deploys):
+            action(step)
+
+    return run
+
+
+_NAMES = ("inspect", *_DEPLOYING, "fetch", "remove_worker", "remove_etcd")
+STEPS = {**{name: _by_launcher(name) for name in _NAMES}, "provide_kind": kind.provide_cluster}

@@ -1,7 +1,10 @@
-"""File a worker's records in the run folder. Filing one twice changes nothing."""
+"""Take a worker's records in order, and file them in the run folder."""
 
+import contextlib
 import fcntl
+import json
 import os
+import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -10,23 +13,35 @@ from typing import Any
 from ...module_utils import schedule
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
-from ...module_utils.schedule import Plan
+from ...module_utils.node.facts import NodeFacts
 from ..report.progress import Progress
 from ..results.from_run import STREAMS
-from ..run_folder import RunFolder, update_json, write_json
+from ..run_folder import update_json, write_json
+from . import setup
+from .context import Step, Unreachable
+
+# Runs one of worker/control.py's commands beside the worker, with a request.
+Control = Callable[[str, object], str]
+_POLL_SECONDS = 15
+_RECONNECT_PAUSES = (1, 4)
+_RECORD = '{"type"'
 
 
 class Filer:
-    def __init__(self, run: RunFolder, plan: Plan, node: str, say: Callable[[str], None]) -> None:
-        self._run = run
-        self._plan = plan
-        self._node = node
-        self._say = say
-        self._tests = {test.id: test for test in schedule.all_tests(plan) if node in test.nodes}
+    """Filing a record twice changes nothing."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._run = step.run
+        self._node = step.node
+
+    @cached_property
+    def _tests(self) -> set[str]:
+        return {test.id for test in schedule.all_tests(self._step.plan) if self._node in test.nodes}
 
     @cached_property
     def _rounds(self) -> int:
-        return sum(1 for _ in schedule.rounds(self._plan))
+        return sum(1 for _ in schedule.rounds(self._step.plan))
 
     def _attempt_dir(self, record: dict[str, Any]) -> Path:
         # What a node says never chooses a path: it can only name one of its own tests.
@@ -51,7 +66,7 @@ class Filer:
             if all(earlier.round != done for earlier in Progress.find(log.read())):
                 line = str(Progress(done, self._rounds, record["case"], left))
                 log.write(line + "\n")
-                self._say(line)
+                self._step.say(line)
 
     def file(self, record: dict[str, Any]) -> None:
         match record["type"]:
@@ -68,5 +83,95 @@ class Filer:
             case "end":
                 if record["error"]:
                     message = f"the worker failed: {record['error']}"
-                    self._run.add_problem(self._node, message, faulty=True)
+                    self._run.add_problem(self._node, message, record.get("faulty", True))
                 self._run.update_state(self._node, {"working": False})
+
+
+class Records:
+    def __init__(self, step: Step) -> None:
+        state = step.run.state(step.node)
+        self.count = state.get("next_record", 0)
+        self.facts: NodeFacts | None = None
+        self._offset = state.get("offset", 0)
+        self._step = step
+        self._filer = Filer(step)
+        self._seen: set[str] = set()
+
+    def has(self, kind: str) -> bool:
+        """Whether such a record has come, or none will."""
+        return not self._seen.isdisjoint((kind, "end"))
+
+    def save(self) -> None:
+        position = {"offset": self._offset, "next_record": self.count}
+        self._step.run.update_state(self._step.node, position)  # type: ignore[arg-type]
+
+    def _take(self, line: str) -> None:
+        try:
+            record = json.loads(line)
+            if record["seq"] != self.count:
+                raise NixlopsError(f"record {self.count} of the worker is missing")
+            self._filer.file(record)
+        except (ValueError, LookupError, TypeError) as error:
+            raise NixlopsError(
+                f"record {self.count} of the worker is unreadable: {error!r}"
+            ) from error
+        self.facts = record.get("facts", self.facts)
+        self._seen.add(record["type"])
+        self._offset, self.count = self._offset + len(line) + 1, self.count + 1
+
+    def take_from_log(self, line: str) -> bool:
+        """A container's log repeats, loses and cuts lines. False at a gap."""
+        try:
+            number = int(json.loads(line)["seq"]) if line.startswith(_RECORD) else -1
+        except (ValueError, LookupError, TypeError):
+            return True  # the next whole record shows the gap
+        if number == self.count:
+            self._take(line.rstrip("\r\n"))
+        return number < self.count
+
+    def _poll(self, control: Control, wait: int) -> str:
+        """File the spool's next records, and return the worker's state."""
+        output = control("follow", {"offset": self._offset, "wait": wait})
+        lines = [line.rstrip("\r") for line in output.split("\n") if line.startswith(_RECORD)]
+        try:
+            for line in lines[:-1]:
+                self._take(line)
+            return str(json.loads(lines[-1])["state"])
+        except (ValueError, LookupError) as error:
+            raise NixlopsError(
+                f"the worker's reply is cut off after record {self.count}"
+            ) from error
+        finally:
+            self.save()
+
+    def _poll_with_retries(self, control: Control) -> str:
+        for pause in _RECONNECT_PAUSES:
+            with contextlib.suppress(Unreachable):
+                return self._poll(control, _POLL_SECONDS)
+            time.sleep(pause)
+        return self._poll(control, _POLL_SECONDS)
+
+    def drain(self, control: Control) -> str:
+        while (state := self._poll(control, wait=0)) == "more":
+            pass
+        return state
+
+    def check_alive(self, state: str, deadline: float) -> None:
+        if state in ("gone", "frozen") or time.monotonic() > deadline:
+            cause = {"gone": "died", "frozen": "froze"}.get(state, "ran out of time")
+            raise NixlopsError(f"the worker {cause} before it had finished")
+
+    def follow(self, control: Control, until: str) -> None:
+        step = self._step
+        deadline = time.monotonic() + setup.patience(step) + schedule.time_limit(step.plan)
+        while True:
+            state = self._poll_with_retries(control)
+            if self.has(until):
+                return
+            self.check_alive(state, deadline)
+
+    def give_up(self) -> None:
+        """The worker is about to be removed. If nothing else was wrong, that is what stops it."""
+        run, node = self._step.run, self._step.node
+        interrupted = not (self.has("end") or run.problems(node) or run.halted)
+        run.update_state(node, {"working": False, "stopped": interrupted})

@@ -1,6 +1,9 @@
 """The steps that get a node ready: inspect it, and install the probe."""
 
+from typing import Any
+
 from ...module_utils.errors import NixlopsError
+from ...module_utils.names import slug
 from ...module_utils.node.facts import NodeFacts
 from ..plan import preflight
 from ..plan.planner import probe_wheel
@@ -8,24 +11,30 @@ from ..run_folder import Inspection, write_json, write_text
 from .context import Step
 
 
-def inspect(step: Step) -> None:
-    settings, run = step.settings, step.run
-    for name, value in run.info["settings"].items():
-        if settings.run_wide[name] != value:
+def check_run_wide(step: Step) -> None:
+    for name, value in step.run.info["settings"].items():
+        if step.settings.run_wide[name] != value:
             raise NixlopsError(f"{name} differs from the first node's, but applies to a whole run")
-    facts: NodeFacts = step.module(
-        "node_info",
-        address=settings.optional("address"),
-        env={name: value for name, value in settings.env.items() if value not in settings.secrets},
-        gpus=settings.gpus != 0,
-        install_dir=settings.optional("install_dir"),
-        nixlbench_path=settings.optional("nixlbench_path"),
-        probe_python=settings.optional("probe_python"),
-        work_dir=settings.required("work_dir"),
-    )["node"]
-    folder = run.node_dir(step.node)
+
+
+def request(step: Step) -> dict[str, Any]:
+    """What to inspect, on a host or in an image."""
+    settings = step.settings
+    paths = ("address", "install_dir", "nixlbench_path", "probe_python")
+    return {
+        **{name: settings.optional(name) for name in paths},
+        "env": {
+            name: value for name, value in settings.env.items() if value not in settings.secrets
+        },
+        "gpus": settings.gpus != 0,
+        "work_dir": settings.required("work_dir"),
+    }
+
+
+def _record(step: Step, facts: NodeFacts, expected_gpus: int | None) -> None:
+    settings, folder = step.settings, step.run.node_dir(step.node)
     for name, output in facts["system_info"].items():
-        write_text(folder / f"{name}.txt", output)
+        write_text(folder / f"{slug(name)}.txt", output)
     inspection = Inspection(
         facts=facts,
         address_is_set=bool(settings.optional("address")),
@@ -33,16 +42,34 @@ def inspect(step: Step) -> None:
         probe_version=settings.required("probe_version"),
     )
     write_json(folder / "inspection.json", inspection)
-    for problem in preflight.node_problems(facts, settings.gpus):
-        run.add_problem(step.node, *problem)
+    for problem in preflight.node_problems(facts, expected_gpus):
+        step.run.add_problem(step.node, *problem)
 
 
-def takes_part(step: Step) -> bool:
-    return not step.check_mode and not step.run.problems(step.node)
+def inspect(step: Step) -> None:
+    check_run_wide(step)
+    _record(step, step.module("node_info", **request(step))["node"], step.settings.gpus)
+
+
+def record_container(step: Step, facts: NodeFacts, given_gpus: int) -> None:
+    probe, seen = facts["probe"], len(facts["gpus"]["devices"])
+    if not (probe["wheel"] or probe["error"]):  # nothing is installed into a container
+        probe["error"] = (
+            f"the image's {probe['python']} has no NIXL wheel; see nixlops_probe_python"
+        )
+    _record(step, facts, None)
+    if seen < given_gpus:
+        advice = "check nvidia-container-toolkit and, on Kubernetes, nixlops_runtime_class"
+        message = f"its container sees {seen} of the {given_gpus} GPU(s) it was given; {advice}"
+        step.run.add_problem(step.node, message, faulty=True)
+
+
+def is_working(step: Step) -> bool:
+    return not step.check_mode and step.run.state(step.node).get("working", False)
 
 
 def install_probe(step: Step) -> None:
-    if not takes_part(step) or step.plan["engine"] != "probe":
+    if step.plan["engine"] != "probe":
         return
     inspection = step.run.inspection(step.node)
     interpreter = inspection["facts"]["probe"]

@@ -27,3 +27,48 @@ nixlops_etcd_url: null
 nixlops_etcd_sha256: null
 nixlops_output_dir: results
 nixlops_run_id: null
+
+nixlops_steps: [build, render, deploy]
+nixlops_image: null
+nixlops_image_python: python3
+nixlops_registry: null
+nixlops_registry_username: null
+nixlops_registry_password: null
+nixlops_registry_insecure: false
+nixlops_architectures: auto
+nixlops_nixl_version: null
+nixlops_nixl_source: null
+nixlops_nixl_sha256: null
+nixlops_ucx_source: null
+nixlops_ucx_sha256: null
+nixlops_base_image: null
+nixlops_build_options: {}
+nixlops_probe_wheel: nixl-cu12
+nixlops_rebuild: false
+nixlops_build_disk: null
+nixlops_build_timeout: 86400
+
+nixlops_start_timeout: 1800
+nixlops_docker_host: null
+nixlops_docker_options: {}
+
+nixlops_kubeconfig: null
+nixlops_kube_context: null
+nixlops_namespace: null
+nixlops_node_selector: null
+nixlops_pod_profile: tcp
+nixlops_gpu_resource: nvidia.com/gpu
+nixlops_rdma_resource: null
+nixlops_pod_resources: {}
+nixlops_pull_secrets: []
+nixlops_tolerations: []
+nixlops_runtime_class: null
+nixlops_pod_spec: {}
+nixlops_pod_metadata: {}
+nixlops_etcd_image: registry.k8s.io/etcd:3.5.21-0
+
+nixlops_kind_name: nixlops
+nixlops_kind_workers: 3
+nixlops_kind_image: null
+nixlops_kind_registry_image: registry:2
+nixlops_kind_state: present

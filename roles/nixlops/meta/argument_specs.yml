@@ -9,7 +9,8 @@ argument_specs:
         type: str
         default: host
         description: >-
-          How a worker starts on a node. `host` starts a plain process, locally or over SSH.
+          How a worker starts: `host` (a plain process, locally or over SSH), `docker` or
+          `kubernetes`.
       nixlops_engine:
         type: str
         default: auto
@@ -133,3 +134,196 @@ argument_specs:
         description: >-
           The name of the run folder. By default a time stamp; `collect` and `cleanup` default to
           the latest run.
+      nixlops_steps:
+        type: raw
+        default: [build, render, deploy]
+        description: >-
+          Any of `build`, `render` and `deploy`, or their numbers 1, 2 and 3.
+      nixlops_image:
+        type: str
+        description: >-
+          An image with Python and an engine, to use instead of building one.
+      nixlops_image_python:
+        type: str
+        default: python3
+        description: >-
+          The command of Python 3.9 or later in the image.
+      nixlops_registry:
+        type: str
+        description: >-
+          Where images are pushed, as in `registry.example.com/team`.
+      nixlops_registry_username:
+        type: str
+        description: >-
+          The user for that registry, else for that of `nixlops_image`. By default `docker login`
+          applies.
+      nixlops_registry_password:
+        type: raw
+        description: >-
+          That user's password or token.
+      nixlops_registry_insecure:
+        type: raw
+        default: false
+        description: >-
+          Allow a registry without TLS, or without a trusted certificate. Docker must allow it too.
+      nixlops_architectures:
+        type: raw
+        default: auto
+        description: >-
+          `x86_64`, `aarch64` or `both`. `auto` takes those of the nodes, else that of the build
+          host.
+      nixlops_nixl_version:
+        type: str
+        description: >-
+          The NIXL release for the nixlbench image, and the image's tag. By default `v1.4.0`, or
+          what `nixlops_nixl_source` states.
+      nixlops_nixl_source:
+        type: str
+        description: >-
+          That release as a URL, or as an archive or folder on the controller. By default its tag on
+          GitHub.
+      nixlops_nixl_sha256:
+        type: str
+        description: >-
+          The checksum of that archive. A URL needs one.
+      nixlops_ucx_source:
+        type: str
+        description: >-
+          UCX's source, in the same forms, to build instead of using the base image's.
+      nixlops_ucx_sha256:
+        type: str
+        description: >-
+          The checksum of that archive. A URL needs one.
+      nixlops_base_image:
+        type: str
+        description: >-
+          The base image. By default the release's own, and `python:3.12-slim` for the probe.
+      nixlops_build_options:
+        type: raw
+        default: {}
+        description: >-
+          Further options of the release's build script, as in `{build-type: debug}`.
+      nixlops_probe_wheel:
+        type: str
+        default: nixl-cu12
+        description: >-
+          The wheel in the probe's image: `nixl-cu12` or `nixl-cu13`.
+      nixlops_rebuild:
+        type: raw
+        default: false
+        description: >-
+          Build and push even if the registry has an image of the same inputs, without Docker's
+          cache.
+      nixlops_build_disk:
+        type: raw
+        description: >-
+          The free space that one build wants. By default 50GB for nixlbench and 2GB for the probe.
+      nixlops_build_timeout:
+        type: raw
+        default: 86400
+        description: >-
+          The deadline of a build in seconds.
+      nixlops_start_timeout:
+        type: raw
+        default: 1800
+        description: >-
+          The seconds that a container may take to start, with its image pull.
+      nixlops_docker_host:
+        type: str
+        description: >-
+          The Docker engine, as in `DOCKER_HOST`. Per host.
+      nixlops_docker_options:
+        type: raw
+        default: {}
+        description: >-
+          Further arguments for the Docker SDK's `containers.create`, such as `volumes`. Per host.
+      nixlops_kubeconfig:
+        type: str
+        description: >-
+          The kubeconfig. By default kubectl's, else the service account of the controller's own
+          pod.
+      nixlops_kube_context:
+        type: str
+        description: >-
+          Its context. By default the current one.
+      nixlops_namespace:
+        type: str
+        description: >-
+          The namespace, which must exist. By default the context's.
+      nixlops_node_selector:
+        type: raw
+        description: >-
+          Labels that choose the nodes, as a mapping or as for `kubectl -l`.
+      nixlops_pod_profile:
+        type: str
+        default: tcp
+        description: >-
+          What a pod needs for the fabric: `tcp`, `restricted`, `infiniband`, `roce` or `efa`.
+      nixlops_gpu_resource:
+        type: str
+        default: nvidia.com/gpu
+        description: >-
+          The name of the GPU resource.
+      nixlops_rdma_resource:
+        type: str
+        description: >-
+          The name of the RDMA resource. By default the profile's, as the nodes offer it.
+      nixlops_pod_resources:
+        type: raw
+        default: {}
+        description: >-
+          Requests and limits that replace the defaults, as in `{cpu: 4, memory: 16Gi}`. Null
+          removes one.
+      nixlops_pull_secrets:
+        type: raw
+        default: []
+        description: >-
+          The names of image pull secrets in the namespace.
+      nixlops_tolerations:
+        type: raw
+        default: []
+        description: >-
+          Tolerations besides that of the GPU taint.
+      nixlops_runtime_class:
+        type: str
+        description: >-
+          The workers' runtime class, such as `nvidia`.
+      nixlops_pod_spec:
+        type: raw
+        default: {}
+        description: >-
+          An overlay on the workers' pod spec. Their container is named `worker`.
+      nixlops_pod_metadata:
+        type: raw
+        default: {}
+        description: >-
+          `labels` and `annotations` for the workers' pods.
+      nixlops_etcd_image:
+        type: str
+        default: registry.k8s.io/etcd:3.5.21-0
+        description: >-
+          The image of the private etcd on Kubernetes.
+      nixlops_kind_name:
+        type: str
+        default: nixlops
+        description: >-
+          The name of the kind cluster.
+      nixlops_kind_workers:
+        type: raw
+        default: 3
+        description: >-
+          Its number of worker nodes.
+      nixlops_kind_image:
+        type: str
+        description: >-
+          Its node image. By default kind's own.
+      nixlops_kind_registry_image:
+        type: str
+        default: registry:2
+        description: >-
+          The image of its registry, which runs if `nixlops_registry` is a port of localhost.
+      nixlops_kind_state:
+        type: str
+        default: present
+        description: >-
+          `present`, or `absent` to delete the cluster and its registry.

@@ -7,11 +7,14 @@
 - name: Start the workers
   nixlops.bench.node_step:
     step: start_worker
+  run_once: "{{ _nixlops_once }}"
 
 - name: Hand the plan to the workers
   nixlops.bench.node_step:
     step: hand_over
+  run_once: "{{ _nixlops_once }}"
 
 - name: Run the tests
   nixlops.bench.node_step:
     step: follow
+  run_once: "{{ _nixlops_once }}"

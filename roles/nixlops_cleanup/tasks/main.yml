@@ -7,7 +7,18 @@
 - name: Remove the workers
   nixlops.bench.node_step:
     step: remove_worker
+  run_once: "{{ _nixlops_once }}"
 
 - name: Remove etcd, or the run's keys in it
   nixlops.bench.node_step:
     step: remove_etcd
+  run_once: "{{ _nixlops_once }}"
+
+- name: Remove unfinished builds
+  nixlops.bench.build_step:
+    step: remove
+  delegate_to: "{{ item.host }}"
+  loop: "{{ _nixlops_run.builds }}"
+  loop_control:
+    label: "{{ item.architecture }}"
+  run_once: true

@@ -7,6 +7,7 @@
 - name: Fetch the remaining logs
   nixlops.bench.node_step:
     step: fetch
+  run_once: "{{ _nixlops_once }}"
 
 - name: Write the results
   nixlops.bench.run_step:

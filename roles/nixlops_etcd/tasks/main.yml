@@ -2,4 +2,5 @@
 - name: Provide a healthy etcd
   nixlops.bench.node_step:
     step: provide_etcd
+  run_once: "{{ _nixlops_once }}"
   any_errors_fatal: true

@@ -7,6 +7,7 @@
 - name: Inspect the nodes
   nixlops.bench.node_step:
     step: inspect
+  run_once: "{{ _nixlops_once }}"
 
 - name: Plan the tests
   nixlops.bench.run_step:

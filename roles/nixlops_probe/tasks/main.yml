@@ -2,3 +2,4 @@
 - name: Install the probe where it is needed
   nixlops.bench.node_step:
     step: install_probe
+  run_once: "{{ _nixlops_once }}"

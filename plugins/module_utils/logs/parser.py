@@ -1,5 +1,7 @@
 """Read one process's output, from nixlbench or from the probe, a line at a time."""
 
+from __future__ import annotations
+
 import codecs
 import contextlib
 import gzip
@@ -14,10 +16,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from ...module_utils import signatures
-from ...module_utils.errors import NixlopsError
-from ...module_utils.masking import SECRET_FLAGS
-from .model import Row
+from .. import signatures
+from ..errors import NixlopsError
+from ..masking import SECRET_FLAGS
 
 _MAX_LINE = 1 << 16
 _MAX_ROWS = 10_000  # a sweep has at most 64 x 31; a start block of 0 prints rows without end
@@ -62,6 +63,24 @@ _WORKER = re.compile(r"Init \w+ worker, dev (\S*) rank \d+, type (\w+)(?:, hostn
 _PROBE = '{"probe": '
 
 
+@dataclass(frozen=True)
+class Row:
+    """A figure is None where the log lacks it, or holds no finite number."""
+
+    block_size: int
+    batch_size: int
+    bandwidth_gb_s: float | None = None
+    aggregate_gb_s: float | None = None
+    network_util_percent: float | None = None
+    avg_latency_us: float | None = None
+    avg_prep_us: float | None = None
+    p99_prep_us: float | None = None
+    avg_post_us: float | None = None
+    p99_post_us: float | None = None
+    avg_tx_us: float | None = None
+    p99_tx_us: float | None = None
+
+
 @dataclass
 class Table:
     """One run as rank 0 prints it: a configuration block, a header and rows."""
@@ -97,7 +116,7 @@ def _table_row(line: str, columns: list[str]) -> Row | None:
         # A cut-off row behind such a prefix has the batch size where a bandwidth's decimals belong.
         shifted = columns[2].startswith("B/W") and cells[2].isdigit()
         if all(cell.isdigit() and len(cell) < 20 for cell in cells[:2]) and not shifted:
-            named = zip(columns, cells, strict=True)
+            named = zip(columns, cells)
             figures = {_COLUMNS[name]: _finite(cell) for name, cell in named if name in _COLUMNS}
             return Row(int(cells[0]), int(cells[1]), **figures)
     return None

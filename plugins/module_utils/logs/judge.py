@@ -4,13 +4,14 @@ A test passes only if every rank exited 0, exactly one log has a table, the tabl
 predicted rows, and no log has a consistency, time-out or other failure line.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils import signatures
-from ...module_utils.workload import sweep_points, target_verifies
-from ..plan.flags import CHOICES
+from .. import signatures
+from ..workload import CHOICES, sweep_points, target_verifies
 from .parser import Log, Table
 
 SWEEP_FLAGS = ("start_block_size", "max_block_size", "start_batch_size", "max_batch_size")
@@ -26,6 +27,13 @@ class Process:
     log: Log
     exit_code: int | None  # None if unknown
     stopped: bool = False  # by its worker, whose reason is given elsewhere
+    out_of_memory: bool = False
+
+    @classmethod
+    def recorded(cls, name: str, log: Log, rank: Mapping[str, Any]) -> Process:
+        """From a worker's record of a rank."""
+        stopped, out_of_memory = (bool(rank.get(key)) for key in ("stopped_by", "out_of_memory"))
+        return cls(name, log, rank.get("exit_code"), stopped, out_of_memory)
 
 
 def shown_options(table: Table) -> dict[str, Any]:
@@ -72,10 +80,14 @@ def _only_hung_up(process: Process) -> bool:
     )
 
 
-def judge(processes: Sequence[Process], asked: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+def judge(
+    processes: Sequence[Process], asked: Mapping[str, Any], with_rank_0: bool = True
+) -> tuple[list[str], list[str]]:
     """Why the test failed, causes first, and notes. No reason means that it passed."""
     tables = [table for process in processes for table in process.log.tables]
-    if len(tables) == 1:
+    if not with_rank_0:
+        table_faults = ["a target has printed a table"] if tables else []
+    elif len(tables) == 1:
         table_faults = list(_table_faults(tables[0], asked))
     else:
         table_faults = [f"there are {len(tables)} tables" if tables else "there is no table"]
@@ -86,7 +98,9 @@ def judge(processes: Sequence[Process], asked: Mapping[str, Any]) -> tuple[list[
             notes.append(HANGUP_NOTE)
             continue
         reasons += [f"{process.name}: {line}" for line in process.log.failures[:3]]
-        if process.exit_code and not process.stopped:
+        if process.out_of_memory:
+            reasons.insert(0, f"{process.name} ran out of memory and was killed (OOMKilled)")
+        elif process.exit_code and not process.stopped:
             ending = (
                 "" if process.log.failures else f" after: {process.log.last_line or 'no output'}"
             )

@@ -1,13 +1,17 @@
 ---
-- name: Stop the test hosts
+- name: Stop the testbed
   hosts: localhost
+  connection: local
   gather_facts: false
   tasks:
-    - name: Stop the test hosts
+    - name: Stop the testbed
       ansible.builtin.command:
+        chdir: "{{ playbook_dir }}/../tests"
         argv:
           - "{{ ansible_playbook_python }}"
-          - "{{ playbook_dir }}/../../tests/testbed/ssh_hosts.py"
+          - -m
+          - testbed
           - down
+          - "{{ lookup('env', 'MOLECULE_SCENARIO_NAME') }}"
           - "{{ lookup('env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/testbed"
       changed_when: true

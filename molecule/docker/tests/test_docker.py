@@ -1,0 +1,92 @@
+import itertools
+
+import pytest
+from support.containers import (
+    BIG_BUFFER,
+    INVENTORY,
+    LONG_WRITE,
+    SCENARIO_RUN,
+    TOO_LITTLE_MEMORY,
+    assert_secret,
+    docker,
+    login,
+    read,
+    standin_release,
+)
+from support.runs import Bench, processes_of, read_results
+from testbed.engines import HOSTS, REGISTRY
+
+
+@pytest.fixture
+def bench(tmp_path):
+    bench = Bench(tmp_path, INVENTORY, nixlops_steps="deploy")
+    yield bench
+    assert processes_of(bench.token) == []
+    for host in HOSTS:
+        assert docker("ps", "--all", "--quiet", "--filter=label=nixlops.bench/run", host=host) == ""
+
+
+def test_every_pair_was_measured_in_the_image_that_the_run_built():
+    results = read_results(SCENARIO_RUN)
+    tested = {(t["initiator"], t["target"], t["op_type"]) for t in results["tests"]}
+    pairs = itertools.permutations(HOSTS, 2)
+    assert tested == {(*pair, op) for pair in pairs for op in ("READ", "WRITE")}
+    assert results["status"] == "pass"
+    assert "one machine" not in " ".join(results["coverage"])
+    assert read(SCENARIO_RUN / "image/x86_64.json")["tested"]
+    digest = read(SCENARIO_RUN / "image.json")["architectures"]["x86_64"].split("@")[1]
+    for host in HOSTS:
+        assert docker("images", "--digests", "--format={{.Digest}}", host=host).split() == [digest]
+        assert docker("ps", "--all", "--quiet", host=host) == ""
+
+
+def test_a_build_host_of_the_inventory_builds_a_nixlbench_image_that_is_then_run(bench, tmp_path):
+    bench.inventory = read(INVENTORY) | {"nixl_build_hosts": {"hosts": {"c": {}}}}
+    release = standin_release(tmp_path / "nixl")
+    settings = {"engine": "auto", "steps": "1,3", "nixl_source": release, "build_disk": "1GB"}
+    bench.passes("full", "--limit=a,b", **settings)
+    assert (bench.results["engine"], len(bench.statuses)) == ("nixlbench", 2)
+    assert f"{REGISTRY}/nixlbench" in docker("images", host="c")
+    assert f"{REGISTRY}/nixlbench" not in docker("images")
+
+
+def test_a_container_killed_mid_run_is_named_and_finished_results_stay(bench):
+    image = read(SCENARIO_RUN / "image.json")["architectures"]["x86_64"]
+    docker("create", "--name=nixlops-bystander", image, host="b")
+    playbook = bench.start("full", "-vvv", pairs=[["a", "b"], ["b", "c"], ["c", "a"]], **LONG_WRITE)
+    bench.await_round(1)
+    docker("kill", f"nixlops-{bench.token}-c", host="c")
+    assert playbook.wait(300) != 0
+    assert bench.statuses == {("a", "b"): "pass", ("b", "c"): "failed", ("c", "a"): "failed"}
+    [finding] = bench.results["findings"]
+    assert (finding["nodes"], finding["message"]) == (
+        ["c"],
+        "its container ended with exit code 137",
+    )
+    assert_secret(bench, login()["nixlops_registry_password"])
+    assert docker("rm", "nixlops-bystander", host="b")
+
+
+def test_an_engine_that_runs_out_of_memory_is_named(bench):
+    limits = dict.fromkeys(("mem_limit", "memswap_limit"), TOO_LITTLE_MEMORY)
+    bench.fails(pairs=[["a", "b"]], docker_options=limits, **BIG_BUFFER)
+    assert "OOMKilled" in bench.told
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"image": f"{REGISTRY}/nixl-prob:1.5.1"}, "the registry has no image"),
+        ({"image": "python:no-such-tag"}, "cannot pull the image docker.io/library/python:no-such"),
+        ({"image": "python:3.12-slim"}, "has no NIXL wheel"),
+        ({"image_python": "python4"}, '"python4": executable file not found'),
+        ({"registry_password": "n0t-the-passw0rd"}, "refuses the login of user tester"),
+        ({"docker_host": "unix:///nowhere.sock"}, "cannot reach Docker"),
+    ],
+    ids=["no such image", "not pulled", "no engine", "no python", "password", "no docker"],
+)
+def test_a_container_that_cannot_work_is_named(bench, settings, cause):
+    bench.fails("full", "--limit=a,b", **settings)
+    assert cause in bench.told
+    assert bench.results["status"] == "error"
+    assert_secret(bench, "n0t-the-passw0rd")

@@ -1,0 +1,66 @@
+from support.cluster import NODES, fault_settings, kubectl
+from support.containers import BIG_BUFFER, LONG_WRITE, TOO_LITTLE_MEMORY, assert_secret, login, read
+from testbed.engines import REGISTRY
+
+A, B, C = NODES
+
+
+def test_pods_that_never_start_are_explained_and_their_status_is_kept(new_bench, namespace):
+    faults = fault_settings(namespace, REGISTRY).values()
+    benches = [new_bench() for _ in faults]
+    # Side by side, since each only waits.
+    playbooks = [bench.start(**fault[0]) for bench, fault in zip(benches, faults, strict=True)]
+    for bench, playbook, (_, cause) in zip(benches, playbooks, faults, strict=True):
+        assert playbook.wait(300) != 0
+        assert bench.results["status"] == "error"
+        named = {n for f in bench.results["findings"] if cause in f["message"] for n in f["nodes"]}
+        assert named == set(NODES), bench.told
+        assert read(bench.latest / "nodes" / A / "pod.json")["status"]["phase"] == "Pending"
+        assert "Warning" in {event["type"] for event in read(bench.latest / "events.json")}
+        assert_secret(bench, "n0t-the-passw0rd")
+
+
+def test_a_wrong_image_or_password_stops_preflight_where_the_controller_can_tell(bench):
+    bench.fails(image="localhost:5001/nixl-prob:1.5.1")
+    assert "the registry has no image localhost:5001/nixl-prob:1.5.1" in bench.told
+    bench.variables |= login() | {"nixlops_registry_password": "n0t-the-passw0rd"}
+    bench.fails("full", "-vvv", image=f"{REGISTRY}/nixl-probe:1")
+    assert "refuses the login of user tester" in bench.told
+    assert_secret(bench, "n0t-the-passw0rd")
+    assert not (bench.latest / "events.json").exists()
+
+
+def test_the_other_nodes_are_tested_when_one_pod_cannot_be_scheduled(bench):
+    kubectl("label", "--overwrite", "nodes", A, B, "test/rack=1")
+    bench.fails(pod_spec={"nodeSelector": {"test/rack": "1"}})
+    assert bench.statuses == {(A, B): "pass", (B, A): "pass"}
+    [finding] = bench.results["findings"]
+    assert (bench.results["status"], finding["nodes"]) == ("fail", [C])
+    assert "cannot be scheduled" in finding["message"]
+
+
+def test_an_oom_kill_is_named_and_finished_results_stay(bench):
+    suite = [{"op_type": "READ", "start_block_size": "4MiB"}, *BIG_BUFFER["suite"]]
+    bench.fails(pairs=[[A, B]], suite=suite, pod_resources={"memory": TOO_LITTLE_MEMORY})
+    assert [test["status"] for test in bench.results["tests"]] == ["pass", "failed"]
+    assert "OOMKilled" in bench.told
+
+
+def test_a_deleted_pod_is_named_and_finished_results_stay(bench, namespace):
+    playbook = bench.start(pairs=[[A, B], [C, A], [A, C], [C, B]], **LONG_WRITE)
+    bench.await_round(2)
+    pod = namespace.pod_on(B)
+    namespace.kubectl("delete", "pod", pod, "--wait=false")
+    assert playbook.wait(300) != 0
+    assert bench.statuses == {(A, B): "pass", (C, A): "pass", (A, C): "pass", (C, B): "failed"}
+    [finding] = bench.results["findings"]
+    assert (finding["nodes"], finding["message"]) == ([B], f"its pod {pod} was deleted")
+    created = [e for e in read(bench.latest / "events.json") if e["reason"] == "SuccessfulCreate"]
+    assert len(created) == 4  # three workers and etcd, and no replacement
+
+
+def test_an_etcd_that_does_not_start_ends_the_run_and_the_workers(bench):
+    bench.fails(etcd_image="registry.k8s.io/etcd:no-such-tag")
+    assert "etcd (nixlops_etcd_image): its pod" in bench.told
+    assert "cannot pull its image" in bench.told
+    assert bench.results["status"] == "error"

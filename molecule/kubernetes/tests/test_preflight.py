@@ -1,0 +1,109 @@
+"""GPUs and NICs exist here only as numbers in a node's status, where a device plugin puts them."""
+
+import json
+
+import pytest
+from support.cluster import NODES, kubectl
+from support.containers import read
+from support.runs import wait_until
+
+A, B, C = NODES
+SMALL_PODS = {"cpu": 1, "memory": "1Gi"}
+
+
+def offer(node, resources):
+    patch = json.dumps({"status": {"capacity": resources, "allocatable": resources}})
+    kubectl("patch", "node", node, "--subresource=status", "--type=merge", f"--patch={patch}")
+
+
+def checks(bench, level):
+    found = read(bench.latest / "cluster.json")["checks"]
+    assert all(check["fix"] for check in found if check["level"] != "pass")
+    return {(c["id"], c["node"]): c["message"] for c in found if c["level"] == level}
+
+
+@pytest.fixture
+def gpus():
+    resources = {"nvidia.com/gpu": "1", "rdma/site_name": "8", "vpc.amazonaws.com/efa": "4"}
+    for node in NODES:
+        offer(node, resources)
+    yield
+    for node in NODES:
+        offer(node, dict.fromkeys(resources))
+
+
+def test_a_cluster_without_gpus_fails_unless_that_is_expected(bench):
+    bench.fails("preflight", gpus="auto")
+    assert {name for name, _ in checks(bench, "fail")} == {"gpu-nodes", "gpu-operator", "node"}
+    assert "nixlops_gpus=none" in bench.told
+
+
+def test_a_device_plugin_alone_passes_and_a_pod_that_gets_no_gpu_does_not(bench, gpus):
+    bench.fails(gpus="auto", pod_resources=SMALL_PODS)
+    assert checks(bench, "fail") == {}
+    assert checks(bench, "warn").keys() == {("storage-class", None)}
+    assert "its container sees 0 of the 1 GPU(s)" in bench.told
+    assert (bench.results["status"], bench.results["tests"]) == ("fail", [])
+
+
+@pytest.mark.parametrize(
+    ("profile", "resource"),
+    [
+        ("infiniband", "rdma/site_name"),
+        ("roce", "rdma/site_name"),
+        ("efa", "vpc.amazonaws.com/efa"),
+    ],
+)
+def test_the_api_server_admits_each_profile(bench, gpus, profile, resource):
+    bench.play("preflight", gpus=1, engine="nixlbench", pod_profile=profile)
+    assert ("admission", None) in checks(bench, "pass")
+    assert read(bench.latest / "cluster.json")["rdma_resource"] == resource
+
+
+def test_all_findings_come_at_once(bench, namespace, gpus):
+    crashing = ["--image=registry.k8s.io/pause:3.10", "--labels=app=gpu-operator", "--command"]
+    holds_gpu = {"name": "operator", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+    overrides = json.dumps({"spec": {"nodeName": A, "containers": [holds_gpu]}})
+    overriding = [f"--overrides={overrides}", "--override-type=strategic"]
+    namespace.kubectl("run", "operator", *overriding, *crashing, "--", "busybox", "false")
+    wait_until(lambda: "CrashLoopBackOff" in namespace.kubectl("get", "pods"))
+    namespace.enforce("baseline")
+    kubectl("taint", "node", B, "repair=yes:NoSchedule")
+    offer(C, {"rdma/site_name": "0"})
+    try:
+        bench.fails(
+            gpus=1, pod_profile="infiniband", pod_resources=SMALL_PODS, architectures="arm64"
+        )
+    finally:
+        kubectl("taint", "node", B, "repair-")
+        namespace.kubectl("delete", "pod", "operator")
+    failed = checks(bench, "fail")
+    assert f"not ready: {namespace.name}/operator" in failed.pop(("gpu-operator", None))
+    assert "IPC_LOCK" in failed.pop(("admission", None))
+    assert failed == {
+        ("resources", A): "nvidia.com/gpu: 1 needed, 0 free",
+        ("node", B): "has the taint repair=yes:NoSchedule",
+        ("resources", C): "rdma/site_name: 1 needed, 0 free",
+        **{("image", node): "no image is built for x86_64" for node in NODES},
+    }
+
+
+def test_an_account_without_rights_is_told_which_it_lacks(bench, namespace, tmp_path):
+    bench.fails("preflight", gpus="auto", kubeconfig=namespace.kubeconfig("default", tmp_path))
+    failed = checks(bench, "fail")
+    assert failed.keys() == {("permissions", None), ("node", None)}
+    assert "create jobs" in failed["permissions", None]
+    assert checks(bench, "warn")["gpu-operator", None] == "not checked: forbidden"
+
+
+def test_a_typo_in_the_overlay_or_namespace_is_refused(bench):
+    bench.fails("preflight", pod_spec={"hostNetwrok": True})
+    assert 'unknown field "spec.hostNetwrok"' in bench.told
+    bench.fails("preflight", namespace="nowhere")
+    assert "kubectl create namespace nowhere" in bench.told
+
+
+def test_kind_leaves_a_cluster_of_another_size_alone(bench):
+    bench.fails("kind", kind_workers=2)
+    assert "has 3 worker(s); delete it with nixlops_kind_state=absent first" in bench.output
+    assert len(kubectl("get", "nodes", "--output=name").split()) == 4

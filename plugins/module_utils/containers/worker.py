@@ -1,0 +1,104 @@
+"""A worker in a Docker container."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import NixlopsError
+from ..names import RUN_LABEL
+from ..worker import layout
+from . import engine
+from .reference import Reference
+from .registry import Login
+
+_INSPECT_SECONDS = 180
+
+
+def device_options(gpus: bool, rdma_devices: Sequence[str]) -> dict[str, Any]:
+    # A CUDA image asks for all GPUs by itself where nvidia is the default runtime.
+    options: dict[str, Any] = {"environment": {"NVIDIA_VISIBLE_DEVICES": "all" if gpus else "none"}}
+    if gpus:
+        options["device_requests"] = [{"Count": -1, "Capabilities": [["gpu"]]}]
+    if rdma_devices:
+        options.update(
+            devices=[f"{device}:{device}:rwm" for device in rdma_devices],
+            cap_add=["IPC_LOCK"],
+            ulimits=[{"Name": "memlock", "Soft": -1, "Hard": -1}],
+        )
+    return options
+
+
+def pull(client: Any, image: Reference, login: Login | None) -> None:
+    try:
+        client.images.get(str(image))
+    except engine.sdk().errors.ImageNotFound:
+        try:
+            events = client.api.pull(
+                image.name, image.version, stream=True, decode=True, auth_config=login
+            )
+        except engine.sdk().errors.APIError as error:
+            events = [{"error": error.explanation}]
+        engine.follow(events, f"pull the image {image}")
+
+
+def launch(
+    client: Any,
+    name: str,
+    image: str,
+    python: str,
+    start: layout.Start,
+    files: Mapping[str, bytes],
+    options: Mapping[str, Any],
+) -> Any:
+    chosen = {
+        "network_mode": "host",
+        "shm_size": "1g",
+        # The log is the only copy of the records once the container has ended.
+        "log_config": {"type": "json-file", "config": {"max-size": "1g"}},
+        **options,
+        "name": name,
+        "entrypoint": layout.container_command(python),
+        "environment": {**options.get("environment", {}), layout.START: json.dumps(start)},
+        "labels": {**options.get("labels", {}), RUN_LABEL: start["token"]},
+    }
+    try:
+        container = client.containers.create(image, **chosen)
+    except TypeError as error:
+        raise NixlopsError(f"nixlops_docker_options: {error}") from error
+    engine.put_files(container, layout.CODE_DIR, files)
+    container.start()
+    return container
+
+
+def find(client: Any, name: str, token: str) -> Any | None:
+    return engine.labelled(client, name, f"{RUN_LABEL}={token}")
+
+
+def await_facts(container: Any) -> None:
+    deadline = time.monotonic() + _INSPECT_SECONDS
+    while '{"type": "facts"' not in engine.log_of(container) and time.monotonic() < deadline:
+        container.reload()
+        if container.status != "running":
+            return
+        time.sleep(0.1)
+
+
+def describe(container: Any | None) -> dict[str, Any]:
+    """Its log, and why it has ended, if it has."""
+    if container is None:
+        return {"ended": "its container was removed", "log": ""}
+    container.reload()
+    state = container.attrs["State"]
+    ended = None
+    if not state["Running"]:
+        cause = "ran out of memory (OOMKilled)" if state["OOMKilled"] else "ended"
+        ended = f"its container {cause} with exit code {state['ExitCode']}"
+    return {"ended": ended, "log": engine.log_of(container)}
+
+
+def remove(container: Any) -> None:
+    container.stop(timeout=15)
+    container.remove(v=True, force=True)

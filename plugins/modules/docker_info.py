@@ -1,0 +1,84 @@
+"""Read what preflight needs to know about a Docker host."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: docker_info
+short_description: Read what preflight needs to know about a Docker host
+description:
+  - Reads the engine's architecture, free space and tools, and the host's GPUs and address. Changes
+    nothing. Needs the Docker SDK.
+author: The nixlops project
+attributes:
+  check_mode:
+    description: Predicts the change without making it.
+    support: full
+  diff_mode:
+    description: Shows what changed.
+    support: none
+options:
+  address:
+    description: The name or address by which peers reach the host. Detected if absent.
+    type: str
+  docker_host:
+    description: The engine to use, as in E(DOCKER_HOST).
+    type: str
+  gpus:
+    description: Whether to look for GPUs.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Read the host
+  nixlops.bench.docker_info:
+  register: info
+"""
+
+RETURN = r"""
+docker:
+  description: The engine's facts.
+  returned: success
+  type: dict
+gpus:
+  description: The host's GPUs, or why they cannot be read.
+  returned: success
+  type: dict
+address:
+  description: Where peers reach the host.
+  returned: success
+  type: str
+"""
+
+import os
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import network
+from ..module_utils.containers import host
+from ..module_utils.module import finish
+from ..module_utils.node import gpus
+
+ARGUMENTS = {
+    "address": {"type": "str"},
+    "docker_host": {"type": "str"},
+    "gpus": {"type": "bool", "default": False},
+}
+
+
+def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    return {
+        "changed": False,
+        "docker": host.inspect(params["docker_host"]),
+        "gpus": gpus.inspect(os.environ) if params["gpus"] else gpus.NONE,
+        "address": network.reachable_address(params["address"]),
+    }
+
+
+def main() -> None:
+    finish(AnsibleModule(ARGUMENTS, supports_check_mode=True), reconcile)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Write a file for each architecture that `kubectl apply` runs with no controller."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+import yaml
+
+from ...module_utils.errors import NixlopsError
+from ...module_utils.names import GO_ARCHITECTURES
+from ...module_utils.overlay import merge
+from ...module_utils.schedule import time_limit
+from ...module_utils.worker import layout
+from ..images import lookup
+from ..plan import unseen
+from ..run_folder import write_text
+from ..steps import bundle, images
+from ..steps.context import Step
+from .manifests import Manifests, Object, on_node
+from .session import Session
+
+_UNNAMED_NODES = ("worker-1", "worker-2")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # kubectl takes more for a number or a boolean than PyYAML does: 1e3, y, n.
+        unsure = re.fullmatch(r"[-+.\d][\w.]*|[yYnN]", data)
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if unsure else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _labels(selector: str | None) -> dict[str, str]:
+    terms = [
+        re.fullmatch(r"\s*([^\s!=]+)\s*==?\s*(\S*)\s*", t) for t in (selector or "").split(",") if t
+    ]
+    if not all(terms):
+        raise NixlopsError("without nodes to choose from, nixlops_node_selector must be name=value")
+    return {term[1]: term[2] for term in terms if term}
+
+
+def _placements(session: Session, manifests: Manifests, architecture: str) -> dict[str, Object]:
+    """The run's nodes of this architecture or, if none is known, any two."""
+    known = session.state["nodes"]
+    named = [name for name in session.run.healthy_nodes() if known[name] in (architecture, None)]
+    if not named:
+        anywhere = manifests.on_any_node(architecture, _labels(session.options.selector))
+        return dict.fromkeys(_UNNAMED_NODES, anywhere)
+    only = {"nodeSelector": {"kubernetes.io/arch": GO_ARCHITECTURES[architecture]}}
+    return {name: merge(on_node(name), only) for name in named}
+
+
+def _objects(session: Session, architecture: str, image: str) -> Iterator[Object]:
+    step, options, info = session.step, session.options, session.run.info
+    settings = step.settings
+    # A token of its own, so that neither the run nor its clean-up touches these objects.
+    token = f"{info['token']}-{GO_ARCHITECTURES[architecture]}"
+    manifests = session.manifests(options.namespace, token)
+    placements = _placements(session, manifests, architecture)
+    gpus: Mapping[str, int] = dict.fromkeys(placements, options.gpus)
+    plans = unseen.candidates(settings, settings.engine, info["run_id"], gpus)
+    seconds = 2 * options.start_seconds + max(time_limit(entry["plan"]) for entry in plans)
+    resources = options.resources(session.state["rdma_resource"], len(placements) == 1)
+    yield manifests.code(bundle.build(), json.dumps(plans))
+    yield manifests.network_policy()
+    yield from [] if settings.etcd else manifests.etcd()
+    for number, (name, placement) in enumerate(placements.items(), start=1):
+        node = step.on(name)
+        if node.settings.secrets:
+            raise NixlopsError(
+                "a file cannot hold the secrets in nixlops_env or nixlops_options; "
+                "name a Secret under envFrom in nixlops_pod_spec instead"
+            )
+        etcd = node.settings.etcd or manifests.etcd_access()
+        alone = layout.Alone(etcd=etcd, port_range=node.settings.port_range)
+        pod = session.worker_pod(manifests, str(number), node, image, placement, resources, alone)
+        yield manifests.job(str(number), pod, seconds)
+
+
+def render(step: Step) -> None:
+    session, image = Session(step), images.chosen(step)
+    known = list(image["architectures"]) or images.architectures(step) or list(GO_ARCHITECTURES)
+    for architecture in (name for name in GO_ARCHITECTURES if name in known):
+        path = step.run.path / "manifests" / f"nixlbench-{architecture}.yaml"
+        try:
+            objects = list(
+                _objects(session, architecture, lookup.for_architecture(image, architecture))
+            )
+        except NixlopsError as error:
+            if not step.selects("deploy"):
+                raise
+            step.say(f"No {path.name}: {error}")
+            continue
+        write_text(path, yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100))
+        step.say(f"For kubectl apply: {path}")

@@ -1,0 +1,89 @@
+"""Talk to the worker in a pod. Its records come from the pod's log, and gaps from its spool."""
+
+import contextlib
+import json
+import time
+
+from ...module_utils.errors import NixlopsError
+from ...module_utils.worker import layout
+from ..run_folder import write_json, write_text
+from ..steps import messages
+from ..steps.context import Step
+from ..steps.records import Records
+from .api import Api, ApiError
+from .pods import OUTAGE_SECONDS, Pod
+
+# A log that the kubelet has rotated can also just fall silent.
+_QUIET_SECONDS = 12
+_RESUME_LINES = 50
+
+
+def keep_evidence(api: Api, pod: Pod, step: Step, folder_name: str | None = None) -> None:
+    """The pod's status and log, if it has any. Its spec stays out: an overlay may hold secrets."""
+    folder = step.run.path / folder_name if folder_name else step.run.node_dir(step.node)
+    with contextlib.suppress(ApiError):
+        pod.look()
+    if not pod.seen:
+        return
+    place = {"name": pod.name, "node": pod.seen["spec"].get("nodeName")}
+    write_json(folder / "pod.json", {**place, "status": pod.seen["status"]})
+    with contextlib.suppress(ApiError):
+        if log := "".join(api.log(pod.name, pod.container)):
+            write_text(folder / "pod.log", log)
+
+
+class PodWorker:
+    def __init__(self, api: Api, pod: Pod, step: Step) -> None:
+        self._api = api
+        self.pod = pod
+        self.step = step
+        self.records = Records(step)
+        self._command = messages.container_control(step)
+
+    def control(self, command: str, request: object) -> str:
+        if not self.pod.seen:
+            self.pod.look()
+        line = json.dumps(request)
+        return self._api.execute(self.pod.name, self.pod.container, [*self._command, command], line)
+
+    def submit(self, message: layout.Config | layout.Stage | None) -> None:
+        try:
+            self.control("submit", message)
+        except ApiError as error:
+            raise NixlopsError(self.pod.why_ended() or str(error)) from error
+
+    def _read_log(self, until: str, **query: object) -> None:
+        """Stops at the awaited record, at a gap, or when the log ends or falls silent."""
+        with contextlib.suppress(ApiError):
+            for line in self._api.log(self.pod.name, self.pod.container, _QUIET_SECONDS, **query):
+                if not self.records.take_from_log(line) or self.records.has(until):
+                    break
+        self.records.save()
+
+    def catch_up(self, until: str) -> str:
+        """Take all records that there are, and return the worker's state. Raises if it is gone."""
+        if cause := self.pod.why_ended():
+            self._read_log(until)
+            if not self.records.has(until):
+                raise NixlopsError(cause)
+            return "gone"
+        return self.records.drain(self.control)
+
+    def follow(self, until: str, deadline: float) -> None:
+        answered = time.monotonic()
+        while not self.records.has(until):
+            try:
+                state = "running"
+                if self.pod.seen:
+                    tail = _RESUME_LINES if self.records.count else None
+                    self._read_log(until, follow="true", tailLines=tail)
+                if not self.records.has(until):
+                    state = self.catch_up(until)
+                answered = time.monotonic()
+            except ApiError as error:
+                if time.monotonic() > answered + OUTAGE_SECONDS:
+                    raise NixlopsError(f"lost contact with its pod: {error}") from error
+                time.sleep(0.5)
+            if not self.records.has(until):
+                # The status of a pod follows its process by a second, and says more.
+                self.records.check_alive("running" if state == "gone" else state, deadline)

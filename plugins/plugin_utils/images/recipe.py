@@ -1,0 +1,94 @@
+"""From the image options to what a build host is told, and to which host builds what."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from ...module_utils.containers.build import BUILD_SCRIPT, Recipe
+from ...module_utils.containers.host import DockerFacts
+from ...module_utils.containers.reference import Reference
+from ...module_utils.errors import NixlopsError
+from ..plan.settings import Settings
+from .options import DEFAULT_VERSION, VERSION, ImageOptions
+from .source import read_member
+
+PROBE_BASE_IMAGE = "python:3.12-slim"
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]+@")
+
+
+class Inputs:
+    """Sources are fetched only when they are asked for."""
+
+    def __init__(self, settings: Settings, options: ImageOptions) -> None:
+        self._settings = settings
+        self._options = options
+
+    @cached_property
+    def sources(self) -> dict[str, bytes]:
+        options = self._options
+        if options.engine == "probe":
+            return {}
+        cache_dir = Path(self._settings.required("cache_dir")).expanduser()
+        named = {"nixl": options.nixl_source, "ucx": options.ucx_source}
+        sources = {name: source.pack(cache_dir) for name, source in named.items() if source}
+        if read_member(sources["nixl"], BUILD_SCRIPT) is None:
+            raise NixlopsError(f"the NIXL source has no {BUILD_SCRIPT}; see nixlops_nixl_source")
+        return sources
+
+    def _version(self) -> str:
+        if self._options.engine == "probe":
+            return self._settings.required("probe_version")
+        if self._options.version or not self._settings.optional("nixl_source"):
+            return self._options.version or DEFAULT_VERSION
+        project = read_member(self.sources["nixl"], "meson.build") or ""
+        stated = re.search(rf"\bversion\s*:\s*'({VERSION})'", project)
+        if not stated:
+            raise NixlopsError("nixlops_nixl_source states no version; set nixlops_nixl_version")
+        return stated[1]
+
+    def image(self) -> Reference:
+        if not self._options.repository:
+            raise NixlopsError(
+                "set nixlops_registry to build an image, or nixlops_image to use one"
+            )
+        return Reference.parse(str(self._options.repository.tagged(self._version())))
+
+    def recipe(self) -> Recipe:
+        options, is_probe = self._options, self._options.engine == "probe"
+        recipe = Recipe(
+            engine=options.engine,
+            image=str(self.image()),
+            inputs="",
+            script_arguments=[] if is_probe else options.script_arguments,
+            base_image=str(options.base_image or PROBE_BASE_IMAGE) if is_probe else None,
+            wheel=f"{options.wheel}=={self._version()}" if is_probe else None,
+            python=options.python,
+        )
+        # The digest is published, so no password goes into it.
+        pip_args = [_LOGIN_IN_URL.sub("", part) for part in self._settings.pip_args if is_probe]
+        sources = {name: hashlib.sha256(tar).hexdigest() for name, tar in self.sources.items()}
+        described = repr((sorted(recipe.items()), pip_args, sources))
+        recipe["inputs"] = hashlib.sha256(described.encode()).hexdigest()
+        return recipe
+
+
+def assign(architectures: Sequence[str], hosts: Mapping[str, DockerFacts]) -> dict[str, str]:
+    """The first native host for each architecture, else the first host, which must emulate."""
+    native = {facts["architecture"]: host for host, facts in reversed(list(hosts.items()))}
+    return {name: native.get(name, next(iter(hosts))) for name in architectures}
+
+
+def host_problems(facts: DockerFacts, needed_bytes: int, work_dir: str) -> list[str]:
+    problems = []
+    if not facts["has_buildx"]:
+        problems.append("`docker buildx` does not run; install Docker's buildx plugin")
+    if facts["free_bytes"] is not None and facts["free_bytes"] < needed_bytes:
+        problems.append(
+            f"Docker has {facts['free_bytes'] / 1e9:.0f} GB free, and {needed_bytes / 1e9:.0f} GB "
+            "are wanted; free some, or lower nixlops_build_disk"
+        )
+    if re.search(r"[\s*?\[]", work_dir):
+        problems.append("nixlops_work_dir has a blank or wildcard, which build scripts cannot take")
+    return problems

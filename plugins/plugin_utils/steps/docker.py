@@ -1,0 +1,150 @@
+"""The `docker` launcher: a worker in a container on each host, in the host's network."""
+
+import base64
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from ...module_utils.containers.reference import Reference
+from ...module_utils.errors import NixlopsError
+from ...module_utils.names import slug
+from ..images import lookup
+from ..plan import preflight, values
+from ..plan.preflight import Problem
+from ..run_folder import write_json, write_text
+from . import bundle, images, messages, setup
+from .context import Step, Unreachable
+from .records import Records
+
+
+def _problems(host: dict[str, Any], expected_gpus: int | None) -> Iterator[Problem]:
+    yield from preflight.architecture_problems(host["docker"]["architecture"])
+    yield from preflight.gpu_problems(host["gpus"], expected_gpus)
+    if not host["docker"]["has_command"]:
+        yield Problem("the command docker is not on PATH")
+    if host["gpus"]["devices"] and not host["docker"]["passes_gpus"]:
+        yield Problem("Docker cannot pass GPUs in; install nvidia-container-toolkit")
+
+
+def inspect(step: Step) -> None:
+    setup.check_run_wide(step)
+    settings = step.settings
+    found = step.module(
+        "docker_info",
+        address=settings.optional("address"),
+        docker_host=settings.optional("docker_host"),
+        gpus=settings.gpus != 0,
+    )
+    host = {name: found[name] for name in ("docker", "gpus", "address")}
+    write_json(step.run.node_dir(step.node) / "docker.json", host)
+    for problem in _problems(host, settings.gpus):
+        step.run.add_problem(step.node, *problem)
+
+
+def _name(step: Step) -> str:
+    return f"nixlops-{step.run.info['token']}-{slug(step.node)}"
+
+
+def _container(step: Step, state: str, **arguments: Any) -> dict[str, Any]:
+    found = step.module(
+        "worker_container",
+        docker_host=step.variables.optional("docker_host"),
+        name=_name(step),
+        run=step.run.info["token"],
+        state=state,
+        **arguments,
+    )
+    if found.get("log"):
+        write_text(step.run.node_dir(step.node) / "container.log", found["log"])
+    return found
+
+
+def _control(step: Step, command: str, request: object) -> str:
+    """Through the command: a module would take the node half a CPU second for every poll."""
+    engine = step.variables.optional("docker_host")
+    docker = ["docker", *([f"--host={engine}"] if engine else []), "exec", "--interactive"]
+    return step.command([*docker, _name(step), *messages.container_control(step), command], request)
+
+
+def _read_log(records: Records, container: dict[str, Any], until: str) -> None:
+    """Raises if the container has ended before the awaited record."""
+    all(map(records.take_from_log, container["log"].splitlines()))
+    records.save()
+    if container["ended"] and not records.has(until):
+        lines = [line for line in container["log"].splitlines() if not line.startswith('{"type"')]
+        raise NixlopsError(": ".join([container["ended"], *lines[-1:]]))
+
+
+@contextlib.contextmanager
+def _explained(step: Step, records: Records, until: str) -> Iterator[None]:
+    try:
+        yield
+    except Unreachable:
+        raise
+    except NixlopsError:
+        _read_log(records, _container(step, "read"), until)
+        if not records.has(until):
+            raise
+
+
+def start_container(step: Step) -> None:
+    host, options = step.run.docker_host(step.node), step.image_options
+    image = lookup.for_architecture(images.chosen(step), host["docker"]["architecture"])
+    gpus, token = len(host["gpus"]["devices"]), step.run.info["token"]
+    step.run.update_state(step.node, {"workspace": _name(step)})  # first, for clean-up
+    container = _container(
+        step,
+        "started",
+        bundle=base64.b64encode(bundle.build()).decode(),
+        image=image,
+        options=values.mapping(*step.variables.raw("docker_options")),
+        python=options.python,
+        start=messages.start(step, token, bool(gpus), host["address"]),
+        **options.login_arguments(Reference.parse(image)),
+    )
+    step.run.update_state(step.node, {"working": True})
+    records = Records(step)
+    _read_log(records, container, "facts")
+    if records.facts:
+        records.facts["work_dir"] = step.settings.required("work_dir")  # the host's, for etcd
+        setup.record_container(step, records.facts, gpus)
+    elif not records.has("end"):
+        raise NixlopsError("the worker in its container has not reported")
+
+
+def start_worker(step: Step) -> None:
+    records = Records(step)
+    with _explained(step, records, "joined"):
+        _control(step, "submit", messages.config(step))
+        records.follow(functools.partial(_control, step), "joined")
+
+
+def hand_over(step: Step) -> None:
+    with _explained(step, Records(step), "end"):
+        _control(step, "submit", messages.stage(step))
+
+
+def fetch(step: Step) -> None:
+    if (
+        setup.is_working(step)
+        and step.run.info.get("launched")
+        and not step.run.problems(step.node)
+    ):
+        records = Records(step)
+        with _explained(step, records, "end"):
+            records.follow(functools.partial(_control, step), "end")
+
+
+def remove_worker(step: Step) -> None:
+    if not step.run.state(step.node).get("workspace"):
+        return
+    if step.check_mode:
+        step.result["changed"] = True
+        return
+    if setup.is_working(step):
+        records, container = Records(step), _container(step, "read")
+        _read_log(records, {**container, "ended": None}, "end")
+        records.give_up()
+    _container(step, "absent")
+    step.run.update_state(step.node, {"workspace": None})

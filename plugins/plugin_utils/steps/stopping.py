@@ -1,0 +1,33 @@
+"""End a run that cannot go on, and leave results that say why."""
+
+from typing import NoReturn
+
+from ...module_utils.errors import NixlopsError
+from ..report import files, terminal
+from ..results.from_run import analyze_run
+from ..results.model import Results
+from .context import Step
+
+
+def write_results(step: Step) -> Results:
+    results = analyze_run(step.run)
+    if not step.check_mode:
+        files.write_all(step.run.path, results)
+    return results
+
+
+def abort(step: Step, error: NixlopsError) -> NoReturn:
+    step.run.update_info(error=str(error))
+    findings = write_results(step).findings
+    raise NixlopsError("; ".join(map(terminal.finding_text, findings))) from error
+
+
+def halt(step: Step, error: NixlopsError) -> None:
+    """Once containers hold GPUs, the playbook must go on to collect and remove them.
+
+    The steps in between then do nothing, and the verdict fails.
+    """
+    if not step.run.info.get("containers"):
+        abort(step, error)
+    step.run.update_info(error=str(error))
+    write_results(step)

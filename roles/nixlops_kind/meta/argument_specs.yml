@@ -1,0 +1,7 @@
+---
+argument_specs:
+  main:
+    short_description: Create or delete a kind cluster
+    description:
+      - With a nixlops_registry on localhost, it also runs that registry.
+      - Reads the variables of the role nixlops.bench.nixlops, and has none of its own.

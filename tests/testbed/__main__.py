@@ -1,0 +1,45 @@
+"""python -m testbed check SCENARIO, or up|down SCENARIO FOLDER, from the folder `tests`.
+
+`check` exits 77, loudly, if this machine lacks what the scenario needs. `up` writes
+FOLDER/hosts.yml, an inventory.
+"""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from . import engines, first_process, ssh_hosts
+
+
+def lack(scenario):
+    if scenario == "default":
+        return None
+    if (
+        os.geteuid()
+        or subprocess.run([*first_process.UNSHARE, "--uts", "--ipc", "true"]).returncode
+    ):
+        return "root, to make namespaces for its hosts"
+    if scenario != "ssh" and platform.machine() != "x86_64":
+        return "an x86_64 kernel"
+    if scenario == "kubernetes" and not shutil.which("micromamba"):
+        return "micromamba, for conda-forge's Kubernetes"
+    return None
+
+
+def main(command, scenario, folder=None):
+    if command == "check":
+        if needed := lack(scenario):
+            print(f"\n*** SKIPPED: scenario {scenario} needs {needed} ***\n")
+            sys.exit(77)
+    elif command == "down":
+        (ssh_hosts if scenario == "ssh" else engines).down(Path(folder))
+    elif scenario == "ssh":
+        ssh_hosts.up(Path(folder))
+    else:
+        engines.up(Path(folder), scenario)
+
+
+main(*sys.argv[1:])

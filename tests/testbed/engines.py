@@ -1,0 +1,172 @@
+"""Real Docker engines and registries in namespaces with no route out.
+
+Scenario `image` has one engine, `docker` three more on hosts a, b and c, and `kubernetes` the
+images that a kind cluster needs. FOLDER/bin gets docker, kind and kubectl, and `inside`, which runs
+a command in the testbed's network. Its ansible-playbook and pytest go through that.
+"""
+
+import contextlib
+import json
+import os
+import secrets
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
+
+from . import first_process, mirror, trees
+
+HOSTS = {name: f"10.78.0.{number}" for number, name in enumerate("abc", start=1)}
+REGISTRY = f"{mirror.HUB}:5002"
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def _cgroups(name):
+    """A group of that name below the caller's in each hierarchy, so that its limits hold."""
+    if (CGROUPS / "cgroup.controllers").exists():
+        return [CGROUPS / name]  # in version 2 the caller's group cannot hand controllers down
+    lines = (line.split(":") for line in Path("/proc/self/cgroup").read_text().split())
+    hierarchies = {kind.removeprefix("name=") or "unified": own for _, kind, own in lines}
+    folders = (CGROUPS / kind / own.lstrip("/") for kind, own in hierarchies.items())
+    return [folder / name for folder in folders if folder.is_dir()]
+
+
+def _make_cgroups(folder):
+    groups = _cgroups(f"nixlops-test-{secrets.token_hex(4)}")
+    (folder / "cgroups").write_text(json.dumps(groups, default=str))
+    for group in groups:
+        group.mkdir()
+        for name in ("cpuset.cpus", "cpuset.mems"):
+            with contextlib.suppress(FileNotFoundError):
+                (group / name).write_text((group.parent / name).read_text())
+    return groups
+
+
+def _remove_cgroups(folder):
+    deadline = time.monotonic() + 60
+    for group in json.loads((folder / "cgroups").read_text()):
+        while Path(group).exists():
+            try:
+                for below, _, _ in os.walk(group, topdown=False):
+                    Path(below).rmdir()
+            except OSError:  # its processes are still dying
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
+
+
+def _write_command(path, *command, first=""):
+    path.write_text(f'#!/bin/sh\n{first}exec {shlex.join(map(str, command))} "$@"\n')
+    path.chmod(0o755)
+
+
+def _write_commands(folder, pid, programs, hosts):
+    commands, plugins = folder / "bin", folder / "docker/cli-plugins"
+    for destination in (commands, plugins):
+        destination.mkdir(parents=True)
+    (plugins / "docker-buildx").symlink_to(*trees.engine().rglob("cli-plugins/docker-buildx"))
+    for program in programs:
+        (commands / program.name).symlink_to(program)
+    engine = [f"DOCKER_HOST=unix://{folder}/sockets/main.sock", f"DOCKER_CONFIG={folder}/docker"]
+    inside = [
+        "nsenter",
+        f"--net=/proc/{pid}/root/run/netns/main",
+        "env",
+        "--unset=KUBECONFIG",
+        *engine,
+    ]
+    inside += [
+        "no_proxy=*",
+        "NO_PROXY=*",
+        f"NIXLOPS_TESTBED={folder}",
+        f"PATH={commands}:{os.environ['PATH']}",
+    ]
+    _write_command(commands / "inside", *inside)
+    for name in ("ansible-playbook", "pytest"):
+        real = shlex.quote(str(Path(sys.executable).with_name(name)))
+        outside = f'case "$*" in */create.yml*|*/destroy.yml*) exec {real} "$@" ;; esac\n'
+        _write_command(
+            commands / name,
+            commands / "inside",
+            Path(sys.executable).with_name(name),
+            first=outside,
+        )
+    for host in hosts:
+        network = f"--net=/proc/{pid}/root/run/netns/{host}"
+        _write_command(commands / f"python-{host}", "nsenter", network, sys.executable)
+
+
+def _write_inventory(folder, kind, password, hosts):
+    login = {
+        "nixlops_registry": REGISTRY,
+        "nixlops_registry_insecure": True,
+        "nixlops_registry_username": "tester",
+        "nixlops_registry_password": password,
+    }
+    (folder / "login.json").write_text(json.dumps(login))
+    variables = {
+        "nixlops_engine": "probe",
+        "nixlops_gpus": "none",
+        "nixlops_env": {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"},
+        "nixlops_options": {"max_block_size": "4MiB", "num_iter": 8},
+        **{
+            "image": {**login, "nixlops_architectures": "both"},
+            "docker": {**login, "nixlops_launcher": "docker"},
+            # On top of inventories/kind.
+            "kubernetes": {
+                "nixlops_kind_image": mirror.NODE_IMAGE,
+                "nixlops_kubeconfig": str(folder / "kubeconfig"),
+            },
+        }[kind],
+    }
+    nodes = {
+        host: {
+            "ansible_connection": "local",
+            "ansible_python_interpreter": str(folder / f"bin/python-{host}"),
+            "nixlops_address": HOSTS[host],
+            "nixlops_docker_host": f"unix://{folder}/sockets/{host}.sock",
+        }
+        for host in hosts
+    }
+    inventory = {"nixl_nodes": {"hosts": nodes, "vars": variables}}
+    (folder / "hosts.yml").write_text(json.dumps(inventory))
+
+
+def up(folder, kind):
+    down(folder)
+    hosts = list(HOSTS) if kind == "docker" else []
+    parts = [trees.engine(), mirror.build(kind == "kubernetes"), trees.wheels()]
+    programs = [trees.engine() / "usr/bin" / name for name in ("docker", "kind")]
+    if kind == "kubernetes":
+        programs.append(trees.kubernetes() / "kubectl")
+    if hosts:
+        binary.obtain(trees.CACHE)  # the hosts have no route out
+    (folder / "sockets").mkdir(parents=True)
+    password = secrets.token_hex(8) + " $(x) 'é\""
+    joins = "".join(f"echo $$ > {group}/cgroup.procs; " for group in _make_cgroups(folder))
+    script = Path(__file__).with_name("engines.sh")
+
+    def engines_answer():
+        hosts_up = (f"--host=unix://{folder}/sockets/{name}.sock" for name in ("main", *hosts))
+        asked = (subprocess.run([programs[0], h, "version"], capture_output=True) for h in hosts_up)
+        return all(answer.returncode == 0 for answer in asked)
+
+    pid = first_process.start(
+        folder,
+        ["--cgroup", "--ipc", "--uts", "sh", script, folder, *parts, password, *hosts],
+        engines_answer,
+        before=["sh", "-ec", joins + 'exec "$@"', "sh"],
+    )
+    _write_commands(folder, pid, programs, hosts)
+    _write_inventory(folder, kind, password, hosts)
+
+
+def down(folder):
+    first_process.stop(folder)
+    if (folder / "cgroups").exists():
+        _remove_cgroups(folder)
+        shutil.rmtree(folder)

@@ -1,0 +1,89 @@
+# The first process of the container testbed, in namespaces of its own. See engines.py.
+set -eu
+folder=$1 tree=$2 mirror=$3 wheels=$4 password=$5
+shift 5
+hub=10.78.0.254
+root=$folder/root
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+
+cd "$folder"
+ln -s "$tree" lower
+mkdir root upper overlay data
+mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=overlay none root
+bind() { mkdir -p "$root$2"; mount --bind "$1" "$root$2"; }
+bind data "$folder/data"  # the same path on both sides, for the check of free space
+bind sockets /sockets
+bind "$mirror" /mirror
+bind "$wheels" /wheels
+mount --rbind /dev root/dev
+mount -t proc none root/proc
+mount -t sysfs none root/sys
+mount -t tmpfs none root/run
+if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+    mount -t cgroup2 none root/sys/fs/cgroup
+    # A group that hands controllers down may hold no process.
+    mkdir root/sys/fs/cgroup/init
+    echo 1 > root/sys/fs/cgroup/init/cgroup.procs
+else
+    mount -t tmpfs none root/sys/fs/cgroup
+    for controllers in $(cut -d: -f2 /proc/self/cgroup); do
+        mkdir "root/sys/fs/cgroup/${controllers#name=}"
+        case $controllers in name=*) options=none,$controllers ;; *) options=$controllers ;; esac
+        mount -t cgroup -o "$options" none "root/sys/fs/cgroup/${controllers#name=}"
+    done
+fi
+# dockerd would raise limits of the whole machine.
+for settings in kernel vm fs; do
+    mount --bind -o ro "root/proc/sys/$settings" "root/proc/sys/$settings"
+done
+cd root
+mkdir old
+pivot_root . old
+cd /
+umount -l /old
+mount --make-rshared /
+echo "nameserver $hub" > /etc/resolv.conf
+
+ip netns attach main 1
+ip link set lo up
+ip link add hub type bridge
+ip address add $hub/24 dev hub
+ip link set hub up
+
+registry() {
+    cat > "/run/registry-$1.yml" <<END
+version: 0.1
+log: {level: warn}
+http: {addr: "$hub:$1"}
+storage: {filesystem: {rootdirectory: $2}}
+$3
+END
+    docker-registry serve "/run/registry-$1.yml" > "/sockets/registry-$1.log" 2>&1 &
+}
+htpasswd -Bbn tester "$password" > /run/htpasswd
+registry 5000 /mirror ""
+registry 5002 "$folder/data/registry" "auth: {htpasswd: {realm: testbed, path: /run/htpasswd}}"
+busybox httpd -p $hub:8000 -h /wheels
+
+engine() {
+    name=$1
+    shift
+    "$@" --host "unix:///sockets/$name.sock" --pidfile "/run/$name.pid" \
+        --data-root "$folder/data/$name" --exec-root "/run/$name" --cgroup-parent "/$name" \
+        --registry-mirror http://$hub:5000 --insecure-registry $hub:5000 \
+        --insecure-registry $hub:5002 > "/sockets/$name.log" 2>&1 &
+}
+engine main dockerd
+
+number=0
+for host in "$@"; do
+    number=$((number + 1))
+    ip netns add "$host"
+    ip link add "to-$host" type veth peer name eth0 netns "$host"
+    ip link set "to-$host" master hub up
+    ip -n "$host" address add "10.78.0.$number/24" dev eth0
+    ip -n "$host" link set eth0 up
+    ip -n "$host" link set lo up
+    engine "$host" nsenter "--net=/run/netns/$host" dockerd --bridge none --iptables=false
+done
+sleep 3600

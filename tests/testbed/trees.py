@@ -1,0 +1,118 @@
+"""File trees from Debian's and conda-forge's packages, built once and kept outside the checkout."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from ansible_collections.nixlops.bench.plugins.module_utils.cache import fill_once
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+
+CACHE = Path(VARIABLES["nixlops_cache_dir"]).expanduser()
+KUBERNETES = "1.34.3"
+# Debian 12's Docker has no buildx.
+ENGINE = "docker.io docker-cli docker-buildx docker-registry etcd-server kind iptables iproute2"
+ENGINE += " apache2-utils busybox mount procps qemu-user"
+NODE = "systemd systemd-sysv dbus containerd runc containernetworking-plugins iptables iproute2"
+NODE += " conntrack procps"
+PYTHON = "python3 python3-pip libstdc++6 base-files dash coreutils"
+
+
+def run(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def cached(name, inputs, fill):
+    """An entry's name follows from its inputs, so that a changed recipe builds a new one."""
+    entry = CACHE / f"test-{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:8]}"
+    fill_once(entry, fill)
+    return entry
+
+
+def _debian(name, suite, variant, packages, architecture="amd64", then=lambda tree: None):
+    def fill(tree):
+        if not shutil.which("mmdebstrap"):
+            run("apt-get", "-qq", "update")
+            run("apt-get", "-qq", "install", "-y", "mmdebstrap", "debian-archive-keyring")
+        mirrors = run("apt-get", "indextargets", "--format=$(REPO_URI)", "Label: Debian").split()
+        options = [f"--variant={variant}", f"--arch={architecture}", f"--include={packages}"]
+        # In its own mount namespace, so that an interrupted build leaves no mount behind.
+        command = ["unshare", "--mount", "mmdebstrap", "--quiet", "--skip=check/qemu", *options]
+        run(*command, suite, tree, *mirrors[:1])
+        for unused in ("usr/share/doc", "usr/share/man", "usr/share/locale", "var/cache/apt"):
+            shutil.rmtree(tree / unused, ignore_errors=True)
+        then(tree)
+
+    return cached(name, (suite, variant, packages, architecture), fill)
+
+
+def engine():
+    def keep_one_emulator(tree):
+        # BuildKit finds it by this name, and then needs no entry in the kernel's binfmt table.
+        (tree / "usr/bin/qemu-aarch64").rename(tree / "usr/bin/buildkit-qemu-aarch64")
+        for emulator in tree.glob("usr/bin/qemu-*"):
+            emulator.unlink()
+
+    return _debian("engine", "trixie", "apt", ENGINE, then=keep_one_emulator)
+
+
+def node():
+    return _debian("node", "bookworm", "apt", NODE)
+
+
+def runtime():
+    """Enough for a Go program, a shell and kube-proxy's nft."""
+    return _debian("runtime", "trixie", "extract", "base-files busybox nftables")
+
+
+def python(architecture):
+    def compile_library(tree):
+        library = Path("usr/lib/python3.11")
+        if architecture == "amd64":
+            compile_all = [
+                "python3",
+                "-m",
+                "compileall",
+                "-q",
+                "--invalidation-mode=unchecked-hash",
+            ]
+            run("chroot", tree, *compile_all, "/" / library, "/usr/lib/python3")
+            return
+        native = python("amd64")
+        for folder in native.rglob("__pycache__"):
+            shutil.copytree(folder, tree / folder.relative_to(native), dirs_exist_ok=True)
+
+    if architecture != "amd64":
+        python("amd64")  # first: the cache builds one entry at a time
+    name = f"python-{architecture}"
+    return _debian(name, "bookworm", "extract", PYTHON, architecture, compile_library)
+
+
+def kubernetes():
+    parts = [f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")]
+    packages = [*parts, "coredns=1.8.4"]
+
+    def fill(entry):
+        prefix = entry / "prefix"
+        run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages)
+        for program in (prefix / "bin").iterdir():
+            shutil.copy(program, entry)
+        shutil.rmtree(prefix)
+
+    return cached("kubernetes", packages, fill)
+
+
+def wheels():
+    """The probe's packages for both architectures, with an index page for pip's --find-links."""
+    wanted = [f"nixl-cu12=={VARIABLES['nixlops_probe_version']}", "numpy"]
+
+    def fill(entry):
+        for architecture in ("x86_64", "aarch64"):
+            target = [f"--platform=manylinux_2_28_{architecture}", "--python-version=3.11"]
+            download = ["pip", "download", "-q", "--no-deps", "--only-binary=:all:", "-d", entry]
+            run(sys.executable, "-m", *download, *target, *wanted)
+        links = (f'<a href="{wheel.name}">{wheel.name}</a>\n' for wheel in entry.iterdir())
+        (entry / "index.html").write_text("".join(links))
+
+    return cached("wheels", wanted, fill)
