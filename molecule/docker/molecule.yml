@@ -9,4 +9,4 @@ ansible:
     converge: ../../playbooks/preflight.yml
     side_effect: ../../playbooks/full.yml
 scenario:
-  test_sequence: [create, converge, idempotence, side_effect, verify, destroy]
+  test_sequence: [destroy, create, converge, idempotence, side_effect, verify, destroy]

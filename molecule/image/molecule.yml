@@ -8,4 +8,4 @@ ansible:
   playbooks:
     converge: ../../playbooks/image.yml
 scenario:
-  test_sequence: [create, converge, idempotence, verify, destroy]
+  test_sequence: [destroy, create, converge, idempotence, verify, destroy]

@@ -10,4 +10,4 @@ ansible:
     converge: ../../playbooks/kind.yml
     side_effect: ../../playbooks/full.yml
 scenario:
-  test_sequence: [create, converge, idempotence, side_effect, verify, destroy]
+  test_sequence: [destroy, create, converge, idempotence, side_effect, verify, destroy]

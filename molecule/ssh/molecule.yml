@@ -5,4 +5,4 @@ ansible:
       ansible_playbook:
         - --inventory=${MOLECULE_EPHEMERAL_DIRECTORY}/testbed/hosts.yml
 scenario:
-  test_sequence: [create, cleanup, converge, idempotence, side_effect, verify, cleanup, destroy]
+  test_sequence: [destroy, create, cleanup, converge, idempotence, side_effect, verify, cleanup, destroy]

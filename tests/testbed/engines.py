@@ -114,7 +114,12 @@ def _write_inventory(folder, kind, password, hosts):
         "nixlops_env": {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"},
         "nixlops_options": {"max_block_size": "4MiB", "num_iter": 8},
         **{
-            "image": {**login, "nixlops_architectures": "both"},
+            # Debian's QEMU, unlike the one that Docker ships, does not search PATH.
+            "image": {
+                **login,
+                "nixlops_architectures": "both",
+                "nixlops_image_python": "/usr/bin/python3",
+            },
             "docker": {**login, "nixlops_launcher": "docker"},
             # On top of inventories/kind.
             "kubernetes": {

@@ -49,6 +49,8 @@ ip link set lo up
 ip link add hub type bridge
 ip address add $hub/24 dev hub
 ip link set hub up
+# dockerd makes this namespace drop what it has not asked to forward.
+iptables --append FORWARD --in-interface hub --out-interface hub --jump ACCEPT
 
 registry() {
     cat > "/run/registry-$1.yml" <<END

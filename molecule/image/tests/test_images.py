@@ -91,7 +91,7 @@ def test_a_release_is_built_by_its_own_script_and_only_once(bench, tmp_path):
         code = bench.play("image", "-vvv", nixl_source=url, nixl_sha256=sha256, **settings)
         server.shutdown()
     assert code == 0, bench.output
-    assert "x86_64 on localhost: [stage-2 2/2] RUN echo" in bench.output
+    assert "x86_64 on localhost: [stage-2 2/2] RUN " in bench.output
     assert settings["base_image"] in (bench.latest / "image/build-x86_64.log").read_text()
     assert_secret(bench, login()["nixlops_registry_password"])
 

@@ -96,7 +96,8 @@ class Build:
         script = ["bash", str(folder / "nixl" / BUILD_SCRIPT), *self._recipe["script_arguments"]]
         for name, archive in sources.items():
             (folder / name).mkdir()
-            unpacked = commands.run(["tar", "-xf", archive, "-C", str(folder / name)], 600)
+            # With new time stamps: BuildKit takes a file of the same size and time for unchanged.
+            unpacked = commands.run(["tar", "-xmf", archive, "-C", str(folder / name)], 600)
             if unpacked.code != 0:
                 raise NixlopsError(f"cannot unpack the source of {name}: {unpacked.summary}")
         if "ucx" in sources:

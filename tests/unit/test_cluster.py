@@ -1,0 +1,271 @@
+"""States that the test cluster cannot be brought into, and the content of a run's objects."""
+
+import json
+import re
+
+import pytest
+import yaml
+from ansible_collections.nixlops.bench.plugins.module_utils.overlay import merge
+from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster import (
+    checks,
+    nodes,
+    pods,
+    survey,
+)
+from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.api import (
+    RESOURCES,
+    Api,
+    ApiError,
+)
+from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.manifests import (
+    Manifests,
+    on_node,
+)
+from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.options import PodOptions
+from hypothesis import given
+from hypothesis import strategies as st
+from support.plans import settings
+from support.runs import ROOT
+
+from nixlops import NixlopsError
+
+GPU = "nvidia.com/gpu"
+READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+
+
+def options(**given):
+    return PodOptions(settings(launcher="kubernetes", **given))
+
+
+def worker_pod(rdma=None, start=None, **given):
+    chosen = options(**given)
+    manifests = Manifests("t", "ns", chosen, tuple(chosen.pull_secrets))
+    resources = chosen.resources(rdma, alone=False)
+    return manifests.worker_pod("1", "image", "python3", start or {}, resources, on_node("n"))
+
+
+def limits(**given):
+    return worker_pod(**given)["spec"]["containers"][0]["resources"]["limits"]
+
+
+def node(allocatable=None, taints=(), labels=None, status=READY):
+    offered = {"cpu": "64", "memory": "500Gi", GPU: "8"} if allocatable is None else allocatable
+    return {
+        "metadata": {"name": "n", "labels": labels or {}},
+        "spec": {"taints": list(taints)},
+        "status": {**status, "allocatable": offered, "capacity": offered},
+    }
+
+
+def test_with_gpus_the_defaults_are_dynamos():
+    pod = worker_pod()
+    resources = pod["spec"]["containers"][0]["resources"]
+    assert resources["requests"] == resources["limits"] == {"cpu": "10", "memory": "5Gi", GPU: "1"}
+    assert pod["metadata"]["labels"]["app"] == "nixl-benchmark"
+    assert pod["spec"]["restartPolicy"] == "Never"
+
+
+def test_resources_follow_the_suite_unless_they_are_given():
+    big = {"total_buffer_size": "8GiB"}
+    on_host = {**big, "initiator_seg_type": "DRAM", "target_seg_type": "DRAM"}
+    assert limits(options=big)["memory"] == "5Gi"  # the buffer is on the GPU
+    assert limits(options=on_host)["memory"] == "11151Mi"
+    assert limits(options=big, gpus="none") == {"memory": "9487Mi"}
+    assert limits(options={"num_initiator_dev": 4, "num_target_dev": 4})[GPU] == "4"
+    chosen = {"memory": "2 Gi", "cpu": None}
+    assert limits(options=on_host, pod_resources=chosen) == {"memory": "2Gi", GPU: "1"}
+
+
+def test_profiles():
+    def shape(profile, **given):
+        spec = worker_pod("rdma/x", pod_profile=profile, **given)["spec"]
+        return (
+            spec.get("hostNetwork"),
+            spec.get("dnsPolicy"),
+            spec["containers"][0]["securityContext"],
+        )
+
+    pins = {"capabilities": {"add": ["IPC_LOCK"]}, "runAsUser": 0}
+    on_host = (True, "ClusterFirstWithHostNet")
+    second_network = {"annotations": {"k8s.v1.cni.cncf.io/networks": "rail0"}}
+    assert shape("InfiniBand") == shape("roce", pod_metadata=second_network) == (None, None, pins)
+    assert shape("roce") == (*on_host, pins)
+    assert shape("efa") == (*on_host, {"privileged": True, "runAsUser": 0})
+    assert limits(pod_profile="efa")["hugepages-2Mi"] == "5120Mi"
+    efa = settings(launcher="kubernetes", pod_profile="efa", env={"FI_PROVIDER": "mine"})
+    assert {entry.options["backend"] for entry in efa.entries} == {"LIBFABRIC"}
+    assert efa.env == {"FI_PROVIDER": "mine", "FI_EFA_USE_DEVICE_RDMA": "1"}
+    assert "tcp" not in settings(launcher="kubernetes", pod_profile="roce").env["UCX_TLS"]
+
+
+def test_an_overlay_adds_to_the_pod_but_cannot_move_or_restart_it():
+    overlay = {
+        "containers": [{"name": "worker", "env": [{"name": "A", "value": "1"}]}],
+        "restartPolicy": "OnFailure",
+        "enableServiceLinks": None,
+        **on_node("other"),
+    }
+    metadata = {"labels": {"team": 7, "nixlops.bench/run": "other"}}
+    pod = worker_pod(
+        pod_spec=overlay, pod_metadata=metadata, runtime_class="nvidia", pull_secrets="a, b"
+    )
+    spec, [container] = pod["spec"], pod["spec"]["containers"]
+    assert (container["image"], len(container["env"])) == ("image", 3)
+    assert (spec["restartPolicy"], spec["affinity"]) == ("Never", on_node("n")["affinity"])
+    assert (spec["runtimeClassName"], "enableServiceLinks" in spec) == ("nvidia", False)
+    assert spec["imagePullSecrets"] == [{"name": "a"}, {"name": "b"}]
+    assert pod["metadata"]["labels"].items() >= {"team": "7", "nixlops.bench/run": "t"}.items()
+
+
+TREES = st.recursive(st.integers(), lambda inner: st.dictionaries(st.sampled_from("abc"), inner))
+
+
+@given(TREES, TREES)
+def test_an_overlay_laid_twice_equals_once(base, overlay):
+    assert merge(merge(base, overlay), overlay) == merge(base, overlay)
+
+
+def test_kubernetes_does_not_expand_a_users_text():
+    value = worker_pod(start={"A": "$(HOME) $$"})["spec"]["containers"][0]["env"][0]["value"]
+    assert value == json.dumps({"A": "$$(HOME) $$$$"})
+
+
+@pytest.mark.parametrize("written", [{"a/b": True, "c": 1}, "a/b=true,c=1", ["a/b=true", "c=1"]])
+def test_a_selector_in_any_form(written):
+    assert options(node_selector=written).selector == "a/b=true,c=1"
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"namespace": "../x"}, "no valid name"),
+        ({"pod_resources": {"memory": "16GB"}}, "use one such as 4 or 16Gi"),
+        ({"pod_metadata": {"label": {}}}, "use one of labels, annotations"),
+        ({"pod_spec": "hostNetwork"}, "must be a mapping"),
+        ({"steps": "push"}, "use one of build, render, deploy"),
+    ],
+)
+def test_bad_options(bad, message):
+    with pytest.raises(NixlopsError, match=message):
+        options(**bad)._settings.steps  # noqa: B018
+
+
+def operator_pod(ready, phase="Running"):
+    status = {"phase": phase, **(READY if ready else {})}
+    return {"metadata": {"name": "op", "namespace": "gpu"}, "status": status}
+
+
+@pytest.mark.parametrize(
+    ("operators", "gpu_node", "levels"),
+    [
+        ([operator_pod(True)], node(), ["pass"]),
+        ([operator_pod(False)], node(), ["fail"]),  # Running, and 0/1 ready
+        ([operator_pod(True), operator_pod(False)], node(), ["warn"]),
+        ([operator_pod(True), operator_pod(False, "Succeeded")], node(), ["pass"]),
+        ([], node(), ["pass"]),
+        ([], node({GPU: "0"}), ["fail"]),
+        (ApiError(403, "forbidden"), node(), ["warn"]),
+    ],
+)
+def test_the_operator(operators, gpu_node, levels):
+    found = survey.Survey("v1", [], [], [gpu_node], operators, ApiError(404, "no such kind"))
+    assert [check.level for check in checks.gpu_operator(found, GPU)] == levels
+
+
+@pytest.mark.parametrize(("defaults", "level"), [(0, "warn"), (1, "pass"), (2, "warn")])
+def test_storage_classes_only_warn(defaults, level):
+    marked = {"name": "c", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+    classes = [{"metadata": marked}] * defaults + [{"metadata": {"name": "plain"}}]
+    assert checks.storage_class(classes).level == level
+
+
+def taint(key, effect="NoSchedule", **value):
+    return {"key": key, "effect": effect, **value}
+
+
+def findings(candidate, others=(), **given):
+    found = nodes.check(candidate, others, worker_pod(**given)["spec"], options(**given), None)
+    return [(check.message, check.faulty) for check in found]
+
+
+def test_a_nodes_state_and_taints():
+    down = {"conditions": [{"type": "Ready", "status": "Unknown", "message": "silent"}]}
+    unreachable = taint("node.kubernetes.io/unreachable")
+    assert findings(node(taints=[unreachable], status=down)) == [("not Ready: silent", True)]
+    cordoned = node(taints=[taint("node.kubernetes.io/unschedulable")])
+    assert findings(cordoned) == [("cordoned", False)]
+    assert findings(cordoned, tolerations={"operator": "Exists"}) == []
+    assert (
+        findings(node(taints=[taint(GPU, value="present"), taint("x", "PreferNoSchedule")])) == []
+    )
+    reserved = node(taints=[taint("team", value="true")])
+    assert findings(reserved, tolerations=[{"key": "team", "value": True}]) == []
+    assert len(findings(reserved, tolerations=[{"key": "team", "value": "other"}])) == 1
+
+
+def test_free_resources_are_counted_as_the_scheduler_does():
+    def asks(cpu, **more):
+        return {"resources": {"requests": {"cpu": cpu}}, **more}
+
+    spec = {"containers": [asks("500m"), {}], "overhead": {"cpu": "250m"}}
+    spec["initContainers"] = [asks("4", restartPolicy="Always"), asks("50")]
+    others = [{"metadata": {"name": "big"}, "spec": spec}]
+    assert findings(node(), others) == [("cpu: 10 needed, 9.75 free", False)]
+
+
+def test_a_gpu_node_whose_gpus_are_gone_is_still_chosen_and_fails():
+    broken = node({"cpu": "64", "memory": "500Gi"}, labels={"nvidia.com/gpu.present": "true"})
+    assert nodes.by_default([node({"cpu": "4"}), broken], options()) == [broken]
+    assert findings(broken) == [(f"{GPU}: 1 needed, 0 free", True)]
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [
+        ({"phase": "Running"}, None),
+        (
+            {"phase": "Failed", "reason": "Evicted", "message": "low on disk"},
+            "was stopped: Evicted: low on",
+        ),
+        ({"reason": "OOMKilled", "exitCode": 137}, "ran out of memory (OOMKilled)"),
+        ({"exitCode": 128, "message": 'exec: "python3": not found'}, '128: exec: "python3": not'),
+    ],
+)
+def test_why_a_pod_has_ended(status, cause):
+    if "exitCode" in status:
+        status = {"containerStatuses": [{"name": "worker", "state": {"terminated": status}}]}
+    told = pods.ending({"metadata": {}, "status": status}, "worker")
+    assert told is None if cause is None else cause in told
+
+
+def test_a_slow_pull_is_no_obstacle_but_a_missing_network_is():
+    waiting = {"name": "worker", "state": {"waiting": {"reason": "ContainerCreating"}}}
+    pod = {"status": {"containerStatuses": [waiting]}}
+    failed = {"type": "Warning", "reason": "FailedCreatePodSandBox", "message": "no rail0"}
+    pulling = {"type": "Normal", "reason": "Pulling", "message": ""}
+    assert pods.waiting_cause(pod, [failed, pulling]) is None
+    assert pods.waiting_cause(pod, [failed]) == "cannot start: FailedCreatePodSandBox: no rail0"
+
+
+def test_the_documented_role_is_what_preflight_asks_for():
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
+    [role] = [item for text in blocks for item in yaml.safe_load_all(text) if "rules" in item]
+    documented = {rule["resources"][0]: tuple(rule["verbs"]) for rule in role["rules"]}
+    assert documented == {
+        re.sub(r"^\w+", lambda kind: RESOURCES[kind[0]][1], name): verbs
+        for name, verbs in survey.PERMISSIONS.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("token: s3cret: [", "not valid YAML$"),
+        ("", "cannot use the kubeconfig"),
+        ("a", "cannot use"),
+    ],
+)
+def test_a_bad_kubeconfig(tmp_path, text, message):
+    (tmp_path / "config").write_text(text)
+    with pytest.raises(NixlopsError, match=message):
+        Api(str(tmp_path / "config"), None, None, str(tmp_path))
