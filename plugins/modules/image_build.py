@@ -101,7 +101,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.containers import build, emulation, engine
 from ..module_utils.containers.reference import Reference
-from ..module_utils.containers.registry import Repository
+from ..module_utils.containers.registry import Refused, Repository
 from ..module_utils.module import finish
 from ..module_utils.worker import layout
 
@@ -141,7 +141,10 @@ def _with_registry(params: dict[str, Any], job: build.Build) -> dict[str, Any]:
         return {"changed": True}
     if params["state"] == "combined":
         return build.combine(repository, recipe)
-    needed = params["fresh"] or not build.current(repository, recipe, architecture)
+    try:
+        needed = params["fresh"] or not build.current(repository, recipe, architecture)
+    except Refused:  # some registries say so of a repository that the first push will create
+        needed = True
     if needed:
         repository.check_push()
     if needed and not params["native"]:

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -20,17 +19,7 @@ Inventory = StrPath | Mapping[str, Any] | None
 
 # The playbooks beside the code that is imported here, whatever else is on the collections path.
 _COLLECTION = Path(errors.__file__).parents[2]
-_THIS_MACHINE = {
-    "nixl_nodes": {
-        "hosts": {
-            "localhost": {
-                "ansible_connection": "local",
-                "ansible_python_interpreter": sys.executable,
-                "nixlops_env": {"UCX_NET_DEVICES": "lo"},
-            }
-        }
-    }
-}
+_THIS_MACHINE = _COLLECTION / "inventories/local"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -74,11 +63,10 @@ class Playbooks:
     on_output: Callable[[str], None] | None
 
     def _arguments(self, private: Path) -> list[str]:
-        if self.inventory is None or isinstance(self.inventory, Mapping):
-            hosts = _THIS_MACHINE if self.inventory is None else self.inventory
-            inventory = _write_yaml(private / "hosts.yml", hosts)
+        if isinstance(self.inventory, Mapping):
+            inventory = _write_yaml(private / "hosts.yml", self.inventory)
         else:
-            inventory = os.fspath(self.inventory)
+            inventory = os.fspath(_THIS_MACHINE if self.inventory is None else self.inventory)
             if "," not in inventory and not Path(inventory).exists():
                 raise errors.NixlopsError(f"the inventory {inventory} does not exist")
         # In a file, so that no secret shows in the process list; and last, so that they win.

@@ -59,6 +59,15 @@ def test_an_inventory_that_tests_nothing(bench, inventory, limit, message):
     assert not (bench.folder / "results").exists()
 
 
+def test_cleanup_without_the_runs_hosts_does_not_claim_success(standin):
+    standin.passes("deploy")
+    inventory, standin.inventory = standin.inventory, {"nixl_nodes": {}}
+    standin.fails("cleanup")
+    assert "the inventory has no nodes" in standin.output
+    standin.inventory = inventory
+    standin.passes("cleanup")
+
+
 def test_a_broken_driver_fails_its_node_and_the_others_are_tested(bench, tmp_path):
     smi = tmp_path / "nvidia-smi"
     smi.write_text("#!/bin/sh\necho 'Driver/library version mismatch'; exit 18\n")

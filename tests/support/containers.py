@@ -19,9 +19,7 @@ LONG_WRITE = {
 }
 # The buffer fits the limit, and the engine around it does not.
 TOO_LITTLE_MEMORY = 160 << 20
-BIG_BUFFER = {
-    "suite": [{"op_type": "WRITE", "start_block_size": "4MiB", "total_buffer_size": "136MiB"}]
-}
+BIG_BUFFER = {"suite": [{"start_block_size": "142MiB", "max_block_size": "142MiB"}]}
 
 
 def login():

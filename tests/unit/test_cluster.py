@@ -102,7 +102,7 @@ def test_an_overlay_adds_to_the_pod_but_cannot_move_or_restart_it():
     overlay = {
         "containers": [{"name": "worker", "env": [{"name": "A", "value": "1"}]}],
         "restartPolicy": "OnFailure",
-        "enableServiceLinks": None,
+        "nodeName": "other",
         **on_node("other"),
     }
     metadata = {"labels": {"team": 7, "nixlops.bench/run": "other"}}
@@ -112,7 +112,7 @@ def test_an_overlay_adds_to_the_pod_but_cannot_move_or_restart_it():
     spec, [container] = pod["spec"], pod["spec"]["containers"]
     assert (container["image"], len(container["env"])) == ("image", 3)
     assert (spec["restartPolicy"], spec["affinity"]) == ("Never", on_node("n")["affinity"])
-    assert (spec["runtimeClassName"], "enableServiceLinks" in spec) == ("nvidia", False)
+    assert (spec["runtimeClassName"], "nodeName" in spec) == ("nvidia", False)
     assert spec["imagePullSecrets"] == [{"name": "a"}, {"name": "b"}]
     assert pod["metadata"]["labels"].items() >= {"team": "7", "nixlops.bench/run": "t"}.items()
 

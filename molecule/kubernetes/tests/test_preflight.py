@@ -41,7 +41,7 @@ def test_a_cluster_without_gpus_fails_unless_that_is_expected(bench):
 def test_a_device_plugin_alone_passes_and_a_pod_that_gets_no_gpu_does_not(bench, gpus):
     bench.fails(gpus="auto", pod_resources=SMALL_PODS)
     assert checks(bench, "fail") == {}
-    assert checks(bench, "warn").keys() == {("storage-class", None)}
+    assert checks(bench, "warn").keys() == {("storage-class", None), ("fabric", None)}
     assert "its container sees 0 of the 1 GPU(s)" in bench.told
     assert (bench.results["status"], bench.results["tests"]) == ("fail", [])
 

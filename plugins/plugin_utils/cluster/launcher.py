@@ -116,6 +116,9 @@ class Launcher(Session):
         worker.pod.await_start(self.options.start_seconds, is_running)
         self.run.update_state(node, {"working": True})
         worker.follow("facts", time.monotonic() + _INSPECT_SECONDS)
+        placed = (worker.pod.seen or {}).get("spec", {}).get("nodeName")
+        if placed != node:
+            raise NixlopsError(f"its pod was put on {placed}, perhaps by an admission webhook")
         if facts := worker.records.facts:
             # Pods that share a kernel, as in kind, still have each its own limit on memory.
             facts["machine"] += f" {node}"

@@ -111,7 +111,9 @@ class Manifests:
         if options.host_network:
             spec.update(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")
         # What an overlay may not change: a worker runs once, and on its own node.
-        spec = merge(merge(spec, options.spec), {**placement, "restartPolicy": "Never"})
+        spec = merge(
+            merge(spec, options.spec), {**placement, "nodeName": None, "restartPolicy": "Never"}
+        )
         labels = {"app": "nixl-benchmark", "sidecar.istio.io/inject": "false"}
         metadata = merge(
             merge({"labels": labels}, options.metadata), {"labels": self._labels(part)}

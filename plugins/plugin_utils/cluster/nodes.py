@@ -2,13 +2,14 @@
 
 import fnmatch
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from kubernetes.utils import parse_quantity
 
 from ...module_utils.names import ARCHITECTURES
+from ..plan.profiles import PROFILES
 from .api import ApiError
 from .checks import NO_GPUS, Check, condition, is_gpu_node, is_ready, offers
 from .manifests import Object
@@ -50,11 +51,7 @@ def by_default(nodes: Sequence[Object], options: PodOptions) -> list[Object]:
     ]
 
 
-def rdma_resource(nodes: Sequence[Object], options: PodOptions) -> str | None:
-    """Sites choose these names themselves, so take the one that most nodes offer."""
-    patterns = options.profile.rdma_resources
-    if options.rdma_resource or not patterns:
-        return options.rdma_resource
+def _most_offered(nodes: Sequence[Object], patterns: Iterable[str]) -> str | None:
     offered = Counter(
         name
         for node in nodes
@@ -62,7 +59,21 @@ def rdma_resource(nodes: Sequence[Object], options: PodOptions) -> str | None:
         if offers(node, name)
     )
     names = [name for name, _ in offered.most_common()]
-    return next((name for p in patterns for name in fnmatch.filter(names, p)), patterns[0])
+    return next((name for p in patterns for name in fnmatch.filter(names, p)), None)
+
+
+def rdma_resource(nodes: Sequence[Object], options: PodOptions) -> str | None:
+    """Sites choose these names themselves, so take the one that most nodes offer."""
+    patterns = options.profile.rdma_resources
+    return options.rdma_resource or _most_offered(nodes, patterns) or next(iter(patterns), None)
+
+
+def unused_fabric(nodes: Sequence[Object], resources: Mapping[str, str]) -> Iterator[Check]:
+    patterns = [pattern for profile in PROFILES.values() for pattern in profile.rdma_resources]
+    offered = _most_offered(nodes, patterns)
+    if offered and not any(fnmatch.filter(resources, pattern) for pattern in patterns):
+        message = f"the nodes offer {offered}, but the pods would use TCP"
+        yield Check("fabric", "warn", message, "set nixlops_pod_profile")
 
 
 def _amount(quantities: Mapping[str, Any] | None, resource: str) -> Decimal:

@@ -49,6 +49,12 @@ class PodOptions:
         default = self.profile.host_network and not has_network
         self.host_network = bool(self.spec.get("hostNetwork", default))
 
+    def check_same(self, other: "PodOptions") -> None:
+        for name, value in vars(self).items():
+            if name != "_settings" and vars(other)[name] != value:
+                setting = name.strip("_").replace("_", " ")
+                raise NixlopsError(f"all pods are alike, but its variables give other {setting}")
+
     def _selector(self) -> str | None:
         name, written = self._settings.raw("node_selector")
         selector = values.structure(name, written or "")

@@ -11,9 +11,10 @@ from .checks import condition
 from .manifests import PART_LABEL, Object
 
 # The cluster tries again by itself, and a pod of an earlier run may be about to make room.
-_OBSTACLE_SECONDS = 10
+_OBSTACLE_SECONDS = 15
 OUTAGE_SECONDS = 90
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+_NO_SANDBOX = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady")
 _WHY_DELETED = ("Preempted", "Evicted", "TaintManagerEviction")
 _PULL_FIX = "check the image's name, and nixlops_pull_secrets or nixlops_registry_password"
 
@@ -35,18 +36,21 @@ def event_time(event: Object) -> str:
 
 def waiting_cause(pod: Object, events: list[Object]) -> str | None:
     """What keeps a pod from starting, unless it is merely on its way."""
+    if events and events[-1]["reason"] == "Pulling":  # the status keeps an earlier attempt's error
+        return None
     scheduling = condition(pod, "PodScheduled")
     if scheduling.get("reason") == "Unschedulable":
         return f"cannot be scheduled: {scheduling.get('message', '').split(' preemption:')[0]}"
     for state in _states(pod, "waiting", "initContainerStatuses") + _states(pod, "waiting"):
         if state.get("reason") in ("ErrImagePull", "ImagePullBackOff", "InvalidImageName"):
             # While the kubelet backs off, only the events still have the registry's answer.
-            failures = [e["message"] for e in events if e["message"].startswith("Failed to pull")]
-            return f"cannot pull its image: {(failures or [_told(state)])[-1]}; {_PULL_FIX}"
+            answers = [e["message"] for e in events if e["message"].startswith("Failed to pull")]
+            return f"cannot pull its image: {(answers or [_told(state)])[-1]}; {_PULL_FIX}"
         if state.get("reason") not in _ON_ITS_WAY:
             return f"cannot start: {_told(state)}"
-    if events and events[-1]["type"] == "Warning" and not _states(pod, "running"):
-        return f"cannot start: {_told(events[-1])}"
+    failures = [event for event in events if event["reason"] in _NO_SANDBOX]
+    if failures and not any(event["reason"] in ("Pulling", "Pulled") for event in events):
+        return f"cannot start: {_told(failures[-1])}"
     return None
 
 

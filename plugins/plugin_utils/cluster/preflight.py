@@ -11,11 +11,11 @@ from ..report.terminal import checks_text
 from ..run_folder import ClusterState, write_json
 from ..steps import setup
 from ..steps.context import Step
-from ..steps.stopping import abort
 from . import checks, nodes, survey
 from .api import Api, ApiError
 from .checks import Check
 from .manifests import ETCD, WORKER, Object, on_node
+from .options import PodOptions
 from .session import Session
 
 
@@ -92,6 +92,8 @@ class _Preflight:
         image = str(self._step.image_options.given or "nixlbench")
         placement = on_node(next(iter(self._state["nodes"]), "any"))
         pod = session.worker_pod(manifests, WORKER, self._step, image, placement, resources)
+        if not options.rdma_resource:
+            yield from nodes.unused_fabric(chosen, resources["limits"])
         if may_create:
             pods = {WORKER: pod} | (
                 {} if self._step.settings.etcd else {ETCD: manifests.etcd_pod()}
@@ -105,7 +107,8 @@ class _Preflight:
             yield checks.unread("resources", error, "list on pods")
         fit = 0
         for node, others in zip(chosen, running.values(), strict=True):
-            found = list(nodes.check(node, others, pod["spec"], options, self._step.settings.gpus))
+            expected_gpus = self._step.on(node["metadata"]["name"]).settings.gpus
+            found = list(nodes.check(node, others, pod["spec"], options, expected_gpus))
             fit += not found
             yield from found
         if fit:
@@ -139,10 +142,19 @@ class _Preflight:
         yield from self._pods(api, chosen, "create pods" not in found.denied)
 
 
+def _check_variables(session: Session) -> None:
+    for name in session.run.info["nodes"]:
+        own = session.step.on(name)
+        try:
+            setup.check_run_wide(own)
+            session.options.check_same(PodOptions(own.settings))
+        except NixlopsError as error:
+            raise NixlopsError(f"{name}: {error}") from error
+
+
 def inspect(step: Step) -> None:
     session, run = Session(step), step.run
-    for name in run.info["nodes"]:
-        setup.check_run_wide(step.on(name))
+    _check_variables(session)
     state = ClusterState(
         server=None,
         context=None,
@@ -164,6 +176,6 @@ def inspect(step: Step) -> None:
         if check.node:
             run.add_problem(check.node, check.text, check.faulty)
     if general := [f"{check.id}: {check.text}" for check in failed if not check.node]:
-        abort(step, NixlopsError("; ".join(general)))
+        raise NixlopsError("; ".join(general))
     if preflight.names:
         planner.check_selection(step.settings.pairs, run.info["inventory"], preflight.names)

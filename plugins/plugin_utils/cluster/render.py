@@ -63,7 +63,7 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
     manifests = session.manifests(options.namespace, token)
     placements = _placements(session, manifests, architecture)
     gpus: Mapping[str, int] = dict.fromkeys(placements, options.gpus)
-    plans = unseen.candidates(settings, settings.engine, info["run_id"], gpus)
+    plans = unseen.candidates(settings, images.engine(step), info["run_id"], gpus)
     seconds = 2 * options.start_seconds + max(time_limit(entry["plan"]) for entry in plans)
     resources = options.resources(session.state["rdma_resource"], len(placements) == 1)
     yield manifests.code(bundle.build(), json.dumps(plans))
@@ -85,16 +85,18 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
 def render(step: Step) -> None:
     session, image = Session(step), images.chosen(step)
     known = list(image["architectures"]) or images.architectures(step) or list(GO_ARCHITECTURES)
-    for architecture in (name for name in GO_ARCHITECTURES if name in known):
+    failures = {}
+    wanted = [name for name in GO_ARCHITECTURES if name in known]
+    for architecture in wanted:
         path = step.run.path / "manifests" / f"nixlbench-{architecture}.yaml"
         try:
             objects = list(
                 _objects(session, architecture, lookup.for_architecture(image, architecture))
             )
+            write_text(path, yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100))
+            step.say(f"For kubectl apply: {path}")
         except NixlopsError as error:
-            if not step.selects("deploy"):
-                raise
-            step.say(f"No {path.name}: {error}")
-            continue
-        write_text(path, yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100))
-        step.say(f"For kubectl apply: {path}")
+            failures[architecture] = f"no {path.name}: {error}"
+            step.warn(failures[architecture])
+    if len(failures) == len(wanted) and not step.selects("deploy"):
+        raise NixlopsError("; ".join(failures.values()) or f"NIXL does not run on {known[0]}")

@@ -52,20 +52,23 @@ class PodWorker:
         except ApiError as error:
             raise NixlopsError(self.pod.why_ended() or str(error)) from error
 
-    def _read_log(self, until: str, **query: object) -> None:
-        """Stops at the awaited record, at a gap, or when the log ends or falls silent."""
+    def _read_log(self, until: str, **query: object) -> bool:
+        """Stops at the awaited record, or when the log ends or falls silent. False at a gap."""
+        whole = True
         with contextlib.suppress(ApiError):
             for line in self._api.log(self.pod.name, self.pod.container, _QUIET_SECONDS, **query):
-                if not self.records.take_from_log(line) or self.records.has(until):
+                whole = self.records.take_from_log(line)
+                if not whole or self.records.has(until):
                     break
         self.records.save()
+        return whole
 
     def catch_up(self, until: str) -> str:
         """Take all records that there are, and return the worker's state. Raises if it is gone."""
         if cause := self.pod.why_ended():
-            self._read_log(until)
+            lost = "" if self._read_log(until) else ", and the kubelet has dropped part of its log"
             if not self.records.has(until):
-                raise NixlopsError(cause)
+                raise NixlopsError(cause + lost)
             return "gone"
         return self.records.drain(self.control)
 

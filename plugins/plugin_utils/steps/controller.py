@@ -16,6 +16,7 @@ from . import images, kubernetes
 from .context import GROUP, Step, private_dir
 from .stopping import abort, halt, write_results
 
+_STAND_IN = "_nixlops_stands_in"  # marks the host that _inventory.yml adds to an empty group
 _NO_NODES = f"the inventory has no nodes: put your hosts into the group {GROUP}"
 
 
@@ -53,7 +54,7 @@ def _create_run(step: Step, inventory: list[str], nodes: list[str]) -> RunFolder
 def open_run(step: Step) -> None:
     settings = step.settings
     inventory, nodes = list(dict.fromkeys(step.inventory + step.play_hosts)), step.play_hosts
-    stands_in = "_nixlops_stands_in" in step.templated
+    stands_in = _STAND_IN in step.templated
     if settings.launcher == "kubernetes":
         PodOptions(settings)
         if stands_in or inventory == ["localhost"]:  # the cluster is asked for its nodes
@@ -63,8 +64,7 @@ def open_run(step: Step) -> None:
     if inventory:
         planner.check_selection(settings.pairs, inventory, nodes)
     if settings.launcher != "host":
-        engine = settings.engine if step.image_options.given else step.image_options.engine
-        unseen.valid_cases(settings, engine, {0, 1})
+        unseen.valid_cases(settings, images.engine(step), {0, 1})
     _announce(step, _create_run(step, inventory, nodes), new=True)
 
 
@@ -83,6 +83,8 @@ def find_run(step: Step) -> None:
         _announce(step, step.run, step.opened["new"], step.opened["image_only"])
     else:
         run = RunFolder.find(_output_dir(step), step.variables.optional("run_id"))
+        if _STAND_IN in step.templated and run.launcher != "kubernetes" and run.info["nodes"]:
+            raise NixlopsError(_NO_NODES)
         _announce(step, run, new=False)
 
 

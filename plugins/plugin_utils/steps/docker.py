@@ -17,6 +17,8 @@ from . import bundle, images, messages, setup
 from .context import Step, Unreachable
 from .records import Records
 
+_MERGED_OPTIONS = ("environment", "labels")
+
 
 def _problems(host: dict[str, Any], expected_gpus: int | None) -> Iterator[Problem]:
     yield from preflight.architecture_problems(host["docker"]["architecture"])
@@ -27,8 +29,18 @@ def _problems(host: dict[str, Any], expected_gpus: int | None) -> Iterator[Probl
         yield Problem("Docker cannot pass GPUs in; install nvidia-container-toolkit")
 
 
+def _options(step: Step) -> dict[str, Any]:
+    name, written = step.variables.raw("docker_options")
+    options = values.mapping(name, written)
+    merged = {
+        part: values.mapping(f"{name}: {part}", options.get(part)) for part in _MERGED_OPTIONS
+    }
+    return options | merged
+
+
 def inspect(step: Step) -> None:
     setup.check_run_wide(step)
+    _options(step)
     settings = step.settings
     found = step.module(
         "docker_info",
@@ -98,7 +110,7 @@ def start_container(step: Step) -> None:
         "started",
         bundle=base64.b64encode(bundle.build()).decode(),
         image=image,
-        options=values.mapping(*step.variables.raw("docker_options")),
+        options=_options(step),
         python=options.python,
         start=messages.start(step, token, bool(gpus), host["address"]),
         **options.login_arguments(Reference.parse(image)),

@@ -24,6 +24,16 @@ def chosen(step: Step) -> Image:
     return image
 
 
+def engine(step: Step) -> str:
+    """`auto` only where nothing is known of what the image holds."""
+    settings, options = step.settings, step.image_options
+    return (
+        settings.engine
+        if options.given and not settings.optional("nixlbench_path")
+        else options.engine
+    )
+
+
 def architectures(step: Step) -> list[str]:
     """Those asked for, else those of the nodes, as far as they are known."""
     run = step.run

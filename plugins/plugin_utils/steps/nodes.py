@@ -87,7 +87,7 @@ _LAUNCHERS: dict[str, dict[str, Action]] = {
         **_on_hosts(docker),
     },
     "kubernetes": {
-        "inspect": kubernetes.inspect,
+        "inspect": _halting(kubernetes.inspect),
         **{name: _halting(kubernetes.launcher_step(name)) for name in _DEPLOYING[1:]},
         "fetch": kubernetes.launcher_step("fetch"),
         "remove_worker": _best_effort(kubernetes.launcher_step("remove_worker")),
