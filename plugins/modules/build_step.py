@@ -27,5 +27,5 @@ EXAMPLES = r"""
   nixlops.bench.build_step:
     step: push
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_builds.builds }}"
+  loop: "{{ _nixlops_image_builds.builds }}"
 """

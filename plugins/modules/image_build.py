@@ -12,7 +12,7 @@ author: The nixlops project
 attributes:
   check_mode:
     description: Predicts the change without making it.
-    support: none
+    support: full
   diff_mode:
     description: Shows what changed.
     support: none
@@ -140,7 +140,7 @@ def _with_registry(params: dict[str, Any], job: build.Build) -> dict[str, Any]:
         job.push(login)
         return {"changed": True}
     if params["state"] == "combined":
-        return build.combine(repository, recipe)
+        return build.combine(repository, recipe, architecture)
     try:
         needed = params["fresh"] or not build.current(repository, recipe, architecture)
     except Refused:  # some registries say so of a repository that the first push will create
@@ -157,6 +157,8 @@ def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         params["path"], params["recipe"], params["architecture"], params["docker_host"]
     )
     state = params["state"]
+    if check_mode and state != "checked":
+        return {"changed": state != "followed"}
     if state == "started":
         job.start(
             params["sources"],
@@ -180,7 +182,7 @@ def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 
 
 def main() -> None:
-    finish(AnsibleModule(ARGUMENTS), reconcile)
+    finish(AnsibleModule(ARGUMENTS, supports_check_mode=True), reconcile)
 
 
 if __name__ == "__main__":

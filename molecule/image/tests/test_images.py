@@ -12,8 +12,16 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from support.containers import SCENARIO_RUN, TESTBED, assert_secret, login, read, standin_release
-from support.runs import processes_of, wait_until
+from support.containers import (
+    INVENTORY,
+    SCENARIO_RUN,
+    TESTBED,
+    assert_secret,
+    login,
+    read,
+    standin_release,
+)
+from support.runs import Bench, processes_of, wait_until
 from testbed.engines import REGISTRY
 from testbed.mirror import HUB
 
@@ -172,6 +180,13 @@ def test_disk_and_emulation_are_checked_before_any_build(bench, no_emulator):
     assert "x86_64 on build host localhost: Docker has" in bench.told
     assert "aarch64 on build host localhost: cannot emulate aarch64" in bench.told
     assert list(bench.latest.glob("image/*.log")) == []
+
+
+def test_check_mode_says_what_would_be_built(tmp_path):
+    bench, before = Bench(tmp_path, INVENTORY), platforms("nixl-probe", "1.5.1")
+    bench.passes("image", "--check", rebuild=True)
+    assert "aarch64 on localhost: to be built under emulation" in bench.output
+    assert (platforms("nixl-probe", "1.5.1"), bench.latest.exists()) == (before, False)
 
 
 def test_a_bad_password_is_named_before_any_build_and_shown_nowhere(bench):

@@ -53,11 +53,13 @@ def current(repository: Repository, recipe: Recipe, architecture: str) -> dict[s
     return None
 
 
-def combine(repository: Repository, recipe: Recipe) -> dict[str, Any]:
+def combine(repository: Repository, recipe: Recipe, built: str) -> dict[str, Any]:
     """Join every architecture that has these inputs, also one that an earlier run built."""
     tag = Reference.parse(recipe["image"]).version
-    images = [image for name in GO_ARCHITECTURES if (image := current(repository, recipe, name))]
-    changed = repository.combine(tag, images)
+    images = {name: i for name in GO_ARCHITECTURES if (i := current(repository, recipe, name))}
+    if built not in images:
+        raise NixlopsError(f"another run has replaced {recipe['image']}-{built} meanwhile")
+    changed = repository.combine(tag, list(images.values()))
     published = repository.find(tag)
     if not published:
         raise NixlopsError(f"the registry has not kept {recipe['image']}")

@@ -71,7 +71,7 @@ class Builder:
             self._say("the registry has an image of the same inputs")
             return
         facts = read_json(self._step.run.build_host_file(self._build["host"]))
-        builds = self._step.registered("_nixlops_builds")["builds"]
+        builds = self._step.registered("_nixlops_image_builds")["builds"]
         disk = self._step.image_options.disk * sum(b["host"] == self._build["host"] for b in builds)
         if problems := recipe.host_problems(facts, disk, self._build["path"]):
             raise NixlopsError("; ".join(problems))
@@ -85,7 +85,7 @@ class Builder:
             return
         step, options = self._step, self._step.image_options
         update_json(self._state_file, {"started": True})  # first, so that clean-up finds it
-        sources = step.registered("_nixlops_image")["sources"]
+        sources = step.registered("_nixlops_image_inputs")["sources"]
         self._module(
             "started",
             fresh=options.rebuild,

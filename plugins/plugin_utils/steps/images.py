@@ -72,7 +72,7 @@ def prepare(step: Step) -> None:
 def assign(step: Step) -> None:
     run = step.run
     confirm(step)
-    names = [item["host"] for item in step.registered("_nixlops_image")["hosts"]]
+    names = [item["host"] for item in step.registered("_nixlops_image_inputs")["hosts"]]
     hosts = {host: read_json(run.build_host_file(host)) for host in names}
     wanted = architectures(step) or [next(iter(hosts.values()))["architecture"]]
     step.result["builds"] = []

@@ -3,7 +3,7 @@
   nixlops.bench.build_step:
     step: inspect
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_image.hosts }}"
+  loop: "{{ _nixlops_image_inputs.hosts }}"
   loop_control:
     label: "{{ item.host }}"
   run_once: true
@@ -12,13 +12,13 @@
   nixlops.bench.run_step:
     step: assign_builds
   run_once: true
-  register: _nixlops_builds
+  register: _nixlops_image_builds
 
 - name: Check registry, disk and emulation
   nixlops.bench.build_step:
     step: check
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_builds.builds }}"
+  loop: "{{ _nixlops_image_builds.builds }}"
   loop_control:
     label: "{{ item.architecture }}"
   run_once: true
@@ -27,7 +27,7 @@
   nixlops.bench.build_step:
     step: start
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_builds.builds }}"
+  loop: "{{ _nixlops_image_builds.builds }}"
   loop_control:
     label: "{{ item.architecture }}"
   run_once: true
@@ -36,7 +36,7 @@
   nixlops.bench.build_step:
     step: finish
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_builds.builds }}"
+  loop: "{{ _nixlops_image_builds.builds }}"
   loop_control:
     label: "{{ item.architecture }}"
   run_once: true
@@ -45,7 +45,7 @@
   nixlops.bench.build_step:
     step: push
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_builds.builds }}"
+  loop: "{{ _nixlops_image_builds.builds }}"
   loop_control:
     label: "{{ item.architecture }}"
   run_once: true
@@ -54,7 +54,7 @@
   nixlops.bench.build_step:
     step: combine
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_builds.builds[:1] }}"
+  loop: "{{ _nixlops_image_builds.builds[:1] }}"
   loop_control:
     label: "{{ item.architecture }}"
   run_once: true
@@ -63,7 +63,7 @@
   nixlops.bench.build_step:
     step: remove
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_builds.builds }}"
+  loop: "{{ _nixlops_image_builds.builds }}"
   loop_control:
     label: "{{ item.architecture }}"
   run_once: true

@@ -8,8 +8,8 @@
   nixlops.bench.run_step:
     step: prepare_image
   run_once: true
-  register: _nixlops_image
+  register: _nixlops_image_inputs
 
 - name: Build the image
   ansible.builtin.include_tasks: build.yml
-  when: _nixlops_image.hosts | length > 0
+  when: _nixlops_image_inputs.hosts | length > 0
