@@ -54,7 +54,7 @@ def fault_delays(bench, namespace):
 
     def first_event(reasons):
         events = read(bench.latest / "events.json")
-        times = (e["time"] for e in events if e["reason"] in reasons)
+        times = (e["first"] for e in events if e["reason"] in reasons)
         return datetime.fromisoformat(min(times)).timestamp()
 
     def delays(playbook, cause, known):
@@ -67,11 +67,11 @@ def fault_delays(bench, namespace):
         known = ("Failed", "FailedScheduling")
         yield name, delays(bench.start(**settings), cause, lambda: first_event(known))  # noqa: B023
 
-    # The kill comes after the plan is shown, so this figure is an upper bound.
+    # The kill comes after the plan is handed over, so this figure is an upper bound.
     playbook = bench.start(
         pairs=[NODES[:2]], pod_resources={"memory": TOO_LITTLE_MEMORY}, **BIG_BUFFER
     )
-    wait_until(lambda: "Hand the plan" in bench.output, 300)
+    wait_until(lambda: "Start the workers" in bench.output, 300)
     handed = time.time()
     yield "OOM kill", delays(playbook, "OOMKilled", lambda: handed)
 

@@ -112,7 +112,7 @@ def test_a_login_goes_only_to_its_own_registry():
         registry="https://r.example/t/", registry_username="u", registry_password="p\n"
     )
     assert chosen.login_arguments(Reference.parse("r.example/x"))["password"] == "p"
-    assert chosen.login_arguments(Reference.parse("other.example/x"))["password"] is None
+    assert chosen.login_arguments(Reference.parse("other.example/x")) == {}
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,9 @@ def connect(docker_host: str | None) -> Iterator[Any]:
         client.close()
 
 
-def login_for(image: Reference, username: str | None, password: str | None) -> Login | None:
+def login_for(
+    image: Reference, username: str | None = None, password: str | None = None
+) -> Login | None:
     """The given login, else the one that `docker login` has stored on this machine."""
     if username and password:
         return Login(username=username, password=password)

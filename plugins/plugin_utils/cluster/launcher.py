@@ -14,13 +14,12 @@ from ..images import lookup
 from ..plan.planner import needs_etcd
 from ..run_folder import EtcdState, read_json, write_json
 from ..steps import bundle, images, messages, setup
-from . import survey
-from .api import ApiError
+from . import evidence, survey
 from .checks import is_ready
 from .manifests import ETCD, WORKER, Manifests, Object, on_node
-from .pods import Pod, event_time, is_running
+from .pods import Pod, is_running
 from .session import Session
-from .worker import PodWorker, keep_evidence
+from .worker import PodWorker
 
 _INSPECT_SECONDS = 180
 _ETCD_SECONDS = 300
@@ -41,7 +40,7 @@ class Launcher(Session):
             except NixlopsError as error:
                 self.run.add_problem(worker.step.node, str(error), faulty)
                 self.step.warn(f"{worker.step.node}: {error}")
-                keep_evidence(self.api, worker.pod, worker.step)
+                worker.keep_evidence()
 
         parts = {node: part for node in nodes if (part := self.run.state(node).get("job"))}
         workers = [PodWorker(self.api, self._pod(parts[n], WORKER), self.step.on(n)) for n in parts]
@@ -51,7 +50,7 @@ class Launcher(Session):
     def _working(self) -> list[str]:
         return [node for node in self.run.info["nodes"] if self.run.state(node).get("working")]
 
-    def _create(self, objects: list[Object]) -> list[Object]:
+    def _create(self, objects: list[Object]) -> None:
         """Noted first, so that clean-up finds them. What the Jobs own expires with the Jobs."""
         noted = read_json(self.run.objects_file, [])
         owners = [entry for entry in noted if "uid" in entry]
@@ -59,31 +58,26 @@ class Launcher(Session):
         write_json(self.run.objects_file, noted + names)
         for new in objects:
             new["metadata"]["ownerReferences"] = owners
-        made = list(
-            survey.in_parallel(lambda n: self.api.create(objects[n]), range(len(objects))).values()
-        )
+        made = survey.in_parallel(self.api.create, objects)
         for name, created in zip(names, made, strict=True):
             if name["kind"] == "Job":
                 name.update(apiVersion=created["apiVersion"], uid=created["metadata"]["uid"])
         write_json(self.run.objects_file, noted + names)
         self.step.result["changed"] = True
-        return made
 
     def _patch_job(self, node: str, **spec: object) -> None:
         name = f"nixlops-{self.run.info['token']}-{self.run.state(node)['job']}"
         self.api.call("PATCH", self.api.path("Job", name), {"spec": spec})
 
     def _with_login(self) -> tuple[Manifests, list[Object]]:
-        manifests, options = self.manifests(self.api.namespace), self.step.image_options
+        """The run's manifests, and the pull secret that they name if a password is given."""
+        manifests = self.manifests(self.api.namespace)
         image = Reference.parse(images.chosen(self.step)["reference"])
-        if not (
-            options.username and options.password and options.login_arguments(image)["password"]
-        ):
+        login = self.step.image_options.login_arguments(image)
+        if not login:
             return manifests, []
-        secret = manifests.login(image.host, options.username, options.password)
-        return replace(manifests, pull_secrets=(*manifests.pull_secrets, manifests.name())), [
-            secret
-        ]
+        names = (*manifests.pull_secrets, manifests.name())
+        return replace(manifests, pull_secrets=names), [manifests.login(image.host, **login)]
 
     def _job_seconds(self) -> int:
         """For the start alone. The tests' time is added once they are planned."""
@@ -175,25 +169,11 @@ class Launcher(Session):
             self._keep_evidence()
 
     def _keep_evidence(self) -> None:
-        nodes = self.run.info["nodes"]
-        self._each(nodes, lambda w: keep_evidence(self.api, w.pod, w.step), faulty=False)
-        keep_evidence(self.api, self._pod(ETCD, ETCD), self.step, "etcd")
-        names = tuple(
-            entry["name"]
-            for entry in read_json(self.run.objects_file)
-            if entry["kind"] in ("Job", "Deployment")
-        )
-        with contextlib.suppress(ApiError):
-            events = self.api.items(self.api.path("Event"))
-            own = (e for e in events if e["involvedObject"].get("name", "").startswith(names))
-            fields = ("type", "reason", "message", "count")
-            told = [
-                {"time": event_time(e), "object": e["involvedObject"]["name"]}
-                | {name: e.get(name) for name in fields}
-                for e in sorted(own, key=event_time)
-            ]
-            if told:  # the cluster forgets events after an hour
-                write_json(self.run.path / "events.json", told)
+        self._each(self.run.info["nodes"], PodWorker.keep_evidence, faulty=False)
+        evidence.keep_pod(self.api, self._pod(ETCD, ETCD), self.run.path / "etcd")
+        noted = read_json(self.run.objects_file)
+        owners = tuple(entry["name"] for entry in noted if entry["kind"] in ("Job", "Deployment"))
+        evidence.keep_events(self.api, owners, self.run.path / "events.json")
 
     def _salvage(self, worker: PodWorker) -> None:
         """The spool is about to go, and may hold the only copy of some logs."""

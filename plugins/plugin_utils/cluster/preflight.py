@@ -44,11 +44,11 @@ class _Preflight:
             chosen = listed if selector else nodes.by_default(listed, self._options)
             self.names = [node["metadata"]["name"] for node in chosen]
         where = f"that matches {selector}" if selector else "in the cluster"
+        fix = "use the names that kubectl get nodes shows"
         failures = [
             Check("node", "fail", f"no such node {where}{suggestion(name, by_name)}", fix, name)
             for name in self.names
             if name not in by_name
-            for fix in ["use the names that kubectl get nodes shows"]
         ]
         if not self.names:
             fix = "set nixlops_node_selector, or name nodes in the group nixl_nodes"
@@ -71,7 +71,8 @@ class _Preflight:
         try:
             image = lookup.look_up(options.given, options)
         except NixlopsError as error:
-            yield Check("image", "fail", *str(error).rsplit("; ", 1))  # type: ignore[arg-type]
+            cause, _, fix = str(error).rpartition("; ")
+            yield Check("image", "fail", cause, fix)
             return
         write_json(self._session.run.image_file, image)
         if image["unread"]:
@@ -103,10 +104,10 @@ class _Preflight:
             if refusals[0] and refusals[0].status in (400, 422):
                 return  # the overlay has made the pod unreadable
         running = survey.pods_on(api, (node["metadata"]["name"] for node in chosen))
-        if error := next((pods for pods in running.values() if isinstance(pods, ApiError)), None):
+        if error := next((pods for pods in running if isinstance(pods, ApiError)), None):
             yield checks.unread("resources", error, "list on pods")
         fit = 0
-        for node, others in zip(chosen, running.values(), strict=True):
+        for node, others in zip(chosen, running, strict=True):
             expected_gpus = self._step.on(node["metadata"]["name"]).settings.gpus
             found = list(nodes.check(node, others, pod["spec"], options, expected_gpus))
             fit += not found

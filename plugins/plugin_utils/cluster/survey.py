@@ -9,7 +9,7 @@ from .api import RESOURCES, Api, ApiError
 from .manifests import Object
 
 Listed = list[Object] | ApiError
-Key = TypeVar("Key")
+Item = TypeVar("Item")
 Value = TypeVar("Value")
 _THREADS = 16
 # By kind and subresource. docs/kubernetes.md has the same as a Role.
@@ -35,10 +35,9 @@ class Survey:
     cluster_policies: Listed
 
 
-def in_parallel(work: Callable[[Key], Value], keys: Iterable[Key]) -> dict[Key, Value]:
-    listed = list(keys)
+def in_parallel(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
     with ThreadPoolExecutor(_THREADS) as pool:
-        return dict(zip(listed, pool.map(work, listed), strict=True))
+        return list(pool.map(work, items))
 
 
 def _listed(api: Api, path: str, **query: str | None) -> Listed:
@@ -70,7 +69,7 @@ def take(api: Api, selector: str | None, unused_kinds: set[str]) -> Survey:
     denials = in_parallel(lambda permission: _denial(api, permission), wanted)
     return Survey(
         version=version,
-        denied=[denial for denial in denials.values() if denial],
+        denied=list(filter(None, denials)),
         storage_classes=_listed(api, "/apis/storage.k8s.io/v1/storageclasses"),
         nodes=_listed(api, "/api/v1/nodes", labelSelector=selector),
         operator_pods=_listed(api, "/api/v1/pods", labelSelector="app=gpu-operator"),
@@ -78,7 +77,7 @@ def take(api: Api, selector: str | None, unused_kinds: set[str]) -> Survey:
     )
 
 
-def pods_on(api: Api, nodes: Iterable[str]) -> dict[str, Listed]:
+def pods_on(api: Api, nodes: Iterable[str]) -> list[Listed]:
     holding = "status.phase!=Succeeded,status.phase!=Failed"
     return in_parallel(
         lambda node: _listed(api, "/api/v1/pods", fieldSelector=f"spec.nodeName={node},{holding}"),

@@ -6,30 +6,16 @@ import time
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.worker import layout
-from ..run_folder import write_json, write_text
 from ..steps import messages
 from ..steps.context import Step
 from ..steps.records import Records
+from . import evidence
 from .api import Api, ApiError
 from .pods import OUTAGE_SECONDS, Pod
 
 # A log that the kubelet has rotated can also just fall silent.
 _QUIET_SECONDS = 12
 _RESUME_LINES = 50
-
-
-def keep_evidence(api: Api, pod: Pod, step: Step, folder_name: str | None = None) -> None:
-    """The pod's status and log, if it has any. Its spec stays out: an overlay may hold secrets."""
-    folder = step.run.path / folder_name if folder_name else step.run.node_dir(step.node)
-    with contextlib.suppress(ApiError):
-        pod.look()
-    if not pod.seen:
-        return
-    place = {"name": pod.name, "node": pod.seen["spec"].get("nodeName")}
-    write_json(folder / "pod.json", {**place, "status": pod.seen["status"]})
-    with contextlib.suppress(ApiError):
-        if log := "".join(api.log(pod.name, pod.container)):
-            write_text(folder / "pod.log", log)
 
 
 class PodWorker:
@@ -39,6 +25,9 @@ class PodWorker:
         self.step = step
         self.records = Records(step)
         self._command = messages.container_control(step)
+
+    def keep_evidence(self) -> None:
+        evidence.keep_pod(self._api, self.pod, self.step.run.node_dir(self.step.node))
 
     def control(self, command: str, request: object) -> str:
         if not self.pod.seen:

@@ -26,7 +26,7 @@ def look_up(image: Reference, options: ImageOptions) -> Image:
     try:
         published = Repository(image, login, options.insecure).find(image.version)
     except NixlopsError as error:
-        if isinstance(error, Refused) and given["password"]:
+        if isinstance(error, Refused) and given:
             raise
         return Image(name=str(image), reference=str(image), architectures={}, unread=str(error))
     if not published:

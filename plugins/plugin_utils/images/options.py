@@ -1,7 +1,6 @@
 """The variables that say which image to build or use, checked and typed."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils.containers.reference import Reference
@@ -119,9 +118,9 @@ class ImageOptions:
                 raise NixlopsError(f"{name}: the release's build script cannot take {argument!r}")
         return arguments
 
-    def login_arguments(self, image: Reference) -> Mapping[str, str | None]:
+    def login_arguments(self, image: Reference) -> dict[str, str]:
         """The login goes only to the registry that it was given for."""
         meant = self.repository or self.given
-        matches = meant is not None and meant.host == image.host
-        login = {"username": self.username, "password": self.password}
-        return login if matches else dict.fromkeys(login)
+        if self.username and self.password and meant and meant.host == image.host:
+            return {"username": self.username, "password": self.password}
+        return {}

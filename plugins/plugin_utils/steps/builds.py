@@ -15,7 +15,7 @@ from ...module_utils.worker import layout
 from ..images import lookup, recipe
 from ..plan import unseen
 from ..plan.settings import PREFIX, URL_WITH_SECRET, VARIABLES, Settings
-from ..run_folder import Build, read_json, update_json, write_json, write_text
+from ..run_folder import read_json, update_json, write_json, write_text
 from . import bundle, messages
 from .context import Step
 
@@ -32,7 +32,7 @@ _TEST_VARIABLES = {
 class Builder:
     def __init__(self, step: Step) -> None:
         self._step = step
-        self._build: Build = step.registered("item")  # type: ignore[assignment]
+        self._build = step.registered("item")  # a Build
         self._architecture = self._build["architecture"]
         self._host = step.on(self._build["host"])
         self._folder = step.run.image_dir

@@ -16,7 +16,7 @@ from ...module_utils.names import slug
 from ...module_utils.node.facts import NodeFacts
 from ..report.progress import Progress
 from ..results.from_run import STREAMS
-from ..run_folder import update_json, write_json
+from ..run_folder import NodeState, update_json, write_json
 from . import setup
 from .context import Step, Unreachable
 
@@ -73,6 +73,8 @@ class Filer:
             case "rank":
                 name = f"rank{int(record['rank'])}.json"
                 update_json(self._attempt_dir(record) / name, record["fields"])
+                if record["fields"].get("out_of_memory"):
+                    self._step.warn(f"{self._node}: the engine ran out of memory (OOMKilled)")
             case "output":
                 self._output(record)
             case "abandoned":
@@ -102,8 +104,8 @@ class Records:
         return not self._seen.isdisjoint((kind, "end"))
 
     def save(self) -> None:
-        position = {"offset": self._offset, "next_record": self.count}
-        self._step.run.update_state(self._step.node, position)  # type: ignore[arg-type]
+        position = NodeState(offset=self._offset, next_record=self.count)
+        self._step.run.update_state(self._step.node, position)
 
     def _take(self, line: str) -> None:
         try:
