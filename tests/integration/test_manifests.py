@@ -29,7 +29,7 @@ def pods(bench, architecture):
 
 
 def test_a_file_for_each_architecture_from_the_default_inventory(offline):
-    offline.passes(architectures="both", gpus="auto", node_selector="rack=7")
+    offline.passes(engine="auto", architectures="both", gpus="auto", node_selector="rack=7")
     assert "by name, not by digest" in offline.output
     for architecture, label in {"x86_64": "amd64", "aarch64": "arm64"}.items():
         first, _ = pods(offline, architecture)
