@@ -49,7 +49,7 @@ def ratio(bench, namespace):
 def fault_delays(bench, namespace):
     """Seconds from when the cluster knew until the cause was shown, and until the run ended."""
     from support.cluster import NODES, fault_settings
-    from support.containers import BIG_BUFFER, LONG_WRITE, TOO_LITTLE_MEMORY, read
+    from support.containers import AROUND_A_FAULT, BIG_BUFFER, TOO_LITTLE_MEMORY, read
     from support.runs import wait_until
 
     def first_event(reasons):
@@ -75,9 +75,9 @@ def fault_delays(bench, namespace):
     handed = time.time()
     yield "OOM kill", delays(playbook, "OOMKilled", lambda: handed)
 
-    playbook = bench.start(pairs=[NODES[:2], NODES[1:]], **LONG_WRITE)
+    playbook = bench.start(pairs=[NODES[:2]], suite=AROUND_A_FAULT)
     bench.await_round(1)
-    pod, deleted = namespace.pod_on(NODES[2]), time.time()
+    pod, deleted = namespace.pod_on(NODES[1]), time.time()
     namespace.kubectl("delete", "pod", pod, "--wait=false")
     yield "pod deleted", delays(playbook, "was deleted", lambda: deleted)
 

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 from support.containers import (
+    AROUND_A_FAULT,
     BIG_BUFFER,
     INVENTORY,
-    LONG_WRITE,
     SCENARIO_RUN,
     TOO_LITTLE_MEMORY,
     assert_secret,
@@ -53,14 +53,19 @@ def test_a_build_host_of_the_inventory_builds_a_nixlbench_image_that_is_then_run
 def test_a_container_killed_mid_run_is_named_and_finished_results_stay(bench):
     image = read(SCENARIO_RUN / "image.json")["architectures"]["x86_64"]
     docker("create", "--name=nixlops-bystander", image, host="b")
-    playbook = bench.start("full", "-vvv", pairs=[["a", "b"], ["b", "c"], ["c", "a"]], **LONG_WRITE)
+    playbook = bench.start("full", "-vvv", "--limit=a,b", pairs=[["a", "b"]], suite=AROUND_A_FAULT)
     bench.await_round(1)
-    docker("kill", f"nixlops-{bench.token}-c", host="c")
+    docker("kill", f"nixlops-{bench.token}-b", host="b")
     assert playbook.wait(300) != 0
-    assert bench.statuses == {("a", "b"): "pass", ("b", "c"): "failed", ("c", "a"): "failed"}
+    assert [test["status"] for test in bench.results["tests"]] == [
+        "pass",
+        "failed",
+        "pass",
+        "failed",
+    ]
     [finding] = bench.results["findings"]
     assert (finding["nodes"], finding["message"]) == (
-        ["c"],
+        ["b"],
         "its container ended with exit code 137",
     )
     assert_secret(bench, login()["nixlops_registry_password"])

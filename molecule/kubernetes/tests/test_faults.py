@@ -1,5 +1,12 @@
 from support.cluster import NODES, fault_settings, kubectl
-from support.containers import BIG_BUFFER, LONG_WRITE, TOO_LITTLE_MEMORY, assert_secret, login, read
+from support.containers import (
+    AROUND_A_FAULT,
+    BIG_BUFFER,
+    TOO_LITTLE_MEMORY,
+    assert_secret,
+    login,
+    read,
+)
 from testbed.engines import REGISTRY
 
 A, B, C = NODES
@@ -47,12 +54,13 @@ def test_an_oom_kill_is_named_and_finished_results_stay(bench):
 
 
 def test_a_deleted_pod_is_named_and_finished_results_stay(bench, namespace):
-    playbook = bench.start(pairs=[[A, B], [C, A], [A, C], [C, B]], **LONG_WRITE)
-    bench.await_round(2)
+    playbook = bench.start(pairs=[[A, B]], suite=AROUND_A_FAULT)
+    bench.await_round(1)
     pod = namespace.pod_on(B)
     namespace.kubectl("delete", "pod", pod, "--wait=false")
     assert playbook.wait(300) != 0
-    assert bench.statuses == {(A, B): "pass", (C, A): "pass", (A, C): "pass", (C, B): "failed"}
+    statuses = [test["status"] for test in bench.results["tests"]]
+    assert statuses == ["pass", "failed", "pass", "failed", "pass"]
     [finding] = bench.results["findings"]
     assert (finding["nodes"], finding["message"]) == ([B], f"its pod {pod} was deleted")
     created = [e for e in read(bench.latest / "events.json") if e["reason"] == "SuccessfulCreate"]

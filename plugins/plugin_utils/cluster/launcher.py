@@ -114,8 +114,6 @@ class Launcher(Session):
         if placed != node:
             raise NixlopsError(f"its pod was put on {placed}, perhaps by an admission webhook")
         if facts := worker.records.facts:
-            # Pods that share a kernel, as in kind, still have each its own limit on memory.
-            facts["machine"] += f" {node}"
             setup.record_container(worker.step, facts, self.options.gpus)
 
     def provide_etcd(self) -> None:

@@ -57,6 +57,8 @@ def record_container(step: Step, facts: NodeFacts, given_gpus: int) -> None:
         probe["error"] = (
             f"the image's {probe['python']} has no NIXL wheel; see nixlops_probe_python"
         )
+    # Containers that share a kernel, as in kind, still have each its own limit on memory.
+    facts["machine"] += f" {step.node}"
     _record(step, facts, None)
     if seen < given_gpus:
         advice = "check nvidia-container-toolkit and, on Kubernetes, nixlops_runtime_class"

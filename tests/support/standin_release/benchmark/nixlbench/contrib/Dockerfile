@@ -6,6 +6,6 @@ COPY --from=ucx . /ucx
 FROM $UCX
 ARG BUILD_TYPE=release
 COPY --from=nixl standin /usr/local/nixlbench/bin
-RUN ["/usr/bin/python3", "-c", \
+RUN --network=none ["/usr/bin/python3", "-c", \
      "import os; print(os.getenv('BUILD_TYPE'), os.uname().machine, file=open('/built', 'w'))"]
 ENV PATH=/usr/local/nixlbench/bin:$PATH
