@@ -38,6 +38,11 @@ class NodeFacts(TypedDict):
     system_info: dict[str, str]
 
 
+def executable(facts: NodeFacts, engine_name: str) -> str:
+    """nixlbench, or the probe's Python."""
+    return str(facts["probe"]["python"] if engine_name == "probe" else facts["nixlbench"]["path"])
+
+
 def _system_info(env: Mapping[str, str], gpus_answer: bool) -> dict[str, str]:
     info = {}
     for name, command in _SYSTEM_COMMANDS.items():

@@ -14,7 +14,7 @@ from ..etcd import server
 from ..etcd.client import Access, plain_access
 from ..logs.judge import Process, judge
 from ..logs.parser import Row, parse_lines
-from ..node.facts import NodeFacts
+from ..node.facts import NodeFacts, executable
 from ..workspace import PREFIX, Workspace
 from . import layout
 from .main import Worker
@@ -127,10 +127,9 @@ def run(worker: Worker, report: Report, start: layout.Start, facts: NodeFacts) -
         etcd=settings["etcd"] or _own_etcd(worker, plan),
         patience=layout.SILENCE_SECONDS,
     )
-    is_probe = plan["engine"] == "probe"
     stage = layout.Stage(
         plan=plan,
-        executable=str(facts["probe"]["python"] if is_probe else facts["nixlbench"]["path"]),
+        executable=executable(facts, plan["engine"]),
         probe_packages=None,
         probe_module=None,
         install_dir=start["request"]["install_dir"],

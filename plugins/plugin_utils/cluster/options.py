@@ -42,7 +42,7 @@ class PodOptions:
         self.spec = values.mapping(*settings.raw("pod_spec"))
         self.metadata = self._metadata()
         self.etcd_image = settings.required("etcd_image")
-        self.start_seconds = values.count(*settings.raw("start_timeout"), 10, 10**6)
+        self.start_seconds = settings.start_timeout
         self.gpus = 0 if settings.gpus == 0 else self._gpus_needed()
         self._resources = self._given_resources()
         has_network = any(name in self.metadata["annotations"] for name in _NETWORK_ANNOTATIONS)

@@ -57,12 +57,10 @@ class ImageOptions:
         return _image(f"nixlops_{variable}", text) if text else None
 
     def _repository(self) -> Reference | None:
-        registry = self._settings.optional("registry")
-        if not registry:
+        if not self._settings.optional("registry"):
             return None
         name = "nixl-probe" if self.engine == "probe" else "nixlbench"
-        prefix = re.sub(r"^https?://", "", registry).rstrip("/")
-        return _image("nixlops_registry", f"{prefix}/{name}")
+        return _image("nixlops_registry", f"{self._settings.registry}/{name}")
 
     def _architectures(self) -> list[str] | None:
         name, written = self._settings.raw("architectures")

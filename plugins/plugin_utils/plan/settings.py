@@ -47,6 +47,15 @@ class Variables:
         return value
 
     @property
+    def start_timeout(self) -> int:
+        return values.count(*self.raw("start_timeout"), 10, 10**6)
+
+    @property
+    def registry(self) -> str:
+        """Without a scheme; empty if there is none."""
+        return re.sub(r"^https?://", "", self.optional("registry") or "").rstrip("/")
+
+    @property
     def steps(self) -> set[str]:
         name, written = self.raw("steps")
         by_number = {str(number): step for number, step in enumerate(_STEPS, start=1)}

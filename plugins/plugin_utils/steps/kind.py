@@ -11,7 +11,7 @@ from .context import Step
 
 def _registry_port(step: Step) -> int | None:
     """A registry is started only where nixlops_registry names a port of this machine."""
-    host = re.sub(r"^https?://", "", step.variables.optional("registry") or "").split("/")[0]
+    host = step.variables.registry.split("/")[0]
     port = re.search(r":(\d+)$", host)
     return int(port[1]) if port and is_loopback(host) else None
 

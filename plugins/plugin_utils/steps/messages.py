@@ -3,8 +3,8 @@
 from typing import Any
 
 from ...module_utils.errors import NixlopsError
+from ...module_utils.node.facts import executable
 from ...module_utils.worker import layout
-from ..plan import values
 from ..plan.planner import needs_etcd, probe_wheel
 from . import setup
 from .context import Step
@@ -13,7 +13,7 @@ _ETCD_AND_PLAN_SECONDS = 600
 
 
 def start_patience(step: Step) -> int:
-    return values.count(*step.variables.raw("start_timeout"), 10, 10**6) + _ETCD_AND_PLAN_SECONDS
+    return step.variables.start_timeout + _ETCD_AND_PLAN_SECONDS
 
 
 def start(
@@ -55,11 +55,10 @@ def config(step: Step) -> layout.Config:
 
 def stage(step: Step) -> layout.Stage:
     facts = step.run.inspection(step.node)["facts"]
-    is_probe = step.plan["engine"] == "probe"
     packages = step.run.state(step.node).get("probe_packages")
     return layout.Stage(
         plan=step.plan,
-        executable=str(facts["probe"]["python"] if is_probe else facts["nixlbench"]["path"]),
+        executable=executable(facts, step.plan["engine"]),
         probe_packages=packages,
         probe_module=probe_wheel(facts).replace("-", "_") if packages else None,
         install_dir=step.settings.optional("install_dir"),
