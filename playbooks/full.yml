@@ -1,5 +1,5 @@
 ---
-# Everything: preflight, image, manifests, etcd, benchmark, results, clean-up and verdict.
+# Everything: preflight, toolkit, image, manifests, etcd, benchmark, results, clean-up and verdict.
 - name: Check the inventory
   ansible.builtin.import_playbook: _inventory.yml
 
@@ -9,7 +9,9 @@
   gather_facts: false
   roles:
     - role: nixlops.bench.nixlops_preflight
-      tags: [preflight, render, deploy]
+      tags: [preflight, toolkit, render, deploy]
+    - role: nixlops.bench.nixlops_toolkit
+      tags: [toolkit]
     - role: nixlops.bench.nixlops_image
       tags: [image]
     - role: nixlops.bench.nixlops_manifests
@@ -27,4 +29,4 @@
     - role: nixlops.bench.nixlops_cleanup
       tags: [cleanup]
     - role: nixlops.bench.nixlops_verdict
-      tags: [preflight, image, render, deploy, collect]
+      tags: [preflight, toolkit, image, render, deploy, collect]

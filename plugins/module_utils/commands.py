@@ -13,6 +13,7 @@ class Finished(NamedTuple):
     code: int | None  # None if the command could not start or did not end
     stdout: str
     stderr: str
+    timed_out: bool = False
 
     @property
     def summary(self) -> str:
@@ -47,5 +48,5 @@ def run(
         # subprocess.run would wait for ever here on a process that is stuck in a GPU driver.
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(1)
-        return Finished(None, "", f"{command[0]} did not end within {timeout:g} s")
+        return Finished(None, "", f"{command[0]} did not end within {timeout:g} s", True)
     return Finished(process.returncode, stdout, stderr)

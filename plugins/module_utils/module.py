@@ -16,3 +16,10 @@ def finish(module: Any, work: Callable[[dict[str, Any], bool], Mapping[str, Any]
         module.fail_json(msg=str(error))
     else:
         module.exit_json(**result)
+
+
+def finish_with_diff(
+    module: Any, work: Callable[[dict[str, Any], bool, bool], Mapping[str, Any]]
+) -> None:
+    """`work` also learns whether a diff is wanted."""
+    finish(module, lambda params, check_mode: work(params, check_mode, module._diff))

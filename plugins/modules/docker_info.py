@@ -27,6 +27,10 @@ options:
     description: Whether to look for GPUs.
     type: bool
     default: false
+  smi_timeout:
+    description: Seconds after which nvidia-smi counts as hanging.
+    type: int
+    default: 30
 """
 
 EXAMPLES = r"""
@@ -44,6 +48,10 @@ gpus:
   description: The host's GPUs, or why they cannot be read.
   returned: success
   type: dict
+stack:
+  description: Its driver, fabric and container tools, as M(nixlops.bench.node_info) reads them.
+  returned: success
+  type: dict
 address:
   description: Where peers reach the host.
   returned: success
@@ -57,21 +65,25 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import network
 from ..module_utils.containers import host
+from ..module_utils.gpu import stack
+from ..module_utils.gpu.machine import Machine
 from ..module_utils.module import finish
-from ..module_utils.node import gpus
 
 ARGUMENTS = {
     "address": {"type": "str"},
     "docker_host": {"type": "str"},
     "gpus": {"type": "bool", "default": False},
+    "smi_timeout": {"type": "int", "default": 30},
 }
 
 
 def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    found = stack.survey(Machine(os.environ), params["gpus"], params["smi_timeout"], [])
     return {
         "changed": False,
         "docker": host.inspect(params["docker_host"]),
-        "gpus": gpus.inspect(os.environ) if params["gpus"] else gpus.NONE,
+        "gpus": found["gpus"],
+        "stack": found["stack"],
         "address": network.reachable_address(params["address"]),
     }
 

@@ -6,7 +6,8 @@ DOCUMENTATION = r"""
 module: node_info
 short_description: Read what preflight needs to know about a node
 description:
-  - Reads architecture, Python, memory, GPUs and engines. Changes nothing.
+  - Reads architecture, Python, memory, engines, GPUs, driver, topology, RDMA ports and container
+    tools. Changes nothing, and needs root only for the ACS settings of PCIe switches.
 author: The nixlops project
 attributes:
   check_mode:
@@ -36,6 +37,10 @@ options:
   probe_python:
     description: A Python that has the NIXL wheel.
     type: path
+  smi_timeout:
+    description: Seconds after which nvidia-smi counts as hanging.
+    type: int
+    default: 30
   work_dir:
     description: The folder under which a run would keep its files.
     type: path
@@ -67,6 +72,7 @@ ARGUMENTS = {
     "install_dir": {"type": "path"},
     "nixlbench_path": {"type": "path"},
     "probe_python": {"type": "path"},
+    "smi_timeout": {"type": "int", "default": 30},
     "work_dir": {"type": "path", "default": "/tmp"},
 }
 

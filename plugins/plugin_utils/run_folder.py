@@ -15,6 +15,8 @@ from ..module_utils.etcd.client import Access
 from ..module_utils.names import GO_ARCHITECTURES, slug
 from ..module_utils.node.facts import NodeFacts
 from ..module_utils.schedule import Plan
+from .checks.model import Check
+from .checks.node import Expected
 
 FORMAT = 1
 LATEST = "latest"
@@ -39,6 +41,7 @@ class Inspection(TypedDict):
     address_is_set: bool
     names_nixlbench: bool
     probe_version: str
+    expected: Expected
 
 
 class NodeState(TypedDict, total=False):
@@ -121,6 +124,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.checks_file = path / "checks.json"
         self.cluster_file = path / "cluster.json"
         self.objects_file = path / "objects.json"  # is there while the cluster may hold any
         self.image_file = path / "image.json"
@@ -173,7 +177,7 @@ class RunFolder:
             shutil.rmtree(self.path / name, ignore_errors=True)
         for name in ("plan.json", "results.json", "results.csv", "junit.xml"):
             (self.path / name).unlink(missing_ok=True)
-        for file in (self.cluster_file, self.image_file):
+        for file in (self.checks_file, self.cluster_file, self.image_file):
             file.unlink(missing_ok=True)
         return self.info["token"]
 
@@ -203,6 +207,10 @@ class RunFolder:
     @property
     def cluster(self) -> ClusterState | None:
         return cast(ClusterState | None, read_json(self.cluster_file))
+
+    @property
+    def checks(self) -> list[Check]:
+        return [Check(**stored) for stored in read_json(self.checks_file, [])]
 
     def build_host_file(self, host: str) -> Path:
         return self.image_dir / "hosts" / f"{slug(host)}.json"

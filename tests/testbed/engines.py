@@ -5,7 +5,6 @@ images that a kind cluster needs. FOLDER/bin gets docker, kind and kubectl, and 
 a command in the testbed's network. Its ansible-playbook and pytest go through that.
 """
 
-import contextlib
 import json
 import os
 import secrets
@@ -13,50 +12,14 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
 
-from . import first_process, mirror, trees
+from . import cgroups, first_process, mirror, trees
 
 HOSTS = {name: f"10.78.0.{number}" for number, name in enumerate("abc", start=1)}
 REGISTRY = f"{mirror.HUB}:5002"
-CGROUPS = Path("/sys/fs/cgroup")
-
-
-def _cgroups(name):
-    """A group of that name below the caller's in each hierarchy, so that its limits hold."""
-    if (CGROUPS / "cgroup.controllers").exists():
-        return [CGROUPS / name]  # in version 2 the caller's group cannot hand controllers down
-    lines = (line.split(":") for line in Path("/proc/self/cgroup").read_text().split())
-    hierarchies = {kind.removeprefix("name=") or "unified": own for _, kind, own in lines}
-    folders = (CGROUPS / kind / own.lstrip("/") for kind, own in hierarchies.items())
-    return [folder / name for folder in folders if folder.is_dir()]
-
-
-def _make_cgroups(folder):
-    groups = _cgroups(f"nixlops-test-{secrets.token_hex(4)}")
-    (folder / "cgroups").write_text(json.dumps(groups, default=str))
-    for group in groups:
-        group.mkdir()
-        for name in ("cpuset.cpus", "cpuset.mems"):
-            with contextlib.suppress(FileNotFoundError):
-                (group / name).write_text((group.parent / name).read_text())
-    return groups
-
-
-def _remove_cgroups(folder):
-    deadline = time.monotonic() + 60
-    for group in json.loads((folder / "cgroups").read_text()):
-        while Path(group).exists():
-            try:
-                for below, _, _ in os.walk(group, topdown=False):
-                    Path(below).rmdir()
-            except OSError:  # its processes are still dying
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.2)
 
 
 def _write_command(path, *command, first=""):
@@ -152,7 +115,6 @@ def up(folder, kind):
         binary.obtain(trees.CACHE)  # the hosts have no route out
     (folder / "sockets").mkdir(parents=True)
     password = secrets.token_hex(8) + " $(x) 'é\""
-    joins = "".join(f"echo $$ > {group}/cgroup.procs; " for group in _make_cgroups(folder))
     script = Path(__file__).with_name("engines.sh")
 
     def engines_answer():
@@ -164,7 +126,7 @@ def up(folder, kind):
         folder,
         ["--cgroup", "--ipc", "--uts", "sh", script, folder, *parts, password, *hosts],
         engines_answer,
-        before=["sh", "-ec", joins + 'exec "$@"', "sh"],
+        before=cgroups.make(folder),
     )
     _write_commands(folder, pid, programs, hosts)
     _write_inventory(folder, kind, password, hosts)
@@ -173,5 +135,5 @@ def up(folder, kind):
 def down(folder):
     first_process.stop(folder)
     if (folder / "cgroups").exists():
-        _remove_cgroups(folder)
+        cgroups.remove(folder)
         shutil.rmtree(folder)

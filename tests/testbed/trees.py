@@ -11,11 +11,15 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import
 
 CACHE = Path(VARIABLES["nixlops_cache_dir"]).expanduser()
 KUBERNETES = "1.34.3"
+OLDEST_PYTHON = "python=3.9"
 # Debian 12's Docker has no buildx.
 ENGINE = "docker.io docker-cli docker-buildx docker-registry etcd-server kind iptables iproute2"
 ENGINE += " apache2-utils busybox mount procps qemu-user"
 NODE = "systemd systemd-sysv dbus containerd runc containernetworking-plugins iptables iproute2"
 NODE += " conntrack procps"
+# Debian packages dnf and zypper too, so the host can pose as a system of theirs.
+GPU_HOST = "systemd systemd-sysv dbus openssh-server sudo python3 procps docker.io docker-cli"
+GPU_HOST += " containerd docker-registry apt-utils gpg gpg-agent rpm createrepo-c dnf zypper"
 PYTHON = "python3 python3-pip libstdc++6 base-files dash coreutils"
 
 
@@ -61,6 +65,10 @@ def node():
     return _debian("node", "bookworm", "apt", NODE)
 
 
+def gpu_host():
+    return _debian("gpu-host", "trixie", "apt", GPU_HOST)
+
+
 def runtime():
     """Enough for a Go program, a shell and kube-proxy's nft."""
     return _debian("runtime", "trixie", "extract", "base-files busybox nftables")
@@ -101,6 +109,24 @@ def kubernetes():
         shutil.rmtree(prefix)
 
     return cached("kubernetes", packages, fill)
+
+
+def oldest_python():
+    """The oldest that nodes may have, and no package besides."""
+
+    def fill(entry):
+        run(
+            "micromamba",
+            "create",
+            "-qy",
+            "-p",
+            entry / "prefix",
+            "-c",
+            "conda-forge",
+            OLDEST_PYTHON,
+        )
+
+    return cached("oldest-python", OLDEST_PYTHON, fill) / "prefix"
 
 
 def wheels():

@@ -19,6 +19,7 @@ class NixlbenchFacts(TypedDict):
     error: str | None
     sha256: str | None
     flags: dict[str, str]  # name to help text
+    cuda: str | None  # the major version that it is linked against
 
 
 def environment(install_dir: str | None, extra: Mapping[str, str]) -> dict[str, str]:
@@ -52,12 +53,14 @@ def inspect_nixlbench(wanted: str | None, env: Mapping[str, str]) -> NixlbenchFa
     found = shutil.which(str(Path(wanted or "nixlbench").expanduser()), path=env.get("PATH"))
     if not found:
         missing = f"{wanted} is not an executable file" if wanted else "nixlbench is not on PATH"
-        return NixlbenchFacts(path=None, error=missing, sha256=None, flags={})
+        return NixlbenchFacts(path=None, error=missing, sha256=None, flags={}, cuda=None)
     path = Path(found).absolute()
     finished = commands.run([str(path), "--help"], 30, env)  # exits 1 even when all is well
     flags = read_help(finished.stdout)
     if "total_buffer_size" not in flags:
         error = f"{path} --help does not list nixlbench's flags: {finished.summary}"
-        return NixlbenchFacts(path=str(path), error=error, sha256=None, flags={})
-    digest = hashlib.sha256(path.read_bytes()).hexdigest()
-    return NixlbenchFacts(path=str(path), error=None, sha256=digest, flags=flags)
+        return NixlbenchFacts(path=str(path), error=error, sha256=None, flags={}, cuda=None)
+    content = path.read_bytes()
+    linked = re.search(rb"libcudart\.so\.(\d+)", content)
+    digest, cuda = hashlib.sha256(content).hexdigest(), linked[1].decode() if linked else None
+    return NixlbenchFacts(path=str(path), error=None, sha256=digest, flags=flags, cuda=cuda)

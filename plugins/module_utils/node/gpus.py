@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
-import csv
 import re
-import shutil
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from .. import commands
+from ..gpu import pci, smi
+from ..gpu.machine import Machine
 
-_TIMEOUT = 30
-_QUERY = ["--query-gpu=uuid,name,memory.total,driver_version", "--format=csv,noheader,nounits"]
-_NVIDIA = "0x10de"
-_DISPLAY_CLASSES = ("0x0300", "0x0302")
+_FIELDS = ("uuid", "name", "memory.total", "driver_version")
+_LOST = re.compile(r"Unable to determine the device handle.*|.*(GPU is lost|requires reset).*")
+_MISMATCH_EXIT, _OFF_THE_BUS_EXIT = 18, 15
+
+Fault = Literal["mismatch", "lost", "hang", "other"]
 
 
 class Gpu(TypedDict):
@@ -26,46 +24,67 @@ class Gpu(TypedDict):
 
 
 class GpuFacts(TypedDict):
-    devices: list[Gpu]
+    devices: list[Gpu]  # with an error, their number is unknown
     error: str | None
+    fault: Fault | None
 
 
-NONE = GpuFacts(devices=[], error=None)
+def _broken(fault: Fault, evidence: str) -> GpuFacts:
+    return GpuFacts(devices=[], error=f"nvidia-smi failed: {evidence}", fault=fault)
 
 
-def _pci_gpus(sysfs: Path) -> list[str]:
-    """NVIDIA GPUs on the bus, apart from those handed to virtual machines."""
-    found = []
-    for device in sorted(sysfs.glob("bus/pci/devices/*")):
-        with contextlib.suppress(OSError):
-            if (
-                (device / "vendor").read_text().strip() == _NVIDIA
-                and (device / "class").read_text().startswith(_DISPLAY_CLASSES)
-                and (device / "driver").resolve().name != "vfio-pci"
-            ):
-                found.append(device.name)
-    return found
+def _clear_fault(finished: commands.Finished) -> GpuFacts | None:
+    """nvidia-smi reports a lost GPU on a line of its own, among the healthy ones."""
+    output = f"{finished.stdout}\n{finished.stderr}"
+    if finished.timed_out:
+        return _broken("hang", finished.summary)
+    if finished.code == _MISMATCH_EXIT or "Driver/library version mismatch" in output:
+        return _broken("mismatch", finished.summary)
+    if lost := _LOST.search(output):
+        return _broken("lost", lost[0].strip()[:300])
+    return _broken("lost", finished.summary) if finished.code == _OFF_THE_BUS_EXIT else None
 
 
 def read_query(finished: commands.Finished) -> GpuFacts:
-    lines = [line for line in finished.stdout.splitlines() if line.strip()]
-    rows = list(csv.reader(lines, skipinitialspace=True))
-    # nvidia-smi reports a lost GPU on a line of its own, among the healthy ones.
-    intact = all(len(row) == 4 and row[0].startswith("GPU-") for row in rows)
-    lost = re.search(r"GPU is lost|requires reset|Unknown Error|ERR!", finished.stdout)
-    if finished.code != 0 or not rows or not intact or lost:
-        return GpuFacts(devices=[], error=f"nvidia-smi failed: {finished.summary}")
-    devices = [
-        Gpu(uuid=uuid, name=name, memory_bytes=int(mib) << 20 if mib.isdigit() else None, driver=v)
-        for uuid, name, mib, v in rows
-    ]
-    return GpuFacts(devices=devices, error=None)
+    if fault := _clear_fault(finished):
+        return fault
+    rows = smi.read_table(finished.stdout, _FIELDS)
+    garbled = re.search(r"Unknown Error|ERR!", finished.stdout)
+    if finished.code or garbled or not rows or not all("GPU-" in str(r["uuid"]) for r in rows):
+        return _broken("other", finished.summary)
+    devices = []
+    for row in rows:
+        uuid, name, mib, driver = (row[field] or "" for field in _FIELDS)
+        memory = int(mib) << 20 if mib.isdecimal() else None
+        devices.append(Gpu(uuid=uuid, name=name, memory_bytes=memory, driver=driver))
+    return GpuFacts(devices=devices, error=None, fault=None)
 
 
-def inspect(env: Mapping[str, str], sysfs: Path = Path("/sys")) -> GpuFacts:
-    smi = shutil.which("nvidia-smi", path=env.get("PATH"))
-    if smi:
-        return read_query(commands.run([smi, *_QUERY], _TIMEOUT, env))
-    on_bus = _pci_gpus(sysfs)
-    error = f"the PCI bus has NVIDIA GPUs ({', '.join(on_bus)}), but nvidia-smi is not on PATH"
-    return GpuFacts(devices=[], error=error if on_bus else None)
+class Smi:
+    """Asks nothing more after a fault, since each call to a stuck driver leaves a process."""
+
+    def __init__(self, machine: Machine, timeout: int) -> None:
+        self._machine = machine
+        self._timeout = timeout
+        self._path = machine.which("nvidia-smi")
+        self.facts = GpuFacts(devices=[], error=None, fault=None)
+
+    def _run(self, *arguments: str) -> commands.Finished:
+        return commands.run([str(self._path), *arguments], self._timeout, self._machine.env)
+
+    def find_gpus(self) -> GpuFacts:
+        if self._path:
+            query = f"--query-gpu={','.join(_FIELDS)}"
+            self.facts = read_query(self._run(query, "--format=csv,noheader,nounits"))
+        elif on_bus := ", ".join(gpu["address"] for gpu in pci.gpus(self._machine)):
+            error = f"the PCI bus has NVIDIA GPUs ({on_bus}), but nvidia-smi is not on PATH"
+            self.facts = GpuFacts(devices=[], error=error, fault="other")
+        return self.facts
+
+    def ask(self, *arguments: str) -> str:
+        """Empty unless there are working GPUs. Old drivers refuse some questions."""
+        if not self.facts["devices"]:
+            return ""
+        finished = self._run(*arguments)
+        self.facts = _clear_fault(finished) or self.facts
+        return finished.stdout

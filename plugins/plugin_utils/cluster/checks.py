@@ -1,31 +1,15 @@
 """Judge a cluster as a whole. Nothing that could not be read counts as found or as missing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
+from ..checks.model import Check, Level
 from .api import ApiError
 from .manifests import Object
 from .survey import Listed, Survey
 
-Level = Literal["pass", "warn", "fail"]
 GPU_LABEL = "nvidia.com/gpu.present"
 NO_GPUS = "or set nixlops_gpus=none to test host memory only"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-
-
-@dataclass(frozen=True)
-class Check:
-    id: str
-    level: Level
-    message: str
-    fix: str = ""
-    node: str | None = None
-    faulty: bool = False  # a fault of that node, not of the set-up
-
-    @property
-    def text(self) -> str:
-        return f"{self.message}. Fix: {self.fix}" if self.fix else self.message
 
 
 def unread(check: str, error: ApiError, permission: str) -> Check:

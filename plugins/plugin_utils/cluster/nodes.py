@@ -9,9 +9,10 @@ from typing import Any
 from kubernetes.utils import parse_quantity
 
 from ...module_utils.names import ARCHITECTURES
+from ..checks.model import Check
 from ..plan.profiles import PROFILES
 from .api import ApiError
-from .checks import NO_GPUS, Check, condition, is_gpu_node, is_ready, offers
+from .checks import NO_GPUS, condition, is_gpu_node, is_ready, offers
 from .manifests import Object
 from .options import PodOptions
 from .survey import Listed

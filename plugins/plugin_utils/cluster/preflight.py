@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from ...module_utils.errors import NixlopsError
+from ..checks.model import Check, with_levels
 from ..images import lookup
 from ..plan import planner
 from ..plan.values import suggestion
-from ..report.terminal import checks_text
+from ..report.checks import checks_text
 from ..run_folder import ClusterState, write_json
 from ..steps import setup
 from ..steps.context import Step
 from . import checks, nodes, survey
 from .api import Api, ApiError
-from .checks import Check
 from .manifests import ETCD, WORKER, Object, on_node
 from .options import PodOptions
 from .session import Session
@@ -165,13 +165,13 @@ def inspect(step: Step) -> None:
         checks=[],
     )
     preflight = _Preflight(session, state)
-    found = list(preflight.checks())
+    found = with_levels(preflight.checks(), step.settings.levels)
     if not step.selects("deploy"):  # images and files can be made for a cluster that is not ready
         found = [replace(c, level="warn") if c.level == "fail" else c for c in found]
     state["checks"] = [asdict(check) for check in found]
     write_json(run.cluster_file, state)
     run.update_info(nodes=preflight.names, inventory=run.info["inventory"] or preflight.names)
-    step.say(checks_text([(c.level, c.id, c.node or "", c.text) for c in found]))
+    step.say(checks_text(found, len(preflight.names)))
     failed = [check for check in found if check.level == "fail"]
     for check in failed:
         if check.node:

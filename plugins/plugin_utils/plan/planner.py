@@ -34,7 +34,7 @@ def probe_wheel(facts: NodeFacts) -> str:
     return wheel_name(next((gpu["driver"] for gpu in facts["gpus"]["devices"]), None))
 
 
-def _engine(wanted: str, nodes: Mapping[str, Inspection]) -> str:
+def choose_engine(wanted: str, nodes: Mapping[str, Inspection]) -> str:
     if wanted != "auto":
         return wanted
     # A binary that is named but missing, or there but broken, is an error, not a reason to switch.
@@ -78,7 +78,7 @@ def make_plan(
         if not nodes:
             raise NixlopsError("no node passed preflight")
 
-    engine = _engine(settings.engine, nodes)
+    engine = choose_engine(settings.engine, nodes)
     screen(lambda facts: preflight.engine_problems(facts, engine))
     offers = list(dict.fromkeys(_offer(engine, node["facts"]) for node in nodes.values()))
     gpus = {name: len(node["facts"]["gpus"]["devices"]) for name, node in nodes.items()}

@@ -1,11 +1,10 @@
-"""Judge a node's facts."""
+"""What keeps a node from running the tests at all. Unlike a check, none of it can be waived."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...module_utils.names import GO_ARCHITECTURES
 from ...module_utils.node.facts import NodeFacts
-from ...module_utils.node.gpus import GpuFacts
 from ...module_utils.schedule import Case
 from ...module_utils.workload import process_roles
 
@@ -23,22 +22,12 @@ def architecture_problems(architecture: str) -> Iterator[Problem]:
         yield Problem(f"NIXL runs on {' and '.join(GO_ARCHITECTURES)}, not {architecture}")
 
 
-def node_problems(facts: NodeFacts, expected_gpus: int | None) -> Iterator[Problem]:
+def node_problems(facts: NodeFacts) -> Iterator[Problem]:
     yield from architecture_problems(facts["architecture"])
     if facts["python_version"] < [3, 9]:
         yield Problem(f"{facts['python']} is older than Python 3.9; set ansible_python_interpreter")
     if not facts["work_dir_writable"]:
         yield Problem(f"nixlops_work_dir {facts['work_dir']} is not a writable folder")
-    yield from gpu_problems(facts["gpus"], expected_gpus)
-
-
-def gpu_problems(gpus: GpuFacts, expected_gpus: int | None) -> Iterator[Problem]:
-    found = len(gpus["devices"])
-    if gpus["error"]:
-        advice = "repair it, or set nixlops_gpus=none to test host memory only"
-        yield Problem(f"broken GPU driver: {gpus['error']}; {advice}", faulty=True)
-    elif expected_gpus and found != expected_gpus:
-        yield Problem(f"has {found} GPU(s), but nixlops_gpus is {expected_gpus}", faulty=True)
 
 
 def engine_problems(facts: NodeFacts, engine: str) -> Iterator[Problem]:

@@ -14,6 +14,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.etcd.client import Access
 from ...module_utils.masking import SECRET_FLAGS
 from ...module_utils.schedule import Pairing
+from ..checks.model import Levels, read_levels
 from . import flags, suites, values
 from .profiles import PROFILES
 
@@ -49,6 +50,22 @@ class Variables:
     @property
     def start_timeout(self) -> int:
         return values.count(*self.raw("start_timeout"), 10, 10**6)
+
+    @property
+    def gpus(self) -> int | None:
+        """How many GPUs the node must have; None takes what is there, and 0 does not look."""
+        name, written = self.raw("gpus")
+        words = {"auto": None, "none": 0}
+        word = str(written).strip().lower()
+        return words[word] if word in words else values.count(f"{name} (auto, none)", written)
+
+    @property
+    def smi_timeout(self) -> int:
+        return values.count(*self.raw("smi_timeout"), 1, 120)
+
+    @property
+    def levels(self) -> Levels:
+        return read_levels(*self.raw("checks"))
 
     @property
     def registry(self) -> str:
@@ -98,7 +115,8 @@ class Settings(Variables):
         self.entries = suites.expand(self._suite(), options, self.profile.backend)
         self.pairs = self._pairs()
         self.env = self.profile.env | self._environment(*self.raw("env"))
-        self.gpus = self._gpus()
+        self.cuda = self._cuda()
+        self.gpus, self.smi_timeout, self.levels  # noqa: B018 - checked before any node is touched
         self.port_range = self._port_range()
         self.etcd = self._etcd()
         self.pip_args = self._pip_args()
@@ -181,12 +199,11 @@ class Settings(Variables):
         unique = dict.fromkeys(tuple(values.text(name, node) for node in pair) for pair in pairs)
         return [list(pair) for pair in unique]
 
-    def _gpus(self) -> int | None:
-        """How many GPUs the node must have; None takes what is there, and 0 does not look."""
-        name, written = self.raw("gpus")
-        words = {"auto": None, "none": 0}
-        word = str(written).strip().lower()
-        return words[word] if word in words else values.count(f"{name} (auto, none)", written)
+    def _cuda(self) -> str | None:
+        version = self.optional("cuda_version")
+        if version and not re.fullmatch(r"[0-9]{1,2}(\.[0-9]+){0,2}", version):
+            raise NixlopsError(f"{PREFIX}cuda_version is {version!r}; use a version such as 12.8")
+        return version
 
     def _port_range(self) -> list[int] | None:
         name, written = self.raw("port_range")

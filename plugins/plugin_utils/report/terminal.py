@@ -15,7 +15,12 @@ _MAX_LISTED = 60
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+def printable(text: str) -> str:
+    """Text from nodes must not steer the terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
@@ -49,11 +54,7 @@ def plan_text(plan: Plan) -> str:
         f"Plan: {planned.total()} test(s) in {sum(1 for _ in schedule.rounds(plan))} round(s) "
         f"on {len(plan['nodes'])} node(s). Engine: {plan['engine']}, {versions}"
     )
-    return "\n".join([heading, *_table(rows)])
-
-
-def checks_text(checks: Sequence[Sequence[str]]) -> str:
-    return _CONTROL.sub(" ", "\n".join(_table([("status", "check", "node", "finding"), *checks])))
+    return "\n".join([heading, *table(rows)])
 
 
 def _kind(test: TestResult) -> tuple[str, str, str]:
@@ -104,9 +105,9 @@ def results_text(results: Results) -> str:
     lines = []
     if listed:
         header = ("initiator", "target", "backend", "op", "memory", "peak GB/s", "block", "batch")
-        lines = _table([(*header, "status"), *map(_test_row, listed)])
+        lines = table([(*header, "status"), *map(_test_row, listed)])
     if len(listed) < len(executed):
         lines.append(f"These are the worst {len(listed)} of {len(executed)} tests.")
     lines += ["", *_remarks(results.tests, listed), *map(finding_text, results.findings)]
     lines += [*results.coverage, verdict_line(results)]
-    return _CONTROL.sub(" ", "\n".join(lines)).strip()
+    return printable("\n".join(lines)).strip()

@@ -9,6 +9,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import Process, judge
 from ...module_utils.logs.parser import parse_files
 from ...module_utils.schedule import Plan, Test
+from ..report.checks import reservations
 from ..run_folder import RunFolder, read_json
 from .model import Finding, RankResult, Results, RunStatus, TestResult
 
@@ -124,6 +125,7 @@ def _coverage(run: RunFolder, plan: Plan, tests: list[TestResult]) -> Iterator[s
     if without_gpus:
         where = "any node" if len(without_gpus) == len(plan["nodes"]) else ", ".join(without_gpus)
         yield f"VRAM tests skipped: no GPU in use on {where}."
+    yield from reservations(run.checks)
     yield "No line rate is known: a pass means that the transfers completed, at whatever speed."
 
 

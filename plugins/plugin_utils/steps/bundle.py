@@ -23,7 +23,8 @@ getattr(importlib.import_module("{_PACKAGE}." + module), function)()
 
 def build() -> bytes:
     files = {"__main__.py": _MAIN}
-    for path in sorted(set(_SOURCE.rglob("*.py")) - set(_SOURCE.glob("containers/*"))):
+    unused = {*_SOURCE.glob("containers/*"), *_SOURCE.glob("toolkit/*")}
+    for path in sorted(set(_SOURCE.rglob("*.py")) - unused):
         name = _PACKAGE / path.relative_to(_SOURCE)
         files.setdefault(str(name.with_name("__init__.py")), "")
         files[str(name)] = path.read_text(encoding="utf-8")

@@ -18,10 +18,14 @@ from ansible.utils.display import Display
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan
 from ..images.options import ImageOptions
-from ..plan.settings import Settings, Variables
+from ..plan.settings import PREFIX, VARIABLES, Settings, Variables
+from ..plan.values import suggestion
 from ..run_folder import RunFolder
+from ..toolkit.options import ToolkitOptions
 
 GROUP = "nixl_nodes"
+STAND_IN = "_nixlops_stands_in"  # marks the host that _inventory.yml adds to an empty group
+NO_NODES = f"the inventory has no nodes: put your hosts into the group {GROUP}"
 _TEMPLATING = threading.RLock()  # Ansible does not expect threads
 # Without these, ssh waits for hours on a node that drops off the network.
 _KEEP_ALIVE = " -o ServerAliveInterval=10 -o ServerAliveCountMax=3"
@@ -86,6 +90,22 @@ class Step:
     def image_options(self) -> ImageOptions:
         return ImageOptions(self.settings)
 
+    @cached_property
+    def toolkit(self) -> ToolkitOptions:
+        return ToolkitOptions(self.variables)
+
+    @property
+    def toolkit_follows(self) -> bool:
+        """Whether this play will come to the toolkit phase, given its roles and tags."""
+        roles, only, skipped = (
+            set(self._task_vars.get(f"ansible_{name}", ()))
+            for name in ("play_role_names", "run_tags", "skip_tags")
+        )
+        is_tagged = not only.isdisjoint({"all", "toolkit"}) and "toolkit" not in skipped
+        return is_tagged and not roles.isdisjoint(
+            {"nixlops.bench.nixlops_toolkit", "nixlops_toolkit"}
+        )
+
     def group(self, name: str) -> list[str]:
         return [str(host) for host in self._task_vars["groups"].get(name, [])]
 
@@ -103,7 +123,8 @@ class Step:
         if host is not None and node != self.node:
             task_vars = manager.get_vars(play=task.get_play(), host=host, task=task)
         other = copy.copy(self)
-        vars(other).pop("settings", None)
+        for cached in ("settings", "toolkit"):
+            vars(other).pop(cached, None)
         other.node, other.templated = node, _Templated(self._action, task_vars)
         other.variables = Variables(other.templated)
         return other
@@ -142,6 +163,11 @@ class Step:
     def warn(self, text: str) -> None:
         Display().warning(text)
 
+    def warn_of_unknown_variables(self) -> None:
+        for name in self.templated:
+            if name.startswith(PREFIX) and name not in VARIABLES:
+                self.warn(f"{name} is no variable of nixlops.bench{suggestion(name, VARIABLES)}")
+
     def _keep_connection_alive(self) -> None:
         connection = self._action._connection
         if connection.transport == "ssh":
@@ -173,6 +199,8 @@ class Step:
         if result.get("failed"):
             parts = (result.get("msg"), str(result.get("module_stderr", ""))[-300:])
             raise NixlopsError(" ".join(" ".join(map(str, parts)).split()))
+        if result.get("diff"):
+            self.result.setdefault("diff", []).extend(result["diff"])
         self.result["changed"] |= bool(result.get("changed"))
         return result
 

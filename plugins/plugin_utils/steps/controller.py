@@ -7,22 +7,17 @@ from pathlib import Path
 from ...module_utils.errors import NixlopsError
 from ..cluster.options import PodOptions
 from ..plan import planner, unseen
-from ..plan.settings import PREFIX, VARIABLES
-from ..plan.values import suggestion
 from ..report import terminal
 from ..results.from_run import analyze_run
 from ..run_folder import RunFolder, write_json
-from . import images, kubernetes
-from .context import GROUP, Step, private_dir
+from . import checking, images, kubernetes
+from .context import GROUP, NO_NODES, STAND_IN, Step, private_dir
 from .stopping import abort, halt, write_results
-
-_STAND_IN = "_nixlops_stands_in"  # marks the host that _inventory.yml adds to an empty group
-_NO_NODES = f"the inventory has no nodes: put your hosts into the group {GROUP}"
 
 
 def check_inventory(step: Step) -> None:
     if not step.inventory and "ansible_limit" in step.templated:
-        raise NixlopsError(_NO_NODES)
+        raise NixlopsError(NO_NODES)
     if step.inventory and not set(step.inventory).intersection(step.play_hosts):
         raise NixlopsError(f"--limit leaves no nodes of the group {GROUP}")
 
@@ -40,9 +35,7 @@ def _announce(step: Step, run: RunFolder, new: bool, image_only: bool = False) -
 
 
 def _create_run(step: Step, inventory: list[str], nodes: list[str]) -> RunFolder:
-    for name in step.templated:
-        if name.startswith(PREFIX) and name not in VARIABLES:
-            step.warn(f"{name} is no variable of nixlops.bench{suggestion(name, VARIABLES)}")
+    step.warn_of_unknown_variables()
     settings = step.settings
     output_dir = Path(tempfile.mkdtemp(dir=private_dir())) if step.check_mode else _output_dir(step)
     run_id = settings.optional("run_id")
@@ -54,13 +47,14 @@ def _create_run(step: Step, inventory: list[str], nodes: list[str]) -> RunFolder
 def open_run(step: Step) -> None:
     settings = step.settings
     inventory, nodes = list(dict.fromkeys(step.inventory + step.play_hosts)), step.play_hosts
-    stands_in = _STAND_IN in step.templated
+    stands_in = STAND_IN in step.templated
     if settings.launcher == "kubernetes":
         PodOptions(settings)
         if stands_in or inventory == ["localhost"]:  # the cluster is asked for its nodes
             inventory = nodes = []
     elif stands_in:
-        raise NixlopsError(_NO_NODES)
+        raise NixlopsError(NO_NODES)
+    step.toolkit  # noqa: B018 - checked before a run folder is made
     if inventory:
         planner.check_selection(settings.pairs, inventory, nodes)
     if settings.launcher != "host":
@@ -83,18 +77,18 @@ def find_run(step: Step) -> None:
         _announce(step, step.run, step.opened["new"], step.opened["image_only"])
     else:
         run = RunFolder.find(_output_dir(step), step.variables.optional("run_id"))
-        if _STAND_IN in step.templated and run.launcher != "kubernetes" and run.info["nodes"]:
-            raise NixlopsError(_NO_NODES)
+        if STAND_IN in step.templated and run.launcher != "kubernetes" and run.info["nodes"]:
+            raise NixlopsError(NO_NODES)
         _announce(step, run, new=False)
 
 
 def _make_plan(step: Step) -> None:
     run = step.run
-    healthy = run.healthy_nodes()
-    for node in healthy:
+    for node in run.healthy_nodes():
         if run.inspection(node) is None:
             run.add_problem(node, "Ansible dropped the host before preflight", faulty=True)
-    inspections = {node: run.inspection(node) for node in healthy if run.inspection(node)}
+    checking.workers(step)
+    inspections = {node: run.inspection(node) for node in run.healthy_nodes()}
     try:
         made = planner.make_plan(
             step.settings,
@@ -114,6 +108,8 @@ def _make_plan(step: Step) -> None:
 
 
 def plan(step: Step) -> None:
+    if step.run.launcher == "docker":
+        checking.docker_hosts(step)
     if step.run.launcher == "host":
         _make_plan(step)
     elif step.selects("deploy") and not step.run.healthy_nodes():

@@ -13,20 +13,17 @@ from ..images import lookup
 from ..plan import preflight, values
 from ..plan.preflight import Problem
 from ..run_folder import write_json, write_text
-from . import bundle, images, messages, setup
+from . import bundle, checking, images, messages, setup
 from .context import Step, Unreachable
 from .records import Records
 
 _MERGED_OPTIONS = ("environment", "labels")
 
 
-def _problems(host: dict[str, Any], expected_gpus: int | None) -> Iterator[Problem]:
+def _problems(host: dict[str, Any]) -> Iterator[Problem]:
     yield from preflight.architecture_problems(host["docker"]["architecture"])
-    yield from preflight.gpu_problems(host["gpus"], expected_gpus)
     if not host["docker"]["has_command"]:
         yield Problem("the command docker is not on PATH")
-    if host["gpus"]["devices"] and not host["docker"]["passes_gpus"]:
-        yield Problem("Docker cannot pass GPUs in; install nvidia-container-toolkit")
 
 
 def _options(step: Step) -> dict[str, Any]:
@@ -47,10 +44,12 @@ def inspect(step: Step) -> None:
         address=settings.optional("address"),
         docker_host=settings.optional("docker_host"),
         gpus=settings.gpus != 0,
+        smi_timeout=settings.smi_timeout,
     )
-    host = {name: found[name] for name in ("docker", "gpus", "address")}
+    host = {name: found[name] for name in ("docker", "gpus", "stack", "address")}
+    host["expected"] = checking.expected(step)
     write_json(step.run.node_dir(step.node) / "docker.json", host)
-    for problem in _problems(host, settings.gpus):
+    for problem in _problems(host):
         step.run.add_problem(step.node, *problem)
 
 

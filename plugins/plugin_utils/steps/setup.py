@@ -8,6 +8,7 @@ from ...module_utils.node.facts import NodeFacts
 from ..plan import preflight
 from ..plan.planner import probe_wheel
 from ..run_folder import Inspection, write_json, write_text
+from . import checking
 from .context import Step
 
 
@@ -27,11 +28,12 @@ def request(step: Step) -> dict[str, Any]:
             name: value for name, value in settings.env.items() if value not in settings.secrets
         },
         "gpus": settings.gpus != 0,
+        "smi_timeout": settings.smi_timeout,
         "work_dir": settings.required("work_dir"),
     }
 
 
-def _record(step: Step, facts: NodeFacts, expected_gpus: int | None) -> None:
+def _record(step: Step, facts: NodeFacts) -> None:
     settings, folder = step.settings, step.run.node_dir(step.node)
     for name, output in facts["system_info"].items():
         write_text(folder / f"{slug(name)}.txt", output)
@@ -40,15 +42,16 @@ def _record(step: Step, facts: NodeFacts, expected_gpus: int | None) -> None:
         address_is_set=bool(settings.optional("address")),
         names_nixlbench=bool(settings.optional("nixlbench_path")),
         probe_version=settings.required("probe_version"),
+        expected=checking.expected(step),
     )
     write_json(folder / "inspection.json", inspection)
-    for problem in preflight.node_problems(facts, expected_gpus):
+    for problem in preflight.node_problems(facts):
         step.run.add_problem(step.node, *problem)
 
 
 def inspect(step: Step) -> None:
     check_run_wide(step)
-    _record(step, step.module("node_info", **request(step))["node"], step.settings.gpus)
+    _record(step, step.module("node_info", **request(step))["node"])
 
 
 def record_container(step: Step, facts: NodeFacts, given_gpus: int) -> None:
@@ -59,7 +62,7 @@ def record_container(step: Step, facts: NodeFacts, given_gpus: int) -> None:
         )
     # Containers that share a kernel, as in kind, still have each its own limit on memory.
     facts["machine"] += f" {step.node}"
-    _record(step, facts, None)
+    _record(step, facts)
     if seen < given_gpus:
         advice = "check nvidia-container-toolkit and, on Kubernetes, nixlops_runtime_class"
         message = f"its container sees {seen} of the {given_gpus} GPU(s) it was given; {advice}"

@@ -28,6 +28,21 @@ nixlops_etcd_sha256: null
 nixlops_output_dir: results
 nixlops_run_id: null
 
+nixlops_checks: {}
+nixlops_cuda_version: null
+nixlops_smi_timeout: 30
+
+nixlops_toolkit_manage: false
+nixlops_toolkit_restart: false
+nixlops_toolkit_version: null
+nixlops_toolkit_repository: null
+nixlops_toolkit_key_url: null
+nixlops_toolkit_runtimes: auto
+nixlops_toolkit_set_as_default: false
+nixlops_toolkit_cdi: false
+nixlops_toolkit_settings: {}
+nixlops_toolkit_verify_image: ubuntu:24.04
+
 nixlops_steps: [build, render, deploy]
 nixlops_image: null
 nixlops_image_python: python3

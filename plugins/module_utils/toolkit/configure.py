@@ -1,0 +1,180 @@
+"""Give a container runtime the runtime `nvidia`, and have its daemon load that, or roll back."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..errors import NixlopsError
+from ..gpu import stack
+from . import files
+from .containerd import Containerd
+from .crio import Crio
+from .docker import Docker
+from .files import Backups
+from .runtime import Runtime, Wanted, satisfies
+
+RUNTIMES: dict[str, type[Runtime]] = {"docker": Docker, "containerd": Containerd, "crio": Crio}
+_ANSWER_SECONDS = 30
+_RELOAD_SECONDS = 15
+
+
+def _soon(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.2)
+    return True
+
+
+def pending(runtime: Runtime, wanted: Wanted) -> str | None:
+    """Why the running daemon does not have what its files say."""
+    service = runtime.service
+    if not (runtime.is_daemons_file and service.running) or runtime.unused:
+        return None
+    live = runtime.live()
+    if live:
+        is_behind = not satisfies(live, wanted)
+    else:
+        is_behind = bool(service.unapplied)
+        if not (is_behind or runtime.reloads):
+            for file in filter(service.started_before, (file.path for file in runtime.files)):
+                return f"another program has changed {file} since {service.unit} started"
+    return f"{service.unit} needs a restart to load {runtime.path}" if is_behind else None
+
+
+def _require_program(runtime: Runtime) -> None:
+    """Without it CRI-O does not start, and no container of a default runtime does."""
+    program = str(runtime.reading()["program"])
+    if not (program.startswith("io.containerd.") or runtime.machine.which(program)):
+        raise NixlopsError(f"{program} is not there; install nvidia-container-toolkit first")
+
+
+def _reload(runtime: Runtime, wanted: Wanted, backups: Backups) -> None:
+    def is_loaded() -> bool:
+        live = runtime.live()
+        return live is not None and satisfies(live, wanted._replace(cdi=False))
+
+    finished = runtime.service.reload()
+    if finished.code != 0 or _soon(is_loaded, _RELOAD_SECONDS):
+        return  # a unit that cannot reload leaves a restart pending
+    unit = runtime.unit
+    cause = f"{unit} did not load {runtime.path} (see journalctl -u {unit})"
+    if not backups:
+        raise NixlopsError(cause)
+    restored = files.restore(backups)
+    runtime.service.refresh()
+    # The signal has ended a daemon that is no longer running, so starting it harms nothing more.
+    (runtime.service.reload if runtime.service.running else runtime.service.restart)()
+    raise NixlopsError(f"{cause}; {restored}")
+
+
+def _comes_back(runtime: Runtime, working: set[str]) -> bool:
+    def is_whole() -> bool:
+        health = runtime.health()
+        return health is not None and health >= working
+
+    return runtime.service.restart().code == 0 and _soon(is_whole, _ANSWER_SECONDS)
+
+
+def _restart(runtime: Runtime, working: set[str], backups: Backups) -> None:
+    if _comes_back(runtime, working):
+        return
+    unit = runtime.unit
+    restored = files.restore(backups) if backups else "no change was left to take back"
+    state = "it runs again" if _comes_back(runtime, working) else "IT IS STILL DOWN"
+    raise NixlopsError(
+        f"{unit} did not come back from its restart (see journalctl -u {unit}); "
+        f"{restored}, and {state}"
+    )
+
+
+def _write_and_apply(
+    runtime: Runtime, wanted: Wanted, may_restart: bool
+) -> tuple[Backups, list[str]]:
+    """Returns the backups, and what was done to the daemon."""
+    service, done = runtime.service, []
+    is_live = runtime.is_daemons_file and service.running and not runtime.unused
+    working = runtime.health() if is_live else set()
+    if working is None:
+        raise NixlopsError(f"{service.unit} is running but does not answer, so it is left alone")
+    earlier, backups = service.unapplied, files.back_up(runtime.files)
+    if is_live and backups:
+        service.note_unapplied({**backups, **earlier})
+    try:
+        files.write(runtime.files)
+        live = runtime.live() if is_live and runtime.reloads else None
+        if live and (backups or not satisfies(live, wanted._replace(cdi=False))):
+            _reload(runtime, wanted, backups)
+            done.append("reloaded")
+    except (NixlopsError, OSError):
+        if is_live:
+            service.note_unapplied(earlier)
+        raise
+    # An edit by another program is not this module's to put into effect.
+    if may_restart and pending(runtime, wanted) and (service.unapplied or runtime.reloads):
+        _restart(runtime, working, service.unapplied)
+        done.append("restarted")
+    if done and not pending(runtime, wanted):
+        service.note_unapplied({})
+    return backups, done
+
+
+def _predicted(runtime: Runtime, wanted: Wanted, may_restart: bool) -> tuple[str | None, list[str]]:
+    """What would stay pending, and what would be done to the daemon."""
+    service, behind = runtime.service, pending(runtime, wanted)
+    if not (runtime.is_daemons_file and service.running) or runtime.unused:
+        return None, []
+    changed, live = any(file.changed for file in runtime.files), runtime.live()
+    reloads = live is not None and (changed or not satisfies(live, wanted._replace(cdi=False)))
+    restarts = wanted.cdi and not live["cdi"] if live else changed or bool(service.unapplied)
+    done = ["reloaded"] * reloads + ["restarted"] * (restarts and may_restart)
+    if restarts and not may_restart:
+        return f"{service.unit} needs a restart to load {runtime.path}", done
+    return None if done else behind, done
+
+
+def _notes(runtime: Runtime) -> list[str]:
+    if runtime.unused:
+        return [f"{runtime.unit} ignores the runtime: {runtime.unused}"]
+    if runtime.is_daemons_file and not runtime.service.running:
+        return [f"{runtime.unit} is not running under systemd; the file applies at its next start"]
+    return []
+
+
+def reconcile(
+    runtime: Runtime, wanted: Wanted, may_restart: bool, check_mode: bool, with_diff: bool
+) -> dict[str, Any]:
+    operator = runtime.is_daemons_file and stack.operator_mark(runtime.machine)
+    if operator:
+        return {
+            "changed": False,
+            "skipped": True,
+            "msg": f"the GPU Operator manages it ({operator})",
+        }
+    runtime.merge(wanted)
+    changed = any(file.changed for file in runtime.files)
+    if changed and runtime.is_daemons_file and runtime.service.exists and not check_mode:
+        _require_program(runtime)
+    if changed and runtime.binary:
+        with tempfile.TemporaryDirectory(prefix="nixlops-") as scratch:
+            runtime.validate(wanted, Path(scratch))
+    backups: Backups = {}
+    if check_mode:
+        behind, done = _predicted(runtime, wanted, may_restart)
+    else:
+        backups, done = _write_and_apply(runtime, wanted, may_restart)
+        behind = pending(runtime, wanted)
+    return {
+        **files.report(runtime.files, backups, with_diff),
+        "changed": changed or bool(done),
+        "path": str(runtime.path),
+        "reloaded": "reloaded" in done,
+        "restarted": "restarted" in done,
+        "pending": behind,
+        "notes": _notes(runtime),
+    }

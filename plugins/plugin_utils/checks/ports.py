@@ -1,0 +1,96 @@
+"""Checks of a node's RDMA ports, against the same ports of the other nodes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...module_utils.gpu.rdma import Port
+from .model import Check, listed
+from .node import Node
+
+_CABLE_FIX = "check its cable and switch port, as with ibstat and mlxlink"
+
+
+def _identity(port: Port) -> tuple[str, str | None, str]:
+    """In a mixed fleet, one name can stand for different adapters."""
+    return port["name"], port["board"], port["kind"]
+
+
+def _state(port: Port) -> str:
+    return f"{port['name']} ({'/'.join(filter(None, (port['state'], port['physical_state'])))})"
+
+
+def _rates(ports: Iterable[Port]) -> list[float]:
+    return [port["rate_gbit_s"] for port in ports if port["rate_gbit_s"]]
+
+
+def overview(node: Node) -> Iterator[Check]:
+    if node.active_ports:
+        kinds = Counter(
+            f"{port['rate_gbit_s']:g} Gb/s {port['kind']}" if port["rate_gbit_s"] else port["kind"]
+            for port in node.active_ports
+        )
+        yield Check("rdma", "pass", ", ".join(f"{n} x {kind}" for kind, n in kinds.items()))
+    elif node.ports or node.has_gpus:
+        message = "no active RDMA port, so transfers between nodes use TCP"
+        yield Check("rdma", "warn", message, "load the NIC's driver, and bring its ports up")
+
+
+def bonds(node: Node) -> Iterator[Check]:
+    if bonded := [f"{port['name']} ({port['bond']})" for port in node.ports if port["bond"]]:
+        fix = "use UCX, since GPUNETIO fails on a bond; then waive this"
+        yield Check("port-bond", "warn", f"bonded: {listed(bonded)}", fix)
+    elif node.ports:
+        yield Check("port-bond", "pass", "no port is bonded")
+
+
+class Peers:
+    """For each port, the same port on every node that has it."""
+
+    def __init__(self, fleet: Sequence[Node]) -> None:
+        self._ports: dict[object, list[Port]] = defaultdict(list)
+        for node in fleet:
+            for port in node.ports:
+                self._ports[_identity(port)].append(port)
+
+    def _of(self, port: Port) -> tuple[list[Port], list[Port]]:
+        """On the other nodes: all, and the active ones."""
+        others = [other for other in self._ports[_identity(port)] if other is not port]
+        return others, [other for other in others if other["state"] == "ACTIVE"]
+
+    def down(self, node: Node) -> Iterator[Check]:
+        """Unused ports are common, so one fails only if most other nodes use it."""
+        failed: list[Port] = []
+        unused: list[Port] = []
+        for port in node.ports:
+            if port["state"] != "ACTIVE":
+                others, active = self._of(port)
+                (failed if active and 2 * len(active) >= len(others) else unused).append(port)
+        if failed:
+            message = f"down here, and active on other nodes: {listed(map(_state, failed))}"
+            yield Check("port-down", "fail", message, _CABLE_FIX, faulty=True)
+        elif node.ports:
+            yield Check("port-down", "pass", "no port is down that most other nodes use")
+        if unused:
+            message = f"down, here and on most nodes: {listed(map(_state, unused))}"
+            yield Check("port-unused", "warn", message, f"if it is meant to be up, {_CABLE_FIX}")
+
+    def rate(self, node: Node) -> Iterator[Check]:
+        slow: list[str] = []
+        doubtful: list[str] = []
+        for port in node.active_ports:
+            rate, peers = port["rate_gbit_s"], _rates(self._of(port)[1])
+            # With no other node to compare with, the node's other adapters of that model serve.
+            alike = (p for p in node.active_ports if p["board"] == port["board"] and p is not port)
+            rates = peers or _rates(alike)
+            if rate and (faster := [other for other in rates if other > rate]):
+                evidence = f"{port['name']} at {rate:g} Gb/s against {max(faster):g}"
+                outvoted = peers and 2 * len(faster) >= len(peers)
+                (slow if outvoted else doubtful).append(evidence)
+        if slow:
+            message = f"slower than on other nodes: {listed(slow)}"
+            yield Check("port-rate", "fail", message, _CABLE_FIX, faulty=True)
+        elif doubtful:
+            message = f"slower than some ports like it: {listed(doubtful)}"
+            yield Check("port-rate", "warn", message, _CABLE_FIX)
+        elif _rates(node.active_ports):
+            yield Check("port-rate", "pass", "no port is slower than its peers")

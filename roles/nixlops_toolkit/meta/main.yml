@@ -1,0 +1,10 @@
+---
+galaxy_info:
+  author: The nixlops project
+  description: Check nvidia-container-toolkit, or install and configure it
+  license: Apache-2.0
+  min_ansible_version: "2.19"
+  platforms:
+    - name: GenericLinux
+dependencies:
+  - role: nixlops.bench.nixlops

@@ -1,0 +1,46 @@
+"""Control groups for a testbed that runs containers."""
+
+import contextlib
+import json
+import os
+import secrets
+import time
+from pathlib import Path
+
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def _below_own(name):
+    """A group of that name below the caller's in each hierarchy, so that its limits hold."""
+    if (CGROUPS / "cgroup.controllers").exists():
+        return [CGROUPS / name]  # in version 2 the caller's group cannot hand controllers down
+    lines = (line.split(":") for line in Path("/proc/self/cgroup").read_text().split())
+    hierarchies = {kind.removeprefix("name=") or "unified": own for _, kind, own in lines}
+    folders = (CGROUPS / kind / own.lstrip("/") for kind, own in hierarchies.items())
+    return [folder / name for folder in folders if folder.is_dir()]
+
+
+def make(folder):
+    """Returns the start of a command line that runs the rest of it in the new groups."""
+    groups = _below_own(f"nixlops-test-{secrets.token_hex(4)}")
+    (folder / "cgroups").write_text(json.dumps(groups, default=str))
+    for group in groups:
+        group.mkdir()
+        for name in ("cpuset.cpus", "cpuset.mems"):
+            with contextlib.suppress(FileNotFoundError):
+                (group / name).write_text((group.parent / name).read_text())
+    joins = "".join(f"echo $$ > {group}/cgroup.procs; " for group in groups)
+    return ["sh", "-ec", joins + 'exec "$@"', "sh"]
+
+
+def remove(folder):
+    deadline = time.monotonic() + 60
+    for group in json.loads((folder / "cgroups").read_text()):
+        while Path(group).exists():
+            try:
+                for below, _, _ in os.walk(group, topdown=False):
+                    Path(below).rmdir()
+            except OSError:  # its processes are still dying
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
