@@ -38,6 +38,8 @@ scenarios: .venv/has-test
 
 bench: .venv/has-test
 	$(BIN)/python tests/benchmarks/overhead.py
+	if $(WITH_TESTS) -m testbed check ssh; then $(WITH_TESTS) -m benchmarks.preflight; \
+	else [ $$? = 77 ]; fi
 	if $(WITH_TESTS) -m testbed check kubernetes; then $(WITH_TESTS) -m benchmarks.on_kubernetes; \
 	else [ $$? = 77 ]; fi
 

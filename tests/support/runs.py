@@ -116,6 +116,14 @@ class Bench:
         findings = [finding["message"] for finding in self.results["findings"]]
         return "\n".join(findings + [r for test in self.results["tests"] for r in test["reasons"]])
 
+    @property
+    def checks(self):
+        return json.loads((self.latest / "checks.json").read_text())
+
+    def level(self, check, node):
+        """As last found."""
+        return [c["level"] for c in self.checks if (c["id"], c["node"]) == (check, node)][-1]
+
     def await_round(self, number):
         wait_until(lambda: f"round {number} of" in self.output, 300)
 

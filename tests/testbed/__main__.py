@@ -11,7 +11,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import engines, first_process, ssh_hosts
+from . import engines, first_process, gpu_hosts, ssh_hosts
+
+OVER_SSH = {"ssh": ssh_hosts, "toolkit": gpu_hosts}
 
 
 def lack(scenario):
@@ -35,9 +37,9 @@ def main(command, scenario, folder=None):
             print(f"\n*** SKIPPED: scenario {scenario} needs {needed} ***\n")
             sys.exit(77)
     elif command == "down":
-        (ssh_hosts if scenario == "ssh" else engines).down(Path(folder))
-    elif scenario == "ssh":
-        ssh_hosts.up(Path(folder))
+        OVER_SSH.get(scenario, engines).down(Path(folder))
+    elif scenario in OVER_SSH:
+        OVER_SSH[scenario].up(Path(folder))
     else:
         engines.up(Path(folder), scenario)
 

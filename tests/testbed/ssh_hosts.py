@@ -1,10 +1,11 @@
-"""Four test hosts with a real sshd each, on a bridge with shaped links and no route out."""
+"""Test hosts with a real sshd each, on a bridge with shaped links and no route out."""
 
 import contextlib
 import os
 import shlex
 import shutil
 import socket
+import string
 import subprocess
 import sys
 import threading
@@ -20,21 +21,31 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import
 from . import first_process
 from .trees import CACHE
 
-HOSTS = {name: f"10.77.0.{number}" for number, name in enumerate("abcd", start=1)}
 LINK = "tbf rate 200mbit burst 256kb latency 100ms"
 LIFETIME = 2400
 WORK_DIR = "/run/nixlops"  # on each host's own tmpfs
 SELF = ["env", f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", "testbed.ssh_hosts"]
 
 
+def addresses(count):
+    return {name: f"10.77.0.{n}" for n, name in enumerate(string.ascii_lowercase[:count], start=1)}
+
+
+HOSTS = addresses(4)
+
+
 def sh(script):
     subprocess.run(["sh", "-ec", script], check=True)
 
 
-def provide_packages():
-    """The hosts have no route out, so all that they need is fetched here."""
+def provide_tools():
     if not all(map(shutil.which, ("ip", "tc", "ssh"))):
         sh("apt-get -qq update; apt-get -qq install -y iproute2 openssh-client")
+
+
+def provide_packages():
+    """The hosts have no route out, so all that they need is fetched here."""
+    provide_tools()
     # Unpacked, because installing it would start an sshd on this machine.
     fill_once(
         CACHE / "test-sshd", lambda to: binary.unpack_debs(["openssh-server", "libwrap0"], to)
@@ -45,9 +56,13 @@ def provide_packages():
     install.install(entry, sys.executable, *wheel, [])
 
 
-def write_files(folder):
+def write_keys(folder):
     for key in ("host_key", "user_key"):
         subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True)
+
+
+def write_files(folder):
+    write_keys(folder)
     helpers = {"SshdSessionPath": "sshd-session", "SshdAuthPath": "sshd-auth"}  # OpenSSH 9.8 on
     (folder / "sshd_config").write_text(
         f'HostKey "{folder}/host_key"\nAuthorizedKeysFile "{folder}/user_key.pub"\n'
@@ -64,7 +79,7 @@ def write_files(folder):
     (folder / "known_hosts").write_text(f"10.77.0.* {(folder / 'host_key.pub').read_text()}")
 
 
-def write_inventory(folder, pid):
+def write_inventory(folder, pid, count):
     relay = ["nsenter", f"--net=/proc/{pid}/ns/net", *SELF, "relay", "%h"]
     (folder / "ssh_config").write_text(
         f'User root\nIdentityFile "{folder}/user_key"\nUserKnownHostsFile "{folder}/known_hosts"\n'
@@ -79,7 +94,7 @@ def write_inventory(folder, pid):
         "nixlops_gpus": "none",
         "nixlops_options": {"max_block_size": "4MiB", "num_iter": 16, "warmup_iter": 1},
     }
-    hosts = {name: {"ansible_host": address} for name, address in HOSTS.items()}
+    hosts = {name: {"ansible_host": address} for name, address in addresses(count).items()}
     inventory = {"nixl_nodes": {"hosts": hosts, "vars": variables}}
     (folder / "hosts.yml").write_text(yaml.safe_dump(inventory))
 
@@ -115,13 +130,13 @@ def start_host(folder, name, address):
     os.write(host.stdin.fileno(), b"\n")
 
 
-def inside(folder):
+def inside(folder, count):
     sh("ip link add switch type bridge; ip address add 10.77.0.254/24 dev switch")
     sh("ip link set switch up; ip link set lo up")
-    for name, address in HOSTS.items():
+    for name, address in addresses(count).items():
         start_host(folder, name, address)
     deadline = time.monotonic() + 30
-    for address in HOSTS.values():
+    for address in addresses(count).values():
         while True:
             with contextlib.suppress(OSError), socket.create_connection((address, 22), 2):
                 break
@@ -132,13 +147,15 @@ def inside(folder):
     time.sleep(LIFETIME)
 
 
-def up(folder):
+def up(folder, count=4):
     down(folder)
     folder.mkdir(parents=True)
     provide_packages()
     write_files(folder)
-    pid = first_process.start(folder, [*SELF, "inside", folder], (folder / "ready").exists)
-    write_inventory(folder, pid)
+    pid = first_process.start(
+        folder, [*SELF, "inside", folder, str(count)], (folder / "ready").exists
+    )
+    write_inventory(folder, pid, count)
 
 
 def down(folder):
@@ -168,8 +185,8 @@ def relay(address):
 
 
 if __name__ == "__main__":
-    command, argument = sys.argv[1:]
+    command, argument, *count = sys.argv[1:]
     if command == "relay":
         relay(argument)
     else:
-        inside(Path(argument))
+        inside(Path(argument), int(*count))

@@ -19,7 +19,9 @@ NODE = "systemd systemd-sysv dbus containerd runc containernetworking-plugins ip
 NODE += " conntrack procps"
 # Debian packages dnf and zypper too, so the host can pose as a system of theirs.
 GPU_HOST = "systemd systemd-sysv dbus openssh-server sudo python3 procps docker.io docker-cli"
-GPU_HOST += " containerd docker-registry apt-utils gpg gpg-agent rpm createrepo-c dnf zypper"
+GPU_HOST += (
+    " containerd python3-docker docker-registry apt-utils gpg gpg-agent rpm createrepo-c dnf zypper"
+)
 PYTHON = "python3 python3-pip libstdc++6 base-files dash coreutils"
 
 

@@ -4,19 +4,15 @@ import sys
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils import commands, network
+from ansible_collections.nixlops.bench.plugins.module_utils.gpu.machine import Machine
 from ansible_collections.nixlops.bench.plugins.module_utils.node import engine, gpus, memory
 from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
+from support.gpu_node import write
 from support.runs import wait_until
 
 from nixlops import NixlopsError
 
 H100 = "GPU-1, NVIDIA H100 80GB HBM3, 81559, 580.65.06\n"
-
-
-def write(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
 
 
 def test_gpus_are_read_and_unified_memory_is_unknown_not_zero():
@@ -42,8 +38,9 @@ def test_a_broken_driver_is_an_error_not_a_node_without_gpus(code, stdout):
 
 @pytest.mark.parametrize(("kind", "is_gpu"), [("0x030200", True), ("0x040300", False)])
 def test_a_gpu_on_the_bus_without_nvidia_smi_is_an_error(tmp_path, kind, is_gpu):
-    write(tmp_path / "bus/pci/devices/0000:2a:00.0", {"vendor": "0x10de\n", "class": kind})
-    assert bool(gpus.inspect({"PATH": str(tmp_path)}, tmp_path)["error"]) is is_gpu
+    write(tmp_path / "sys/bus/pci/devices/0000:2a:00.0", {"vendor": "0x10de\n", "class": kind})
+    found = gpus.Smi(Machine({"PATH": str(tmp_path)}, tmp_path), 30).find_gpus()
+    assert bool(found["error"]) is is_gpu
 
 
 @pytest.mark.parametrize(

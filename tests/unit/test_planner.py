@@ -168,15 +168,14 @@ def test_a_selection_that_tests_no_link_is_refused(pairs, selected, message):
 
 
 @pytest.mark.parametrize(
-    ("changes", "expected_gpus", "message", "faulty"),
+    ("changes", "message"),
     [
-        ({"architecture": "ppc64le"}, None, "not ppc64le", False),
-        ({"python_version": [3, 8, 10]}, None, "older than Python 3.9", False),
-        ({"work_dir_writable": False}, None, "nixlops_work_dir", False),
-        ({}, 8, "has 0 GPU(s), but nixlops_gpus is 8", True),
+        ({"architecture": "ppc64le"}, "not ppc64le"),
+        ({"python_version": [3, 8, 10]}, "older than Python 3.9"),
+        ({"work_dir_writable": False}, "nixlops_work_dir"),
     ],
 )
-def test_preflight_problems(changes, expected_gpus, message, faulty):
-    [problem] = preflight.node_problems(node("a", **changes)["facts"], expected_gpus)
+def test_preflight_problems(changes, message):
+    [problem] = preflight.node_problems(node("a", **changes)["facts"])
     assert message in problem.message
-    assert problem.faulty is faulty
+    assert not problem.faulty

@@ -4,7 +4,8 @@ import json
 
 import pytest
 from support.cluster import NODES, kubectl
-from support.containers import read
+from support.containers import docker, read
+from support.gpu_node import GpuNode
 from support.runs import wait_until
 
 A, B, C = NODES
@@ -44,6 +45,30 @@ def test_a_device_plugin_alone_passes_and_a_pod_that_gets_no_gpu_does_not(bench,
     assert checks(bench, "warn").keys() == {("storage-class", None), ("fabric", None)}
     assert "its container sees 0 of the 1 GPU(s)" in bench.told
     assert (bench.results["status"], bench.results["tests"]) == ("fail", [])
+
+
+def test_each_worker_inspects_its_node_from_inside_its_pod(bench, gpus, tmp_path):
+    lost = "echo 'Unable to determine the device handle for GPU0000:07:00.0: GPU is lost'"
+    old = GpuNode(gpus=1, driver="570.148.08", cuda="12.8")
+    for node, standin in {A: GpuNode(gpus=1), B: GpuNode(gpus=1, instead=lost), C: old}.items():
+        standin.install_smi(tmp_path / node)
+        docker("cp", f"{tmp_path / node}/usr", f"{node}:/opt/gpu")
+    worker = {"name": "worker", "volumeMounts": [{"name": "gpu", "mountPath": "/opt/gpu"}]}
+    bench.fails(
+        gpus="auto",
+        cuda_version="13.0",
+        env={"PATH": "/opt/gpu/bin:/usr/bin"},
+        pod_resources=SMALL_PODS,
+        pod_spec={
+            "containers": [worker],
+            "volumes": [{"name": "gpu", "hostPath": {"path": "/opt/gpu"}}],
+        },
+    )
+    failed = {(check["id"], check["node"]) for check in bench.checks if check["level"] == "fail"}
+    assert failed == {("gpu-lost", B), ("cuda-driver", C)}
+    assert (bench.level("cuda-driver", A), bench.level("fleet-driver", C)) == ("pass", "warn")
+    stack = read(bench.latest / "nodes" / A / "inspection.json")["facts"]["stack"]
+    assert (stack["in_container"], stack["driver"]["cuda"]) == (True, "13.0")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,251 @@
+"""From a stand-in node's files, through the facts, to the checks."""
+
+import resource
+from dataclasses import replace
+
+import pytest
+from ansible_collections.nixlops.bench.plugins.module_utils.gpu import stack
+from ansible_collections.nixlops.bench.plugins.module_utils.gpu.machine import Machine
+from ansible_collections.nixlops.bench.plugins.plugin_utils.checks import judge
+from ansible_collections.nixlops.bench.plugins.plugin_utils.checks.model import ADJUSTABLE, Check
+from ansible_collections.nixlops.bench.plugins.plugin_utils.checks.node import CudaNeed, Node
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report.checks import checks_text
+from ansible_collections.nixlops.bench.plugins.plugin_utils.steps.checking import engine_cuda
+from support import plans
+from support.gpu_node import MISMATCH, GpuNode, link, uuid, write
+from support.runs import ROOT
+
+from nixlops import NixlopsError
+
+UNLIMITED = {"proc/self/status": "CapEff:\t0000000000004000\n"}
+NVSWITCH = {"sys/bus/pci/devices/s/vendor": "0x10de", "sys/bus/pci/devices/s/class": "0x068000"}
+SPEC = '{"kind": "nvidia.com/gpu", "devices": [{"name": "%s"}], "mounts": [{"hostPath": "%s"}]}'
+LOST = "echo 'Unable to determine the device handle for GPU%s'"
+
+
+@pytest.fixture
+def node(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: (8 << 20, 8 << 20))
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setattr(f"{Machine.__module__}._SYSTEM_PATH", "")
+
+    def make(name="a", expected=None, in_pod=False, then=lambda root: None, timeout=30, **traits):
+        root = tmp_path_factory.mktemp(name)
+        standin = GpuNode(**{**traits, "files": UNLIMITED | traits.get("files", {})})
+        machine = Machine({"PATH": str(standin.install(root))}, root)
+        then(root)
+        found = stack.survey(machine, True, timeout, [])
+        wanted = {"gpus": None, "cuda": None, "levels": {}, "repairs": [], **(expected or {})}
+        return Node(name, found["gpus"], found["stack"], wanted, CudaNeed("13.0", "it"), in_pod)
+
+    return make
+
+
+def findings(*fleet):
+    checks = judge.hosts(fleet) + judge.workers(fleet)
+    assert all(c.id in ADJUSTABLE and c.message and (c.fix or c.level == "pass") for c in checks)
+    return {(c.node, c.id): c.level for c in checks if c.level != "pass"}
+
+
+def test_a_healthy_fleet_passes_every_check_that_applies(node):
+    fleet = [node(name) for name in "abc"]
+    checks = judge.hosts(fleet) + judge.workers(fleet)
+    assert {check.level for check in checks} == {"pass"}
+    shown = {check.id: check.message for check in checks}
+    assert shown["nvidia-smi"] == "8 x NVIDIA H100 80GB HBM3"
+    assert (shown["rdma"], shown["gpudirect"]) == ("8 x 400 Gb/s InfiniBand", "DMA-BUF")
+    assert shown["acs"] == "none of 16 switch ports redirects"
+    rows = checks_text(checks, 3).splitlines()[1:]
+    assert len(rows) == len(shown) and all(" all 3 " in row for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("traits", "check", "level"),
+    [
+        ({"instead": MISMATCH}, "driver-library", "fail"),
+        (
+            {"files": {"proc/driver/nvidia/version": "Open Kernel Module 575.51"}},
+            "driver-library",
+            "fail",
+        ),
+        ({"instead": LOST % " 0000:0B:00.0: Unknown Error"}, "gpu-lost", "fail"),
+        ({"instead": LOST % "0000:07:00.0: GPU is lost"}, "gpu-lost", "fail"),
+        ({"instead": LOST % "1: 0000:04:00.0: Unknown Error" + " >&2"}, "gpu-lost", "fail"),
+        ({"instead": '[ "$1" != -L ] || ' + LOST % "1: Unknown Error"}, "gpu-lost", "fail"),
+        ({"gpus": 7, "on_bus": 8}, "gpu-lost", "fail"),
+        ({"files": {"sys/bus/pci/devices/0000:1b:00.0/config": b"\xff" * 4}}, "gpu-lost", "fail"),
+        ({"instead": "echo 'No devices were found'; exit 6"}, "nvidia-smi", "fail"),
+        ({"expected": {"gpus": 4}}, "gpu-count", "fail"),
+        ({"recovery": "Reset"}, "gpu-recovery", "fail"),
+        ({"instead": '[ "$1" != -q ] || exit 2'}, "gpu-recovery", "warn"),
+        ({"driver": "575.51.03", "cuda": "12.9"}, "cuda-driver", "fail"),
+        ({"mig": "Enabled"}, "mig", "warn"),
+        ({"fabric": "In Progress"}, "fabric-manager", "fail"),
+        ({"fabric": "N/A", "files": NVSWITCH}, "fabric-manager", "fail"),
+        ({"fabric": "N/A", "files": NVSWITCH | {".dockerenv": ""}}, "fabric-manager", "warn"),
+        ({"cluster": "7a1f0000-0000-0000-0000-000000000001"}, "imex", "warn"),
+        ({"nics": 0}, "rdma", "warn"),
+        ({"rates": {3: 0}}, "port-unused", "warn"),
+        ({"rates": {3: 200}}, "port-rate", "warn"),
+        ({"files": {"proc/self/status": "CapEff:\t0\n"}}, "memlock", "warn"),
+        ({"module": "Kernel Module"}, "gpudirect", "warn"),
+        ({"files": {"proc/sys/kernel/osrelease": "5.4.0"}}, "gpudirect", "warn"),
+        ({"nic_link": "SYS"}, "gpu-nic", "warn"),
+        ({"acs_control": 0x1D}, "acs", "warn"),
+        (
+            {"files": {"sys/bus/pci/devices/0000:1a:00.0/../config": bytes(52) + b"@" * 12}},
+            "acs",
+            "warn",
+        ),
+        ({"iommu": "DMA-FQ"}, "iommu", "warn"),
+        ({"files": {"etc/cdi/x.json": SPEC % (uuid(0), "/lib/gone.so")}}, "cdi-spec", "fail"),
+        ({"files": {"var/run/cdi/x.json": SPEC % (uuid(9), "/sys")}}, "cdi-spec", "fail"),
+    ],
+)
+def test_each_fault_is_found_by_its_check_alone(node, traits, check, level):
+    assert findings(node(**traits)) == {("a", check): level}
+
+
+@pytest.mark.parametrize(
+    "traits",
+    [
+        {"module": "Kernel Module", "files": {"sys/module/nvidia_peermem/version": "580"}},
+        {"acs_control": 0x1D, "iommu": "DMA", "files": {"proc/cpuinfo": "flags : fpu hypervisor"}},
+        {"fabric": "N/A"},
+        {"fabric": "N/A", "files": NVSWITCH | {"proc/7/comm": "nv-fabricmanage\n"}},
+        {"gpus": 1, "on_bus": 8, "in_pod": True, "expected": {"gpus": 8}},
+        {"gpus": 1, "on_bus": 8, "files": {".dockerenv": ""}},
+        {"driver": "535.104.05", "cuda": "13.0"},  # with an image's compatibility libraries
+        {
+            "files": {
+                "etc/cdi/x.json": SPEC % (uuid(0), "/sys"),
+                "etc/cdi/x.json.bak": SPEC % (0, 0),
+            }
+        },
+    ],
+)
+def test_what_only_looks_like_a_fault_passes(node, traits):
+    assert findings(node(**traits)) == {}
+
+
+def test_a_hanging_nvidia_smi_is_a_finding_and_is_asked_only_once(node, tmp_path):
+    calls = tmp_path / "calls"
+
+    stuck = node(instead=f"echo >> {calls}; exec /bin/sleep 600", timeout=1)
+    assert findings(stuck) == {("a", "nvidia-smi"): "fail"}
+    assert "did not end within 1 s" in stuck.gpus["error"]
+    assert calls.read_text() == "\n"
+
+
+@pytest.mark.parametrize(
+    ("odd", "found"),
+    [
+        ({"rates": {3: 0}}, {"port-down": "fail"}),
+        ({"rates": {3: 200}}, {"port-rate": "fail"}),
+        ({"nics": 7}, {"fleet-ports": "warn"}),
+        ({"gpus": 7}, {"fleet-gpus": "fail"}),
+        ({"gpus": 1, "on_bus": 7, "in_pod": True}, {"fleet-gpus": "fail"}),
+        ({"gpus": 4, "model": "NVIDIA L40S"}, {"fleet-gpus": "warn"}),
+        ({"gpus": 4, "expected": {"gpus": 4}}, {}),
+        ({"driver": "590.48.01"}, {"fleet-driver": "warn"}),
+        ({"vbios": "96.00.74.00.01"}, {"fleet-firmware": "warn"}),
+        ({"nic_firmware": "28.39.1002"}, {"fleet-firmware": "warn"}),
+    ],
+)
+def test_the_node_that_differs_is_named_and_not_the_rest(node, odd, found):
+    wanted = {("b", check): level for check, level in found.items()}
+    assert findings(node("a"), node("b", **odd), node("c")) == wanted
+
+
+def test_of_two_nodes_the_poorer_one_fails_and_other_differences_warn_on_both(node):
+    found = findings(node("a", gpus=7, rates={0: 0, 1: 100}, driver="590.48.01"), node("b"))
+    poorer = {("a", check): "fail" for check in ("fleet-gpus", "port-down", "port-rate")}
+    assert found == {**poorer, ("a", "fleet-driver"): "warn", ("b", "fleet-driver"): "warn"}
+
+
+def test_a_port_that_no_node_uses_only_warns(node):
+    fleet = [node(name, rates={7: 0}) for name in "ab"]
+    assert findings(*fleet) == {(name, "port-unused"): "warn" for name in "ab"}
+
+
+def test_bonds_and_efa_are_read(node):
+    def bond(root):
+        write(root, {"sys/devices/virtual/net/bond0/bonding/mode": "802.3ad"})
+        master = root / "sys/class/infiniband/mlx5_0/device/net/eth0/master"
+        link(master, root / "sys/devices/virtual/net/bond0")
+
+    found = node(then=bond, files={"sys/class/infiniband/mlx5_1/device/vendor": "0x1d0f\n"})
+    assert [(p["bond"], p["kind"]) for p in found.ports[:2]] == [
+        ("bond0", "InfiniBand"),
+        (None, "EFA"),
+    ]
+    assert findings(found) == {("a", "port-bond"): "warn"}
+
+
+def test_a_container_runtime_without_the_toolkit_and_a_full_disk_warn(node):
+    found = node()
+    found.stack.update(runtimes={"docker": "26.1.5"}, free_bytes={"/tmp": 10**8})
+    assert findings(found) == {("a", "toolkit"): "warn", ("a", "disk"): "warn"}
+
+
+@pytest.mark.parametrize(
+    ("driver", "cuda", "level"),
+    [
+        ("525.60.13", "12.9", "pass"),
+        ("525.60.9", "12.0", "fail"),
+        ("580.65.06", "12.8", "pass"),
+        ("580.9", "13", "fail"),
+        ("610.57.04", "14.0", "warn"),
+    ],
+)
+def test_drivers_compare_as_numbers_where_the_ceiling_is_unknown(node, driver, cuda, level):
+    found = replace(node(driver=driver, cuda="N/A"), cuda=CudaNeed(cuda, "it"))
+    assert findings(found).get(("a", "cuda-driver"), "pass") == level
+
+
+@pytest.mark.parametrize(
+    ("engine", "wheel", "linked", "of_image", "version"),
+    [
+        ("probe", None, None, None, "13"),
+        ("probe", "nixl-cu12 1.5.1", "13", "13.0.1", "12"),
+        ("probe", "nixl 1.5.1", None, "13.0.1", "13.0.1"),
+        ("nixlbench", None, "12", "12.8.1", "12.8.1"),
+        ("nixlbench", "nixl-cu12 1.5.1", None, None, None),
+    ],
+)
+def test_the_cuda_that_a_worker_needs(engine, wheel, linked, of_image, version):
+    facts = plans.node("a", gpus=1, stack={"image_cuda": of_image})["facts"]
+    facts["probe"]["wheel"], facts["nixlbench"]["cuda"] = wheel, linked
+    need = engine_cuda(facts, engine)
+    assert (need and need.version) == version
+
+
+def test_levels_change_findings_and_never_a_pass(node):
+    levels = plans.settings(checks="{MIG: fail, gpu_recovery: Waive, rdma: fail}").levels
+    found = node(mig="Enabled", recovery="Reset", expected={"levels": levels})
+    assert findings(found) == {("a", "mig"): "fail", ("a", "gpu-recovery"): "waived"}
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"checks": {"port-dwn": "waive"}}, "did you mean port-down"),
+        ({"checks": {"mig": False}}, "use one of waive, warn, fail"),
+        ({"checks": ["mig"]}, "must be a mapping"),
+        ({"cuda_version": "cu12"}, "such as 12.8"),
+        ({"smi_timeout": 0}, "from 1 to 120"),
+    ],
+)
+def test_bad_settings_are_refused(given, message):
+    with pytest.raises(NixlopsError, match=message):
+        plans.settings(**given)
+
+
+def test_a_nodes_text_cannot_steer_the_terminal_or_add_rows():
+    table = checks_text([Check("mig", "fail", "x\x1b[2J\npass  mig", node="a")], 1)
+    assert "\x1b" not in table and len(table.splitlines()) == 2
+
+
+def test_every_check_is_documented():
+    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("preflight", "toolkit"))
+    assert [check for check in ADJUSTABLE if f"`{check}`" not in pages] == []
