@@ -1,5 +1,5 @@
 ---
-# Changes no node.
+# Changes no node. Starts containers only with nixlops_preflight_workers.
 - name: Check the inventory
   ansible.builtin.import_playbook: _inventory.yml
 
@@ -9,4 +9,13 @@
   gather_facts: false
   roles:
     - role: nixlops.bench.nixlops_preflight
-    - role: nixlops.bench.nixlops_verdict
+  tasks:
+    - name: Let the workers inspect from inside their containers, and remove them
+      ansible.builtin.include_role:
+        name: nixlops.bench.nixlops_preflight
+        tasks_from: workers
+      when: _nixlops_run.with_workers
+
+    - name: Give the verdict
+      ansible.builtin.import_role:
+        name: nixlops.bench.nixlops_verdict

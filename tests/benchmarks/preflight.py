@@ -27,7 +27,9 @@ def install_gpus(folder, testbed):
     variables["nixlops_env"]["PATH"] = f"{path}:/usr/bin"
     (folder / "hosts.yml").write_text(yaml.safe_dump(inventory))
     for address in ssh_hosts.addresses(HOSTS).values():
-        seconds(["ssh", "-F", testbed / "ssh_config", address, f"mount --bind {folder}/gpu/sys /sys"])
+        seconds(
+            ["ssh", "-F", testbed / "ssh_config", address, f"mount --bind {folder}/gpu/sys /sys"]
+        )
 
 
 def ratio(folder, *options):

@@ -121,7 +121,6 @@ class Bench:
         return json.loads((self.latest / "checks.json").read_text())
 
     def level(self, check, node):
-        """As last found."""
         return [c["level"] for c in self.checks if (c["id"], c["node"]) == (check, node)][-1]
 
     def await_round(self, number):

@@ -47,6 +47,12 @@ def test_a_device_plugin_alone_passes_and_a_pod_that_gets_no_gpu_does_not(bench,
     assert (bench.results["status"], bench.results["tests"]) == ("fail", [])
 
 
+def test_preflight_with_workers_measures_nothing_and_leaves_nothing(bench):
+    bench.passes("preflight", preflight_workers=True)
+    assert {check["node"] for check in bench.checks} == set(NODES)
+    assert "Plan: 12 test(s)" in bench.output and "Nothing was measured" in bench.output
+
+
 def test_each_worker_inspects_its_node_from_inside_its_pod(bench, gpus, tmp_path):
     lost = "echo 'Unable to determine the device handle for GPU0000:07:00.0: GPU is lost'"
     old = GpuNode(gpus=1, driver="570.148.08", cuda="12.8")
@@ -55,6 +61,8 @@ def test_each_worker_inspects_its_node_from_inside_its_pod(bench, gpus, tmp_path
         docker("cp", f"{tmp_path / node}/usr", f"{node}:/opt/gpu")
     worker = {"name": "worker", "volumeMounts": [{"name": "gpu", "mountPath": "/opt/gpu"}]}
     bench.fails(
+        "preflight",
+        preflight_workers=True,
         gpus="auto",
         cuda_version="13.0",
         env={"PATH": "/opt/gpu/bin:/usr/bin"},

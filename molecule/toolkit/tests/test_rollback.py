@@ -19,7 +19,7 @@ def test_what_the_daemons_own_binaries_refuse_is_never_written(bench, fresh):
     bench.fails("toolkit", toolkit_set_as_default=True)
     assert "dockerd refuses" in bench.output and "both as a flag and in the" in bench.output
     bench.fails("toolkit", toolkit_runtimes="containerd")
-    assert "containerd 1.7" in bench.output and "has config version 3" in bench.output
+    assert "containerd refuses" in bench.output and "unsupported config version" in bench.output
     assert (fresh.read(DAEMON_JSON), fresh.read(CONTAINERD_TOML)) == (before, b"version = 3\n")
 
 
@@ -60,8 +60,7 @@ def test_a_containerd_that_starts_without_its_cri_plugin_gets_its_old_file(bench
 
 def test_a_file_that_docker_does_not_reload_is_taken_back_while_containers_run_on(bench, fresh):
     fresh.sh("docker run --detach --name=busy ubuntu:24.04 sleep 600")
-    # Only the running daemon looks for a runtime's shim.
-    before = '{"runtimes": {"other": {"runtimeType": "no-shim"}}}'
+    before = '{"runtimes": {"other": {}}}'  # passes dockerd --validate
     fresh.write(DAEMON_JSON, before)
     daemons = fresh.daemons
     bench.fails("toolkit")

@@ -18,7 +18,7 @@ from .files import Backups
 from .runtime import Runtime, Wanted, satisfies
 
 RUNTIMES: dict[str, type[Runtime]] = {"docker": Docker, "containerd": Containerd, "crio": Crio}
-_ANSWER_SECONDS = 30
+_ANSWER_SECONDS = 20
 _RELOAD_SECONDS = 15
 
 
@@ -141,7 +141,9 @@ def _predicted(runtime: Runtime, wanted: Wanted, may_restart: bool) -> tuple[str
 def _notes(runtime: Runtime) -> list[str]:
     if runtime.unused:
         return [f"{runtime.unit} ignores the runtime: {runtime.unused}"]
-    if runtime.is_daemons_file and not runtime.service.running:
+    if not runtime.is_daemons_file:
+        return [f"{runtime.path} is not the file of {runtime.unit}.service, which is left alone"]
+    if not runtime.service.running:
         return [f"{runtime.unit} is not running under systemd; the file applies at its next start"]
     return []
 

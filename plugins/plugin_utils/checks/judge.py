@@ -26,9 +26,10 @@ def _of_host(fleet: Sequence[Node]) -> Sequence[NodeCheck]:
 
 def leveled(node: Node, checks: Iterable[Check]) -> list[Check]:
     own = with_levels((replace(check, node=node.name) for check in checks), node.expected["levels"])
+    repairs = [] if node.stack["toolkit"]["operator"] else node.expected["repairs"]
     return [
         replace(check, level="warn", fix=_REPAIRED)
-        if check.id in node.expected["repairs"] and check.level in ("warn", "fail")
+        if check.id in repairs and check.level in ("warn", "fail")
         else check
         for check in own
     ]

@@ -23,8 +23,10 @@ def expected(step: Step) -> Expected:
 
 
 def record(step: Step, checks: Sequence[Check]) -> None:
-    run = step.run
-    write_json(run.checks_file, [asdict(check) for check in (*run.checks, *checks)])
+    """A check that is made again, as after a repair, replaces its earlier outcome."""
+    run, repeated = step.run, {(check.id, check.node) for check in checks}
+    earlier = [check for check in run.checks if (check.id, check.node) not in repeated]
+    write_json(run.checks_file, [asdict(check) for check in (*earlier, *checks)])
     for check in checks:
         if check.level == "fail" and check.node:
             run.add_problem(check.node, f"{check.id}: {check.text}", check.faulty)

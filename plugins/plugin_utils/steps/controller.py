@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
 from ..cluster.options import PodOptions
-from ..plan import planner, unseen
+from ..plan import planner, unseen, values
 from ..report import terminal
 from ..results.from_run import analyze_run
 from ..run_folder import RunFolder, write_json
@@ -59,7 +59,9 @@ def open_run(step: Step) -> None:
         planner.check_selection(settings.pairs, inventory, nodes)
     if settings.launcher != "host":
         unseen.valid_cases(settings, images.engine(step), {0, 1})
+    with_workers = values.boolean(*settings.raw("preflight_workers"))
     _announce(step, _create_run(step, inventory, nodes), new=True)
+    step.result["with_workers"] = with_workers and settings.launcher != "host"
 
 
 def open_for_image(step: Step) -> None:
@@ -115,7 +117,8 @@ def plan(step: Step) -> None:
     elif step.selects("deploy") and not step.run.healthy_nodes():
         abort(step, NixlopsError("no node passed preflight"))
     else:
-        step.say("The tests are planned once the workers have inspected their image.")
+        unseen_yet = "image" if step.run.launcher == "docker" else "image, GPUs and RDMA ports"
+        step.say(f"Not checked until the workers start: their {unseen_yet}. The plan follows then.")
 
 
 def render(step: Step) -> None:

@@ -31,6 +31,7 @@ nixlops_run_id: null
 nixlops_checks: {}
 nixlops_cuda_version: null
 nixlops_smi_timeout: 30
+nixlops_preflight_workers: false
 
 nixlops_toolkit_manage: false
 nixlops_toolkit_restart: false

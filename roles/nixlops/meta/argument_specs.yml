@@ -149,6 +149,12 @@ argument_specs:
         default: 30
         description: >-
           Seconds after which `nvidia-smi` counts as hanging, up to 120. Per host.
+      nixlops_preflight_workers:
+        type: raw
+        default: false
+        description: >-
+          Lets `preflight.yml` start the workers' containers or pods, check from inside them,
+          and remove them.
       nixlops_toolkit_manage:
         type: raw
         default: false
