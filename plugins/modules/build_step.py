@@ -7,13 +7,7 @@ description:
   - An action that the role C(nixlops_image) delegates to build hosts, in a loop over its builds.
     Use that role instead of calling it.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   step:
     description: The step.

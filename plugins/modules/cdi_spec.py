@@ -10,12 +10,9 @@ description:
     file that is gone, or other devices than the node has. Writes are atomic and backed up.
     Idempotent.
 author: The nixlops project
+extends_documentation_fragment: nixlops.bench.attributes
 attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
   diff_mode:
-    description: Shows what changed.
     support: full
 options:
   create:

@@ -9,13 +9,7 @@ description:
   - Reads the engine's architecture, free space and tools, and the host's GPUs and address. Changes
     nothing. Needs the Docker SDK.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   address:
     description: The name or address by which peers reach the host. Detected if absent.

@@ -8,13 +8,7 @@ short_description: Check an existing etcd, or delete one run's keys from it
 description:
   - Fails unless etcd answers a read. Never touches a key outside the run. Idempotent.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   ca_file:
     description: The CA certificate for TLS. The system's are used if absent.

@@ -10,13 +10,7 @@ description:
     its data. Needs no root. Idempotent.
   - The binary comes from PATH, else from the distribution's package, else from etcd's release.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   address:
     description: The one address on which etcd serves clients.

@@ -9,13 +9,7 @@ description:
   - The build host's side of the role C(nixlops_image), which calls it with each O(state) in turn.
     Use that role instead of calling it. Needs the Docker SDK and C(docker buildx).
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   architecture:
     description: What to build for.

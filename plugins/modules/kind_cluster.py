@@ -10,13 +10,7 @@ description:
     differs from the request, or that this module did not make, is an error and is left alone.
   - kind comes from PATH, else from its release. Needs the Docker SDK.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   cache_dir:
     description: The folder that keeps a downloaded kind between runs.

@@ -9,13 +9,7 @@ description:
   - Reads architecture, Python, memory, engines, GPUs, driver, topology, RDMA ports and container
     tools. Changes nothing, and needs root only for the ACS settings of PCIe switches.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   address:
     description: The name or address by which peers reach the node. Detected if absent.

@@ -10,13 +10,7 @@ description:
     so that the others are still tested. The verdict then fails the run.
   - On Kubernetes it runs once, on the controller, for all nodes.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   step:
     description: The step.

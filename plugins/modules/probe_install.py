@@ -8,13 +8,7 @@ short_description: Install NIXL's wheel for the probe
 description:
   - Puts the wheel and numpy, without torch, into a cache folder. Needs no root. Idempotent.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   cache_dir:
     description: The folder that keeps downloads between runs.

@@ -7,13 +7,7 @@ description:
   - An action that the collection's roles call once per play. It reads the C(nixlops_*) variables,
     and keeps its state in the run folder. Use the roles or playbooks instead of calling it.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   step:
     description: The step.

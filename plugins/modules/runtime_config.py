@@ -13,12 +13,9 @@ description:
     restart is reported as pending. If the daemon does not come back, the old file is restored.
   - Skips a daemon's file on a node whose toolkit the GPU Operator manages.
 author: The nixlops project
+extends_documentation_fragment: nixlops.bench.attributes
 attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
   diff_mode:
-    description: Shows what changed.
     support: full
 options:
   cdi:

@@ -9,12 +9,9 @@ description:
   - Keeps all other keys and all comments. An unknown key or a value of the wrong type is refused,
     and nvidia-ctk, if installed, validates the result. Writes are atomic and backed up. Idempotent.
 author: The nixlops project
+extends_documentation_fragment: nixlops.bench.attributes
 attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
   diff_mode:
-    description: Shows what changed.
     support: full
 options:
   path:

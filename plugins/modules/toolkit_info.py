@@ -9,13 +9,7 @@ description:
   - Reads the toolkit's version and settings, the runtimes' files, the CDI specs and the GPUs.
     Changes nothing.
 author: The nixlops project
-attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
-  diff_mode:
-    description: Shows what changed.
-    support: none
+extends_documentation_fragment: nixlops.bench.attributes
 options:
   cdi:
     description: Whether CDI is to be on.

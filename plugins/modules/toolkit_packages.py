@@ -10,12 +10,9 @@ description:
     repository that cannot be read is taken out again. Idempotent.
   - Skips a node whose toolkit the GPU Operator manages.
 author: The nixlops project
+extends_documentation_fragment: nixlops.bench.attributes
 attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
   diff_mode:
-    description: Shows what changed.
     support: full
 options:
   disrupt:

@@ -9,12 +9,9 @@ description:
   - A node's failure is noted instead of failing the task. The step C(report) or the run's verdict
     then fails.
 author: The nixlops project
+extends_documentation_fragment: nixlops.bench.attributes
 attributes:
-  check_mode:
-    description: Predicts the change without making it.
-    support: full
   diff_mode:
-    description: Shows what changed.
     support: full
 options:
   step:

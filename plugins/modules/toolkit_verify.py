@@ -9,12 +9,9 @@ description:
   - Runs C(nvidia-smi -L) in a short-lived container for each way to ask for GPUs. Reports a change
     only if it has pulled the image.
 author: The nixlops project
+extends_documentation_fragment: nixlops.bench.attributes
 attributes:
   check_mode:
-    description: Predicts the change without making it.
-    support: none
-  diff_mode:
-    description: Shows what changed.
     support: none
 options:
   cdi:

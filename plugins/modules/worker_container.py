@@ -9,12 +9,9 @@ description:
   - The node side of the C(docker) launcher. It pulls the image if needed, and passes GPUs and RDMA
     devices in. It removes only a container that carries the run's label. Needs the Docker SDK.
 author: The nixlops project
+extends_documentation_fragment: nixlops.bench.attributes
 attributes:
   check_mode:
-    description: Predicts the change without making it.
-    support: none
-  diff_mode:
-    description: Shows what changed.
     support: none
 options:
   bundle:

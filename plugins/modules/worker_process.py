@@ -9,12 +9,9 @@ description:
   - The node side of the C(host) launcher. A worker is started once; stopping and removing it are
     idempotent, and end only processes that it started.
 author: The nixlops project
+extends_documentation_fragment: nixlops.bench.attributes
 attributes:
   check_mode:
-    description: Predicts the change without making it.
-    support: none
-  diff_mode:
-    description: Shows what changed.
     support: none
 options:
   bundle:

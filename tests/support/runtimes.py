@@ -6,22 +6,17 @@ from ansible_collections.nixlops.bench.plugins.module_utils.toolkit.runtime impo
 
 
 class Bare(Machine):
-    def __init__(self, root, **versions):
+    def __init__(self, root):
         super().__init__({"PATH": str(root / "bin")}, root)
-        self._versions = versions
 
     def which(self, program):
         path = self.root / "bin" / program
         return str(path) if path.exists() else None
 
-    def version_of(self, program):
-        return self._versions.get(program)
+
+def load(runtime, path):
+    return configure.RUNTIMES[runtime](Bare(path.parent), str(path))
 
 
-def load(runtime, path, **versions):
-    return configure.RUNTIMES[runtime](Bare(path.parent, **versions), str(path))
-
-
-def apply(runtime, path, check_mode=False, versions=None, **wanted):
-    loaded = load(runtime, path, **(versions or {}))
-    return configure.reconcile(loaded, Wanted(**wanted), False, check_mode, True)
+def apply(runtime, path, check_mode=False, **wanted):
+    return configure.reconcile(load(runtime, path), Wanted(**wanted), False, check_mode, True)

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import files
+from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import containerd, files
 from hypothesis import given
 from hypothesis import strategies as st
 from support.documents import TABLES, leaves, nested, toml_text
@@ -163,13 +163,14 @@ def test_an_entry_that_lacks_runcs_cgroup_driver_gains_it(tmp_path):
     assert load("containerd", path).reading()["program"] == "/other"
 
 
-@pytest.mark.parametrize(("release", "cgroups"), [("1.7.24", None), ("2.1.0", True)])
-def test_the_import_with_the_last_word_is_edited(tmp_path, release, cgroups):
-    """Before containerd 2.1 that import has already replaced the main file's runc."""
+@pytest.mark.parametrize(("merges", "cgroups"), [(False, None), (True, True)])
+def test_the_import_with_the_last_word_is_edited(tmp_path, monkeypatch, merges, cgroups):
+    """Where tables do not merge, that import has already replaced the main file's runc."""
+    monkeypatch.setattr(containerd.Containerd, "merges_tables", merges)
     main = f'imports = ["conf.d/*.toml", "config.toml"]\n{WITH_RUNC}'
     drop_ins = {"conf.d/a.toml": f"[{V2}]\nx = 1\n", "conf.d/b.toml": "[debug]\n"}
     write(tmp_path, {"config.toml": main, **drop_ins})
-    result = apply("containerd", tmp_path / "config.toml", versions={"containerd": release})
+    result = apply("containerd", tmp_path / "config.toml")
     assert [diff["after_header"] for diff in result["diff"]] == [f"{tmp_path}/conf.d/a.toml"]
     assert Path(result["backups"][0]).parent == tmp_path
     cri = tomllib.loads((tmp_path / "conf.d/a.toml").read_text())["plugins"][PLUGINS[2]]

@@ -1,8 +1,16 @@
 import pytest
 from support.gpu_hosts import CONTAINERD_TOML, CRI, DAEMON_JSON, VOLUME_MOUNTS, inventory
 
+RUNC = f"""[plugins."{CRI}".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = {{ SystemdCgroup = true }}
+"""
 BOTH = {"toolkit_runtimes": ["docker", "containerd"]}
 EVERYTHING = {**BOTH, "toolkit_cdi": True, "toolkit_settings": VOLUME_MOUNTS}
+
+
+def cgroups(cri, runtime):
+    return cri["containerd"]["runtimes"][runtime].get("options", {}).get("SystemdCgroup", False)
 
 
 def test_checking_and_check_mode_change_nothing(bench, fresh):
@@ -40,24 +48,25 @@ def test_a_restart_waits_for_consent_and_then_happens_once(bench, fresh):
         {CONTAINERD_TOML: ""},
         {CONTAINERD_TOML: "[plugins.cri]\nmax_concurrent_downloads = 7\n"},
         {
-            CONTAINERD_TOML: f'version = 2\nimports = ["conf.d/*.toml"]\n[plugins."{CRI}"]\n',
+            CONTAINERD_TOML: f'version = 2\nimports = ["conf.d/*.toml"]\n{RUNC}',
             "/etc/containerd/conf.d/site.toml": f'[plugins."{CRI}"]\nmax_concurrent_downloads = 7',
         },
     ],
-    ids=["empty", "version-1", "import-replaces-the-table"],
+    ids=["empty", "version-1", "import"],
 )
 def test_containerd_starts_with_each_layout_and_keeps_runc(bench, fresh, files):
     for path, text in files.items():
         fresh.write(path, text)
     fresh.sh("systemctl restart containerd")
-    downloads = fresh.cri["max_concurrent_downloads"]
+    before = fresh.cri
     bench.passes("toolkit", toolkit_runtimes="containerd", toolkit_restart=True)
     assert "containerd has the runtime nvidia" in bench.output
     assert fresh.cri_is_loaded
     found = fresh.cri
     assert set(found["containerd"]["runtimes"]) == {"runc", "nvidia"}
     assert found["containerd"]["default_runtime_name"] == "runc"
-    assert found["max_concurrent_downloads"] == downloads
+    assert found["max_concurrent_downloads"] == before["max_concurrent_downloads"]
+    assert cgroups(found, "nvidia") == cgroups(found, "runc") == cgroups(before, "runc")
 
 
 def test_a_full_run_leaves_a_missing_toolkit_and_a_stale_spec_to_the_toolkit_phase(bench, fresh):

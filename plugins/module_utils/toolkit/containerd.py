@@ -7,11 +7,12 @@ import glob
 import json
 import os
 import re
+import tempfile
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..errors import NixlopsError
-from ..versions import numbers
 from . import toml_editor
 from .files import TomlFile
 from .runtime import NAME, PROGRAM, Reading, Runtime, Wanted, satisfies
@@ -20,6 +21,7 @@ from .toml_reader import Document, lookup
 _PLUGINS = {1: "cri", 2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.runtime"}
 _RUNTIMES = ("containerd", "runtimes")
 _DEFAULT = ("containerd", "default_runtime_name")
+_CGROUPS = ("options", "SystemdCgroup")
 _SHIM = {"runtime_type": "io.containerd.runc.v2"}
 
 
@@ -82,7 +84,6 @@ class Containerd(Runtime):
                 if all(path != known.path for known in self._chain):
                     self._chain.append(TomlFile(path))
         self.version = self._version(self._main, 1 if self._main.data else 2)
-        self._release = numbers(self.machine.version_of(self.daemon) or "")
 
     def _version(self, file: TomlFile, absent: int) -> int:
         version = file.data.get("version", absent)
@@ -98,10 +99,28 @@ class Containerd(Runtime):
             file for file in self._chain if lookup(file.data, self._plugin_of(file)) is not None
         ]
 
+    def _dumped_cri(self, path: Path) -> dict[str, Any]:
+        finished = self._run(self.binary, "--config", path, "config", "dump")
+        self._refuse(finished)
+        dump = Document(finished.stdout).data
+        return _table(dump, _plugin(dump.get("version", 2)))
+
+    @cached_property
+    def merges_tables(self) -> bool:
+        """Older releases let an import replace a plugin's table. The change was backported."""
+        if not self.binary:
+            return True
+        header = f"[{toml_editor.show_key(_plugin(2))}]"
+        with tempfile.TemporaryDirectory(prefix="nixlops-") as scratch:
+            main = Path(scratch, "main.toml")
+            main.write_text(f'version = 2\nimports = ["b.toml"]\n{header}\nenable_selinux = true\n')
+            main.with_name("b.toml").write_text(f"version = 2\n{header}\nenable_cdi = true\n")
+            return self._dumped_cri(main).get("enable_selinux") is True
+
     def cri(self) -> dict[str, Any]:
-        """The plugin's table in effect. Before containerd 2.1, the last file's replaces all."""
+        """The plugin's table in effect."""
         files, table = self._with_cri(), dict[str, Any]()
-        for file in files[-1:] if () < self._release < (2, 1) else files:
+        for file in files if len(files) < 2 or self.merges_tables else files[-1:]:
             table = _deep_merge(table, _table(file.data, self._plugin_of(file)))
         return table
 
@@ -123,7 +142,7 @@ class Containerd(Runtime):
         if self.version == 1 and (path or NAME not in runtimes):
             options["Runtime"] = program  # the name that the shim of version 1 reads
         # With another cgroup driver than the kubelet's, pods crash-loop.
-        cgroups = lookup(model, ("options", "SystemdCgroup"))
+        cgroups = lookup(model, _CGROUPS)
         inherited = {"options": {"SystemdCgroup": True}} if cgroups else {}
         return _deep_merge(_deep_merge(inherited, entry), {"options": options})
 
@@ -159,15 +178,13 @@ class Containerd(Runtime):
                 toml_editor.set_key(file.text, ("imports",), imports) if has_imports else file.text
             )
             copies[file.path].write_text(text, encoding="utf-8")
-        finished = self._run(self.binary, "--config", copies[self.path], "config", "dump")
-        self._refuse(finished)
-        dump = Document(finished.stdout).data
-        loaded = _reading(_table(dump, _plugin(dump.get("version", 2))))
-        if not (self.unused or satisfies(loaded, wanted)):
-            release = ".".join(map(str, self._release))
+        loaded = self._dumped_cri(copies[self.path])
+        cgroups = (lookup(loaded, (*_RUNTIMES, name, *_CGROUPS)) for name in ("runc", NAME))
+        loses_cgroups = tuple(cgroups) == (True, None)
+        if not self.unused and (loses_cgroups or not satisfies(_reading(loaded), wanted)):
             raise NixlopsError(
-                f"containerd {release} would not apply the settings in {self.path}, "
-                f"which has config version {self.version}"
+                f"containerd {self.machine.version_of(self.daemon)} would not apply the settings "
+                f"in {self.path}; bring it and its imports to that release's config version"
             )
 
     def client(self) -> list[str]:

@@ -175,5 +175,6 @@ class Records:
     def give_up(self) -> None:
         """The worker is about to be removed. If nothing else was wrong, that is what stops it."""
         run, node = self._step.run, self._step.node
-        interrupted = not (self.has("end") or run.problems(node) or run.halted)
+        is_over = self.has("end") or run.problems(node) or run.halted
+        interrupted = bool(run.info.get("launched")) and not is_over
         run.update_state(node, {"working": False, "stopped": interrupted})
