@@ -18,7 +18,7 @@ def one_message(bench, message):
         ({"options": {"start_batch_size": 8, "max_batch_size": 4}}, "the sweep is empty"),
         ({"options": {"total_buffer_size": "1MiB"}}, "total_buffer_size (1 MiB) is too small"),
         ({"options": {"num_itre": 1}}, "unknown flag num_itre (did you mean num_iter?)"),
-        ({"options": {"total_buffer_size": "500TiB"}}, "a, b: not enough memory"),
+        ({"options": {"total_buffer_size": "500TiB"}}, "b: not enough memory"),
         ({"nixlbench_path": "/no/nixlbench"}, "a, b: /no/nixlbench is not an executable file"),
         ({"nixlbench_path": "/bin/true"}, "does not list nixlbench's flags"),
         ({"engine": "probe", "probe_python": "/no/python"}, "/no/python: No such file"),

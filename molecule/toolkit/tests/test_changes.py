@@ -81,6 +81,14 @@ def test_a_full_run_leaves_a_missing_toolkit_and_a_stale_spec_to_the_toolkit_pha
     assert fresh.sh("cat /etc/cdi/old.yaml.*.bak") == stale.strip()
 
 
+def test_a_runtime_that_the_unit_gives_as_a_flag_stays_out_of_the_file(bench, fresh):
+    flag = "--add-runtime nvidia=/usr/bin/nvidia-container-runtime"
+    fresh.sh(f"sed -i 's|--bridge|{flag} &|' /etc/default/docker; systemctl restart docker")
+    bench.passes("toolkit", toolkit_set_as_default=True)
+    assert b'"runtimes"' not in fresh.read(DAEMON_JSON)
+    assert fresh.docker_info["DefaultRuntime"] == "nvidia"
+
+
 def test_a_node_of_the_gpu_operator_is_left_alone(bench, fresh):
     fresh.sh("mkdir -p /usr/local/nvidia/toolkit")
     before = fresh.state

@@ -17,6 +17,7 @@ def test_a_new_version_waits_while_a_container_uses_gpus(bench, fresh):
     assert version(fresh) == "1.19.1"
     bench.passes("toolkit", toolkit_version="1.21.0", toolkit_restart=True, **QUICK)
     assert version(fresh) == "1.21.0"
+    assert "disable-require" in fresh.sh("cat /etc/nvidia-container-runtime/config.toml.*.bak")
     bench.passes("toolkit", **QUICK)
     assert "changed=0" in bench.output
 

@@ -53,15 +53,20 @@ def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
     return section
 
 
-def merged(text: str, wanted: Wanted) -> str:
-    data = parse(text)
+def _add_entry(data: dict[str, Any], path: str | None) -> None:
     entry = _section(_section(data, "runtimes"), NAME)
     if not (entry.get("path") or entry.get("runtimeType")):
         entry.update(path=Path(PROGRAM).name)
         if "runtimeArgs" not in entry:
             entry.setdefault("args", [])
-    if wanted.runtime_path:
-        entry["path"] = wanted.runtime_path
+    if path:
+        entry["path"] = path
+
+
+def merged(text: str, wanted: Wanted, with_entry: bool) -> str:
+    data = parse(text)
+    if with_entry:
+        _add_entry(data, wanted.runtime_path)
     if wanted.set_as_default:
         data["default-runtime"] = NAME
     if wanted.cdi:
@@ -89,17 +94,23 @@ class Docker(Runtime):
     def _load(self) -> None:
         self._file = ConfigFile(self.path)
         self.files = [self._file]
+        # A unit may give the runtime as a flag, and Docker then refuses it in the file.
+        flags = " ".join(self.service.command if self.is_daemons_file else [])
+        added = re.search(rf"--add-runtime[= ]{NAME}=(\S+)", flags)
+        self._by_flag = {NAME: {"path": added[1]}} if added else {}
         self.reading()
 
     def reading(self) -> Reading:
         with self._file.named_in_errors():
             data = parse(self._file.text)
             cdi = _section(data, "features").get("cdi") is True
-            return _reading(_section(data, "runtimes"), data.get("default-runtime"), cdi)
+            runtimes = {**_section(data, "runtimes"), **self._by_flag}
+            return _reading(runtimes, data.get("default-runtime"), cdi)
 
     def merge(self, wanted: Wanted) -> None:
         with self._file.named_in_errors():
-            self._file.text = merged(self._file.text, wanted)
+            with_entry = bool(wanted.runtime_path) or not self._by_flag
+            self._file.text = merged(self._file.text, wanted, with_entry)
 
     def validate(self, wanted: Wanted, scratch: Path) -> None:
         version = numbers(self.machine.version_of(self.daemon) or "")

@@ -116,7 +116,7 @@ def _replace(path: Path, content: bytes, like: Path | None = None) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _copy_aside(path: Path, ending: str) -> str | None:
+def copy_aside(path: Path, ending: str = "bak") -> str | None:
     """Never into a drop-in folder, where CRI-O would load the copy too."""
     if not path.exists():
         return None
@@ -127,7 +127,7 @@ def _copy_aside(path: Path, ending: str) -> str | None:
 
 
 def back_up(files: Iterable[ConfigFile]) -> Backups:
-    return {str(file.path): _copy_aside(file.path, "bak") for file in files if file.changed}
+    return {str(file.path): copy_aside(file.path) for file in files if file.changed}
 
 
 def write(files: Iterable[ConfigFile]) -> None:
@@ -143,7 +143,7 @@ def restore(backups: Backups) -> str:
         path = Path(name)
         old = Path(backup).read_bytes() if backup else None
         with contextlib.suppress(OSError):  # a full disk must not keep the old file out
-            rejected.append(_copy_aside(path, "rejected"))
+            rejected.append(copy_aside(path, "rejected"))
         if old is None:
             path.resolve().unlink(missing_ok=True)
         else:

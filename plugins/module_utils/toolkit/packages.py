@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import NixlopsError
 from ..gpu import stack
 from ..gpu.machine import Machine, read
-from . import files, package_managers
+from . import files, package_managers, settings
 
 PACKAGES = (
     "nvidia-container-toolkit",
@@ -59,6 +59,8 @@ def _install(
         # A source that cannot be read would fail every later update of the node.
         undone = f"; {files.restore(backups)}" if backups else ""
         raise NixlopsError(f"{error}{undone}") from error
+    # The packages' own script rewrites this file, and drops its comments.
+    backups[settings.PATH] = files.copy_aside(manager.machine.root / settings.PATH.lstrip("/"))
     manager.install(PACKAGES, version)
     if manager.installed(PACKAGES) != dict.fromkeys(PACKAGES, version):
         raise NixlopsError(f"{manager.program} has not brought all packages to {version}")
