@@ -29,6 +29,9 @@ def test_bad_settings(standin, settings, message):
     standin.inventory = local_nodes("a", "b")
     standin.fails(**settings)
     one_message(standin, message)
+    if "not enough memory" in message:  # the two share a finding only if their free memory is equal
+        short = [f for f in standin.results["findings"] if "not enough memory" in f["message"]]
+        assert [node for finding in short for node in finding["nodes"]] == ["a", "b"]
 
 
 def test_an_unreachable_etcd(standin):

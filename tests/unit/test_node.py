@@ -29,6 +29,7 @@ def test_gpus_are_read_and_unified_memory_is_unknown_not_zero():
         (0, ""),
         (0, H100 + "Unable to determine the device handle for GPU1: 0000:2A:00.0: Unknown Error\n"),
         (0, H100 + "GPU-2, [GPU requires reset], 81559, 580.65.06\n"),
+        (0, "WARNING: " + H100),
         (None, ""),
     ],
 )

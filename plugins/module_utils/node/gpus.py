@@ -50,7 +50,8 @@ def read_query(finished: commands.Finished) -> GpuFacts:
         return fault
     rows = smi.read_table(finished.stdout, _FIELDS)
     garbled = re.search(r"Unknown Error|ERR!", finished.stdout)
-    if finished.code or garbled or not rows or not all("GPU-" in str(r["uuid"]) for r in rows):
+    intact = all(str(row["uuid"]).startswith("GPU-") for row in rows or ())
+    if finished.code or garbled or not rows or not intact:
         return _broken("other", finished.summary)
     devices = []
     for row in rows:
