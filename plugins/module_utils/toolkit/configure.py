@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import NixlopsError
-from ..gpu import stack
-from . import files
+from . import files, gpu_operator
 from .containerd import Containerd
 from .crio import Crio
 from .docker import Docker
@@ -34,7 +33,7 @@ def _soon(condition: Callable[[], object], seconds: float) -> bool:
 def pending(runtime: Runtime, wanted: Wanted) -> str | None:
     """Why the running daemon does not have what its files say."""
     service = runtime.service
-    if not (runtime.is_daemons_file and service.running) or runtime.unused:
+    if not runtime.is_live:
         return None
     live = runtime.live()
     if live:
@@ -98,7 +97,7 @@ def _write_and_apply(
 ) -> tuple[Backups, list[str]]:
     """Returns the backups, and what was done to the daemon."""
     service, done = runtime.service, []
-    is_live = runtime.is_daemons_file and service.running and not runtime.unused
+    is_live = runtime.is_live
     working = runtime.health() if is_live else set()
     if working is None:
         raise NixlopsError(f"{service.unit} is running but does not answer, so it is left alone")
@@ -127,7 +126,7 @@ def _write_and_apply(
 def _predicted(runtime: Runtime, wanted: Wanted, may_restart: bool) -> tuple[str | None, list[str]]:
     """What would stay pending, and what would be done to the daemon."""
     service, behind = runtime.service, pending(runtime, wanted)
-    if not (runtime.is_daemons_file and service.running) or runtime.unused:
+    if not runtime.is_live:
         return None, []
     changed, live = any(file.changed for file in runtime.files), runtime.live()
     reloads = live is not None and (changed or not satisfies(live, wanted._replace(cdi=False)))
@@ -151,13 +150,8 @@ def _notes(runtime: Runtime) -> list[str]:
 def reconcile(
     runtime: Runtime, wanted: Wanted, may_restart: bool, check_mode: bool, with_diff: bool
 ) -> dict[str, Any]:
-    operator = runtime.is_daemons_file and stack.operator_mark(runtime.machine)
-    if operator:
-        return {
-            "changed": False,
-            "skipped": True,
-            "msg": f"the GPU Operator manages it ({operator})",
-        }
+    if runtime.is_daemons_file and (skipped := gpu_operator.skipped(runtime.machine)):
+        return skipped
     runtime.merge(wanted)
     changed = any(file.changed for file in runtime.files)
     if changed and runtime.is_daemons_file and runtime.service.exists and not check_mode:

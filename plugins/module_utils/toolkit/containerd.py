@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import glob
 import json
 import os
@@ -15,7 +14,7 @@ from typing import Any
 from ..errors import NixlopsError
 from . import toml_editor
 from .files import TomlFile
-from .runtime import NAME, PROGRAM, Reading, Runtime, Wanted, satisfies
+from .runtime import NAME, PROGRAM, Reading, Runtime, Wanted, model_names, satisfies
 from .toml_reader import Document, lookup
 
 _PLUGINS = {1: "cri", 2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.runtime"}
@@ -135,7 +134,7 @@ class Containerd(Runtime):
 
     def _entry(self, runtimes: dict[str, Any], model: dict[str, Any], path: str | None) -> Any:
         """An entry that is there only gains what it lacks."""
-        entry = copy.deepcopy(_table(runtimes, (NAME,)))
+        entry = _table(runtimes, (NAME,))
         program = path or lookup(entry, ("options", "BinaryName")) or PROGRAM
         entry = _deep_merge(_SHIM, entry or model)
         options = {"BinaryName": program}
@@ -150,9 +149,8 @@ class Containerd(Runtime):
         """Edits the last file that has the plugin's table, since nothing overrides that one."""
         cri, owner = self.cri(), (self._with_cri() or [self._main])[-1]
         runtimes = _table(cri, _RUNTIMES)
-        default = str(lookup(cri, _DEFAULT) or "runc")
-        names = [default] if default in ("runc", "crun") else []
-        model = next(filter(None, (_table(runtimes, (n,)) for n in (*names, "runc", "crun"))), {})
+        names = model_names(lookup(cri, _DEFAULT))
+        model = next(filter(None, (_table(runtimes, (name,)) for name in names)), {})
         entries = {NAME: self._entry(runtimes, model, wanted.runtime_path)}
         changes: dict[str, Any] = {"containerd": {"runtimes": entries}}
         if wanted.set_as_default:

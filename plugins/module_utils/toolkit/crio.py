@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .files import TomlFile
-from .runtime import NAME, PROGRAM, Reading, Runtime, Wanted
+from .runtime import NAME, PROGRAM, Reading, Runtime, Wanted, model_names
 from .toml_reader import Key, lookup
 
 _RUNTIMES = ("crio", "runtime", "runtimes")
@@ -74,8 +74,7 @@ class Crio(Runtime):
     def merge(self, wanted: Wanted) -> None:
         key, present = (*_RUNTIMES, NAME), self._entry(NAME)
         default = self._value(_DEFAULT)
-        names = (*([default] if default in ("runc", "crun") else []), "runc", "crun")
-        model = next(filter(None, map(self._entry, names)), {})
+        model = next(filter(None, map(self._entry, model_names(default))), {})
         entry = {**(present or {**model, "runtime_type": "oci"})}
         entry["runtime_path"] = wanted.runtime_path or present.get("runtime_path") or PROGRAM
         owner = self._last_with(key) or self._target

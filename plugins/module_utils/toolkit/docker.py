@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +17,20 @@ _STRINGS_AND_BRACES = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}]|NaN|Infinity'
 
 def _refuse_what_python_accepts(text: str) -> None:
     """Of a repeated key, Python keeps the last and Docker merges both."""
-    open_objects: list[Counter[str]] = []
+    open_objects: list[set[str]] = []
     for token in _STRINGS_AND_BRACES.finditer(text):
         line = text.count("\n", 0, token.start()) + 1
         if token[0] == "{":
-            open_objects.append(Counter())
+            open_objects.append(set())
         elif token[0] == "}":
             open_objects.pop()
         elif not token[1]:
             raise NixlopsError(f"line {line}: {token[0]} is not JSON")
         elif token[2]:
-            if open_objects[-1][json.loads(token[1])]:
+            key = json.loads(token[1])
+            if key in open_objects[-1]:
                 raise NixlopsError(f"line {line}: the key {token[1]} is there twice")
-            open_objects[-1][json.loads(token[1])] += 1
+            open_objects[-1].add(key)
 
 
 def parse(text: str) -> dict[str, Any]:

@@ -6,9 +6,8 @@ import re
 from typing import Any
 
 from ..errors import NixlopsError
-from ..gpu import stack
 from ..gpu.machine import Machine, read
-from . import files, package_managers, settings
+from . import files, gpu_operator, package_managers, settings
 
 PACKAGES = (
     "nvidia-container-toolkit",
@@ -73,12 +72,8 @@ def reconcile(
     repository = checked_url(params["repository"] or REPOSITORY)
     key_url = checked_url(params["key_url"] or f"{repository}/gpgkey")
     given = params["version"] and checked_version(params["version"])
-    if operator := stack.operator_mark(machine):
-        return {
-            "changed": False,
-            "skipped": True,
-            "msg": f"the GPU Operator manages it ({operator})",
-        }
+    if skipped := gpu_operator.skipped(machine):
+        return skipped
     present = machine.version_of("nvidia-ctk")
     if not given and present and machine.which("nvidia-container-cli"):
         return {"changed": False, "version": present, "pending": None}

@@ -41,6 +41,11 @@ def satisfies(reading: Reading, wanted: Wanted) -> bool:
     )
 
 
+def model_names(default: object) -> tuple[str, ...]:
+    """The entries that a new one is copied from, best first."""
+    return ("crun", "runc") if default == "crun" else ("runc", "crun")
+
+
 class Runtime(abc.ABC):
     unit: ClassVar[str]
     daemon: ClassVar[str]
@@ -65,8 +70,8 @@ class Runtime(abc.ABC):
     def _belongs_to(self, own: Path) -> bool:
         return self.path.resolve() == own.resolve()
 
-    def _run(self, *command: object, timeout: int = 30) -> commands.Finished:
-        return commands.run(list(map(str, command)), timeout, self.machine.env)
+    def _run(self, *command: object) -> commands.Finished:
+        return commands.run(list(map(str, command)), 30, self.machine.env)
 
     def _refuse(self, finished: commands.Finished) -> None:
         if finished.code != 0:
@@ -101,3 +106,8 @@ class Runtime(abc.ABC):
     def unused(self) -> str | None:
         """Why these settings have no effect."""
         return None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether a running daemon depends on these settings."""
+        return self.is_daemons_file and self.service.running and not self.unused

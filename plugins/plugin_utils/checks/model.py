@@ -54,6 +54,11 @@ def with_levels(checks: Iterable[Check], levels: Levels) -> list[Check]:
     ]
 
 
+def without_failures(checks: Iterable[Check]) -> list[Check]:
+    """Each failure becomes a warning."""
+    return [replace(check, level="warn") if check.level == "fail" else check for check in checks]
+
+
 def listed(names: Iterable[str], limit: int = 8) -> str:
     """For evidence, which must fit a line."""
     unique = list(dict.fromkeys(names))

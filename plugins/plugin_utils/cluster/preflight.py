@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from ...module_utils.errors import NixlopsError
-from ..checks.model import Check, with_levels
+from ..checks.model import Check, with_levels, without_failures
 from ..images import lookup
 from ..plan import planner
 from ..plan.values import suggestion
@@ -167,7 +167,7 @@ def inspect(step: Step) -> None:
     preflight = _Preflight(session, state)
     found = with_levels(preflight.checks(), step.settings.levels)
     if not step.selects("deploy"):  # images and files can be made for a cluster that is not ready
-        found = [replace(c, level="warn") if c.level == "fail" else c for c in found]
+        found = without_failures(found)
     state["checks"] = [asdict(check) for check in found]
     write_json(run.cluster_file, state)
     run.update_info(nodes=preflight.names, inventory=run.info["inventory"] or preflight.names)

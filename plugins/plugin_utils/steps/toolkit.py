@@ -10,7 +10,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ...module_utils.toolkit.survey import ToolkitFacts
 from ..checks import gpus
-from ..checks.model import Check, listed, with_levels
+from ..checks.model import Check, listed, with_levels, without_failures
 from ..plan import values
 from ..report.checks import checks_text
 from ..run_folder import read_json, update_json, write_json
@@ -172,7 +172,7 @@ def check(step: Step) -> None:
         found.append(Check("toolkit-pending", "warn", put_off, judge.RESTART_FIX))
     # --check has made none of the changes. And a run has itself tested what it needs of a toolkit.
     if step.check_mode if step.toolkit.manage else _has_run(step):
-        found = [replace(c, level="warn") if c.level == "fail" else c for c in found]
+        found = without_failures(found)
     _note(step, found)
 
 
