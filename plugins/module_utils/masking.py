@@ -15,6 +15,15 @@ SECRET_FLAGS = (
 _MASK = "********"
 # nixlbench prints these flags' values in its configuration block.
 _CONFIG_LINE = re.compile(rf"(\(--(?:{'|'.join(SECRET_FLAGS)})\b[^)\n]*\)[ \t]*: )[^\n]+")
+# As a shell's trace or a CI system echoes a command, its environment or a signed URL.
+_ASSIGNMENT = re.compile(
+    rf"(--(?:{'|'.join(SECRET_FLAGS).replace('_', '[-_]')})(?:=|[ \t]+(?!-))"
+    r"|\b(?:AWS_ACCESS_KEY_ID|AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN"
+    r"|AZURE_STORAGE_(?:KEY|CONNECTION_STRING))[ \t]*[=:][ \t]*"
+    r"|\b(?:AccountKey|SharedAccessSignature|X-Amz-Signature|X-Amz-Security-Token|sig)=)"
+    r"""(?!<secret |[^\s)]*\)[ \t]*:)(?:'[^'\n]*'|"[^"\n]*"|\S+)"""
+)
+_MAY_HOLD_SECRET = re.compile(r"obj[-_]|azure|AWS_|AZURE_|Key=|Signature=|Token=|sig=")
 # Replacing shorter values wherever they occur would garble tables.
 _MIN_SEARCHED_LENGTH = 6
 
@@ -32,4 +41,12 @@ class Secrets:
     def mask(self, text: str) -> str:
         for value in self._searched:
             text = text.replace(value, _MASK)
-        return _CONFIG_LINE.sub(rf"\1{_MASK}", text)
+        if not _MAY_HOLD_SECRET.search(text):
+            return text
+        return _ASSIGNMENT.sub(rf"\1{_MASK}", _CONFIG_LINE.sub(rf"\1{_MASK}", text))
+
+
+def shown_secret(line: str) -> str | None:
+    """The secret that a line of nixlbench's configuration block shows."""
+    found = _CONFIG_LINE.search(line)
+    return found[0][len(found[1]) :].strip() if found else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Literal, TypedDict, Union
 
 from .names import slug
@@ -11,6 +12,7 @@ from .names import slug
 Pair = tuple[str, str]
 Pairing = Union[str, list[list[str]]]
 Runtime = Literal["etcd", "asio", "direct", "none"]
+SAMPLE = "sample:"  # a pairing, with the number of peers behind it
 
 
 class Case(TypedDict):
@@ -29,13 +31,37 @@ class Case(TypedDict):
     skip: str | None
 
 
-class PlanNode(TypedDict):
+class Rail(TypedDict):
+    """What the processes of a test are pinned to."""
+
+    gpu: str | None  # its UUID
+    nic: str | None  # as UCX_NET_DEVICES takes it
+    cpus: str | None  # those next to the GPU, such as 0-55,112-167
+
+
+class Retest(TypedDict):
+    number: int  # from 1, through all waves of a run
+    case: str
+    initiator: str
+    target: str | None
+    rail: int | None
+
+
+class _Rails(TypedDict, total=False):
+    rails: list[Rail]
+
+
+class _Retests(TypedDict, total=False):
+    retests: list[Retest]  # a plan that has them runs these instead, one at a time
+
+
+class PlanNode(_Rails):
     name: str
     gpus: int
     engine_version: str
 
 
-class Plan(TypedDict):
+class Plan(_Retests):
     format: int
     run_id: str
     engine: str
@@ -51,6 +77,13 @@ class Test:
     initiator: str
     target: str | None
     skip: str | None
+    rail: int | None = None
+    is_retest: bool = False
+
+    @property
+    def label(self) -> str:
+        """Short, and unique in its run."""
+        return f"retest{self.number}" if self.is_retest else str(self.number)
 
     @property
     def nodes(self) -> list[str]:
@@ -58,22 +91,27 @@ class Test:
 
     @property
     def id(self) -> str:
-        return "+".join([self.case["name"], *map(slug, self.nodes)])
+        stage = [self.label] if self.is_retest else []
+        rail = [] if self.rail is None else [f"rail{self.rail}"]
+        return "+".join([*stage, self.case["name"], *map(slug, self.nodes), *rail])
 
     def node_of(self, rank: int) -> str:
         return self.nodes[self.case["roles"][rank] == "target"]
 
 
-def _round_robin(names: list[str]) -> Iterator[list[Pair]]:
-    """Every directed pair, by the circle method: 2(n - 1) rounds for an even n."""
-    seats: list[str | None] = [*names, None] if len(names) % 2 else [*names]
-    for _ in range(len(seats) - 1):
+def _round_robin(names: list[str], peers: int) -> Iterator[list[Pair]]:
+    """Each node with at least so many peers, both ways, by the circle method."""
+    first, *others = [*names, None] if len(names) % 2 else names
+    turns = min(peers + len(names) % 2, len(others))  # of an odd number, each node sits one out
+    for turn in range(turns):
+        # Spread over the circle, since neighbours in the inventory tend to share a switch.
+        cut = len(others) - turn * len(others) // turns
+        seats = [first, *others[cut:], *others[:cut]]
         facing = zip(seats[: len(seats) // 2], reversed(seats))
         pairs = [(a, b) for a, b in facing if a is not None and b is not None]
         if pairs:
             yield pairs
             yield [(b, a) for a, b in pairs]
-        seats.insert(1, seats.pop())
 
 
 def _first_fit(pairs: list[Pair]) -> list[list[Pair]]:
@@ -92,9 +130,10 @@ def pair_rounds(names: list[str], pairing: Pairing) -> list[list[Pair]]:
     """Rounds in which no node takes part in two pairs."""
     if not isinstance(pairing, str):
         return _first_fit([(initiator, target) for initiator, target in pairing])
-    if pairing == "all":
-        return list(_round_robin(names))
-    return _first_fit([(a, b) for a, b in zip(names, names[1:] + names[:1]) if a != b])
+    if pairing == "ring" or len(names) < 2:
+        return _first_fit([(a, b) for a, b in zip(names, names[1:] + names[:1]) if a != b])
+    peers = len(names) if pairing == "all" else int(pairing.removeprefix(SAMPLE))
+    return list(_round_robin(names, peers))
 
 
 def _skip_reason(case: Case, members: dict[str, str], gpus: dict[str, int]) -> str | None:
@@ -105,8 +144,21 @@ def _skip_reason(case: Case, members: dict[str, str], gpus: dict[str, int]) -> s
     return case["skip"]
 
 
-def _batches(plan: Plan) -> Iterator[list[Test]]:
+def applies(case: Case, gpu_counts: list[int]) -> bool:
+    return case["only_if"] in (None, "gpus" if all(gpu_counts) else "no_gpus")
+
+
+def _retests(plan: Plan) -> Iterator[list[Test]]:
+    cases = {case["name"]: case for case in plan["cases"]}
+    for entry in plan["retests"]:
+        ends = (entry["initiator"], entry["target"])
+        yield [Test(entry["number"], cases[entry["case"]], *ends, None, entry["rail"], True)]
+
+
+def _measurements(plan: Plan) -> Iterator[list[Test]]:
     gpus = {node["name"]: node["gpus"] for node in plan["nodes"]}
+    rails = {node["name"]: len(node.get("rails", ())) for node in plan["nodes"]}
+    each_rail: list[int | None] = [*range(max(rails.values(), default=0))] or [None]
     paired = [
         [{"initiator": initiator, "target": target} for initiator, target in pairs]
         for pairs in pair_rounds(list(gpus), plan["pairs"])
@@ -114,17 +166,25 @@ def _batches(plan: Plan) -> Iterator[list[Test]]:
     alone = [[{"initiator": name} for name in gpus]]
     number = 0
     for case in plan["cases"]:
-        for groups in paired if "target" in case["roles"] else alone:
+        # Rail after rail, since the probe starts anew when its devices change.
+        layout = product(each_rail, paired) if "target" in case["roles"] else product([None], alone)
+        for rail, groups in layout:
             batch = []
             for members in groups:
-                kind = "gpus" if all(gpus[node] for node in members.values()) else "no_gpus"
-                if case["only_if"] in (None, kind):
-                    number += 1
-                    skip = _skip_reason(case, members, gpus)
-                    batch.append(
-                        Test(number, case, members["initiator"], members.get("target"), skip)
-                    )
+                if not applies(case, [gpus[node] for node in members.values()]):
+                    continue
+                number += 1
+                skip = _skip_reason(case, members, gpus)
+                for node in members.values():
+                    if rail is not None and rail >= rails[node]:
+                        skip = skip or f"{node} has no rail {rail}"
+                ends = (members["initiator"], members.get("target"))
+                batch.append(Test(number, case, *ends, skip, rail))
             yield batch
+
+
+def _batches(plan: Plan) -> Iterator[list[Test]]:
+    return _retests(plan) if "retests" in plan else _measurements(plan)
 
 
 def all_tests(plan: Plan) -> Iterator[Test]:
@@ -141,8 +201,12 @@ def rounds(plan: Plan) -> Iterator[list[Test]]:
             yield executed
 
 
+def longest(case: Case) -> int:
+    """Seconds that a test can take, with all its attempts."""
+    winding_down = 60
+    return (2 if case["rerun_runtime"] else 1) * (case["timeout"] + winding_down)
+
+
 def time_limit(plan: Plan) -> int:
     """Seconds within which every worker is done, even if each test uses its whole deadline."""
-    winding_down = 60
-    cases = (tests[0].case for tests in rounds(plan))
-    return sum((2 if c["rerun_runtime"] else 1) * (c["timeout"] + winding_down) for c in cases)
+    return sum(longest(tests[0].case) for tests in rounds(plan))

@@ -48,6 +48,15 @@ def iterations(options: Mapping[str, Any], flag: str, block_size: int) -> int:
     return rounded_up // factor if block_size > LARGE_BLOCK else rounded_up
 
 
+def payload_bytes(options: Mapping[str, Any]) -> int:
+    """What one device moves in a whole test."""
+    return sum(
+        block * batch * iterations(options, flag, block)
+        for block, batch in sweep_points(options)
+        for flag in ("num_iter", "warmup_iter")
+    )
+
+
 def process_roles(options: Mapping[str, Any]) -> list[str]:
     """The role of each rank, in rank order."""
     if options["backend"] in STORAGE_BACKENDS:

@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
@@ -14,12 +14,29 @@ from ..module_utils.errors import NixlopsError
 from ..module_utils.etcd.client import Access
 from ..module_utils.names import GO_ARCHITECTURES, slug
 from ..module_utils.node.facts import NodeFacts
-from ..module_utils.schedule import Plan
+from ..module_utils.schedule import Plan, Retest
 from .checks.model import Check
 from .checks.node import Expected
+from .plan.criteria import Fabric
 
 FORMAT = 1
 LATEST = "latest"
+OUTPUTS = ("results.json", "results.csv", "junit.xml", "report.html", "bad-nodes.txt")
+
+
+class Suspects(TypedDict):
+    run_id: str
+    nodes: list[str]
+    links: list[list[str]]
+    healthy: list[str]
+
+
+class Baseline(TypedDict):
+    run_id: str
+    engine: str | None
+    cases: dict[str, dict[str, str]]
+    nodes: dict[str, dict[str, str]]
+    figures: list[list[Any]]  # case, initiator, target, rail and GB/s
 
 
 class RunInfo(TypedDict):
@@ -34,6 +51,9 @@ class RunInfo(TypedDict):
     containers: NotRequired[bool]  # may have been started
     launched: NotRequired[bool]
     error: NotRequired[str]
+    criteria: NotRequired[dict[str, Any]]
+    suspects: NotRequired[Suspects]  # of an earlier run, which this one tests
+    retested: NotRequired[bool]  # no further retest is wanted
 
 
 class Inspection(TypedDict):
@@ -42,6 +62,7 @@ class Inspection(TypedDict):
     names_nixlbench: bool
     probe_version: str
     expected: Expected
+    fabric: NotRequired[Fabric]
 
 
 class NodeState(TypedDict, total=False):
@@ -50,6 +71,7 @@ class NodeState(TypedDict, total=False):
     workspace: str | None  # set while the node may hold one; with Docker, the container's name
     job: str  # on Kubernetes: how the name of the node's Job ends
     working: bool  # the worker has started, and its last record has not arrived
+    dismissed: bool  # the worker takes no more retests
     stopped: bool  # by clean-up, before it had finished
     offset: int
     next_record: int
@@ -61,6 +83,7 @@ class ClusterState(TypedDict):
     namespace: str | None
     nodes: dict[str, str | None]  # to the architecture, if nodes may be read
     rdma_resource: str | None
+    devices: NotRequired[dict[str, dict[str, str]]]  # what each node's pod claims for its rails
     checks: list[dict[str, Any]]
 
 
@@ -93,12 +116,17 @@ def read_json(path: Path, absent: Any = None) -> Any:
         raise NixlopsError(f"cannot read {path}: {error}") from error
 
 
-def write_text(path: Path, text: str) -> None:
+def write_pieces(path: Path, pieces: Iterable[str]) -> None:
     """Replace a file in one step, so that a killed controller leaves none half written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(text, encoding="utf-8", errors="replace", newline="")
+    with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        file.writelines(pieces)
     partial.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_pieces(path, [text])
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -124,6 +152,8 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.baseline_file = path / "baseline.json"
+        self.retests_file = path / "retests.json"
         self.checks_file = path / "checks.json"
         self.cluster_file = path / "cluster.json"
         self.objects_file = path / "objects.json"  # is there while the cluster may hold any
@@ -175,9 +205,9 @@ class RunFolder:
             raise NixlopsError(f"{self.path} already holds a run; choose another nixlops_run_id")
         for name in ("nodes", "manifests"):
             shutil.rmtree(self.path / name, ignore_errors=True)
-        for name in ("plan.json", "results.json", "results.csv", "junit.xml"):
+        for name in ("plan.json", *OUTPUTS):
             (self.path / name).unlink(missing_ok=True)
-        for file in (self.checks_file, self.cluster_file, self.image_file):
+        for file in (self.baseline_file, self.checks_file, self.cluster_file, self.image_file):
             file.unlink(missing_ok=True)
         return self.info["token"]
 
@@ -212,6 +242,15 @@ class RunFolder:
     def checks(self) -> list[Check]:
         return [Check(**stored) for stored in read_json(self.checks_file, [])]
 
+    @property
+    def all_checks(self) -> list[Check]:
+        """Those of the cluster too."""
+        cluster = self.cluster
+        return [
+            *(Check(**stored) for stored in (cluster["checks"] if cluster else ())),
+            *self.checks,
+        ]
+
     def build_host_file(self, host: str) -> Path:
         return self.image_dir / "hosts" / f"{slug(host)}.json"
 
@@ -222,6 +261,24 @@ class RunFolder:
     @property
     def plan(self) -> Plan | None:
         return cast(Plan | None, read_json(self.path / "plan.json"))
+
+    @property
+    def waves(self) -> list[list[Retest]]:
+        return cast(list[list[Retest]], read_json(self.retests_file, []))
+
+    @property
+    def stage(self) -> Plan | None:
+        """The plan of the latest wave of retests, if there is one."""
+        waves, plan = self.waves, self.plan
+        return {**plan, "retests": waves[-1]} if waves and plan else None
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return cast(Baseline | None, read_json(self.baseline_file))
+
+    @property
+    def image(self) -> Image | None:
+        return cast(Image | None, read_json(self.image_file))
 
     @property
     def etcd_file(self) -> Path:

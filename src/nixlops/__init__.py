@@ -4,24 +4,36 @@ from ansible_collections.nixlops.bench.plugins.module_utils.errors import Nixlop
 from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import Row
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.progress import Progress
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import (
+    Change,
+    Comparison,
+    Drop,
     Finding,
     RankResult,
     Results,
+    Route,
+    Speed,
     TestResult,
 )
 
-from .api import Run, analyze, cleanup, run
+from .api import Run, cleanup, run
+from .judging import analyze, compare
 
 __all__ = [
+    "Change",
+    "Comparison",
+    "Drop",
     "Finding",
     "NixlopsError",
     "Progress",
     "RankResult",
     "Results",
+    "Route",
     "Row",
     "Run",
+    "Speed",
     "TestResult",
     "analyze",
     "cleanup",
+    "compare",
     "run",
 ]

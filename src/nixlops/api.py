@@ -1,4 +1,4 @@
-"""Run a benchmark, analyze one, or clean one up."""
+"""Run a benchmark, or clean one up."""
 
 import contextlib
 import threading
@@ -11,10 +11,10 @@ from ansible_collections.nixlops.bench.plugins.module_utils.errors import Nixlop
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import PREFIX, VARIABLES
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.values import suggestion
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.progress import Progress
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results import from_logs
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
 
-from .playbook import Inventory, Playbooks, StrPath
+from .judging import analyze
+from .playbook import Inventory, Playbooks
 
 
 @dataclass
@@ -22,9 +22,6 @@ class Run(Results):
     """The results of a run, and the folder that holds its logs."""
 
     path: Path = Path()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in super().to_dict().items() if name != "path"}
 
 
 def _variables(variables: Mapping[str, Any] | None, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,11 +85,6 @@ def run(
     if results.passed and not (outcome.succeeded or outcome.cancelled):
         raise NixlopsError(f"the playbook failed after its tests had passed: {outcome.failure}")
     return Run(**vars(results), path=opened[0])
-
-
-def analyze(*paths: StrPath) -> Results:
-    """Judge one run folder again, or loose logs; logs given together may be one test's ranks."""
-    return from_logs.analyze([Path(path) for path in paths])
 
 
 def cleanup(

@@ -1,7 +1,6 @@
 """The `nixlops` command. Exit status: 0 pass, 1 fail, 2 could not run."""
 
 import argparse
-import json
 import signal
 import sys
 import threading
@@ -10,13 +9,24 @@ from importlib.metadata import version
 from typing import Any
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import as_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.terminal import results_text
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
 
-from . import api
+from . import api, judging
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
-_SETTINGS = ("suite", "engine", "pairs", "output_dir", "run_id")
+_JUDGING = {
+    "expected_gb_s": "the rate that a test should reach, in GB/s (50 for 400 Gbit/s)",
+    "expect_rdma": "true: a fall-back to TCP or host memory fails",
+    "pass_percent": "the share of its reference from which a test passes (default: 90)",
+    "slow_percent": "the share under which it is slow (default: 80)",
+    "ceiling_percent": "the share of the expected rate that shows a wrong path (default: 110)",
+    "drop_percent": "the drop against a baseline from which a test is listed (default: 5)",
+    "judge_block_size": "the block size to judge (default: the largest, from 1MiB)",
+    "judge_fleet": "false: do not judge against the fleet's median",
+}
+_SETTINGS = ("suite", "engine", "pairs", "rails", "baseline", "output_dir", "run_id", *_JUDGING)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="run the benchmark and give a verdict")
     analyze = commands.add_parser("analyze", help="judge a run folder or loose logs")
+    compare = commands.add_parser("compare", help="judge a run against an earlier one")
     cleanup = commands.add_parser("cleanup", help="remove what a run left on the nodes")
     for command in (run, cleanup):
         add = command.add_argument
@@ -40,9 +51,20 @@ def _parser() -> argparse.ArgumentParser:
         add("--run-id", help="the name of the run folder")
     run.add_argument("--suite", help="quick (default), ci, sweep, or a JSON list of tests")
     run.add_argument("--engine", help="auto (default), nixlbench or probe")
-    run.add_argument("--pairs", help="all (default), ring, or a JSON list of pairs")
-    analyze.add_argument("paths", nargs="+", metavar="PATH", help="a run folder, or logs")
+    run.add_argument("--pairs", help="all (default), ring, sample, suspects, or a JSON list")
+    run.add_argument("--rails", help="none (default), all, or a list of NICs")
+    analyze.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a run folder, logs, or - for stdin"
+    )
+    compare.add_argument("baseline", metavar="A", help="the earlier run folder, or its logs")
+    compare.add_argument("paths", nargs=1, metavar="B", help="the later one")
     for command in (run, analyze):
+        command.add_argument("--baseline", help="an earlier run folder, or its logs")
+    for command in (analyze, compare):
+        command.add_argument("--output-dir", help="write report.html and the other results here")
+    for command in (run, analyze, compare):
+        for name, meaning in _JUDGING.items():
+            command.add_argument(f"--{name.replace('_', '-')}", help=meaning)
         command.add_argument("--json", action="store_true", help="print results.json's document")
     return parser
 
@@ -56,14 +78,18 @@ def _warnings_to_stderr(text: str) -> None:
         _to_stderr(text)
 
 
-def _playbook_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {name: getattr(arguments, name, None) for name in _SETTINGS}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _playbook_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "inventory": arguments.inventory,
         "limit": arguments.limit,
         "ansible_args": [f"--extra-vars={extra}" for extra in arguments.extra_vars],
         "on_output": _to_stderr if arguments.verbose else _warnings_to_stderr,
-        **{name: value for name, value in given.items() if value is not None},
+        **_settings(arguments),
     }
 
 
@@ -73,7 +99,7 @@ def _run(arguments: argparse.Namespace) -> Results:
         signal.signal(signum, lambda *_: cancel.set())
     on_progress = None if arguments.verbose else _to_stderr
     run = api.run(on_progress=on_progress, cancel=cancel, **_playbook_arguments(arguments))
-    _to_stderr(f"Results and logs: {run.path}")
+    _to_stderr(f"Results and logs: {run.path}\nReport: {run.path / 'report.html'}")
     return run
 
 
@@ -84,9 +110,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             api.cleanup(**_playbook_arguments(arguments))
             print("Nothing is left of the run on its nodes.")
             return 0
-        results = _run(arguments) if arguments.command == "run" else api.analyze(*arguments.paths)
+        if arguments.command == "run":
+            results = _run(arguments)
+        else:
+            results = judging.analyze(*arguments.paths, **_settings(arguments))
     except (NixlopsError, OSError) as error:
         _to_stderr(f"nixlops: {error}")
         return _EXIT_STATUS["error"]
-    print(json.dumps(results.to_dict(), indent=1) if arguments.json else results_text(results))
+    sys.stdout.writelines(as_json(results) if arguments.json else [results_text(results), "\n"])
     return _EXIT_STATUS[results.status]

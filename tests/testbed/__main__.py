@@ -13,7 +13,7 @@ from pathlib import Path
 
 from . import engines, first_process, gpu_hosts, ssh_hosts
 
-OVER_SSH = {"ssh": ssh_hosts, "toolkit": gpu_hosts}
+OVER_SSH = {"ssh": ssh_hosts, "verdict": ssh_hosts, "toolkit": gpu_hosts}
 
 
 def lack(scenario):
@@ -24,7 +24,7 @@ def lack(scenario):
         or subprocess.run([*first_process.UNSHARE, "--uts", "--ipc", "true"]).returncode
     ):
         return "root, to make namespaces for its hosts"
-    if scenario != "ssh" and platform.machine() != "x86_64":
+    if OVER_SSH.get(scenario) is not ssh_hosts and platform.machine() != "x86_64":
         return "an x86_64 kernel"
     if scenario == "kubernetes" and not shutil.which("micromamba"):
         return "micromamba, for conda-forge's Kubernetes"
@@ -38,6 +38,8 @@ def main(command, scenario, folder=None):
             sys.exit(77)
     elif command == "down":
         OVER_SSH.get(scenario, engines).down(Path(folder))
+    elif scenario == "verdict":
+        ssh_hosts.up(Path(folder), 6)
     elif scenario in OVER_SSH:
         OVER_SSH[scenario].up(Path(folder))
     else:

@@ -1,4 +1,4 @@
-"""Test hosts with a real sshd each, on a bridge with shaped links and no route out."""
+"""Test hosts with a real sshd each, on two bridges with shaped links and no route out."""
 
 import contextlib
 import os
@@ -115,6 +115,9 @@ def start_host(folder, name, address):
         ip address add {address}/24 dev eth0
         ip link set eth0 up
         tc qdisc add dev eth0 root {LINK}
+        ip address add {address.replace("10.77.", "10.78.")}/24 dev eth1
+        ip link set eth1 up
+        tc qdisc add dev eth1 root {LINK}
         export LD_LIBRARY_PATH={shlex.quote(str(libraries))}
         exec {shlex.quote(str(tree))}/usr/sbin/sshd -D -e -f {at}/sshd_config
     """
@@ -126,13 +129,15 @@ def start_host(folder, name, address):
     sh(f"""
         ip link add to-{name} type veth peer name eth0 netns {host.pid}
         ip link set to-{name} master switch up
+        ip link add rail-to-{name} type veth peer name eth1 netns {host.pid}
+        ip link set rail-to-{name} master rail-switch up
     """)
     os.write(host.stdin.fileno(), b"\n")
 
 
 def inside(folder, count):
     sh("ip link add switch type bridge; ip address add 10.77.0.254/24 dev switch")
-    sh("ip link set switch up; ip link set lo up")
+    sh("ip link set switch up; ip link set lo up; ip link add rail-switch up type bridge")
     for name, address in addresses(count).items():
         start_host(folder, name, address)
     deadline = time.monotonic() + 30

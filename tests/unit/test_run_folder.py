@@ -1,7 +1,6 @@
 """A stored run of format 1. Never regenerate it: every later release must read it as it is."""
 
 import csv
-import io
 import json
 import shutil
 from types import SimpleNamespace
@@ -25,10 +24,21 @@ def run(tmp_path):
     return shutil.copytree(STORED, tmp_path / "run")
 
 
+def cut_to(stored, value):
+    """Without the properties that were added since."""
+    if isinstance(stored, dict):
+        return {name: cut_to(stored[name], value[name]) for name in stored}
+    if isinstance(stored, list):
+        return [cut_to(*pair) for pair in zip(stored, value, strict=True)]
+    return value
+
+
 def test_a_stored_run_gives_the_results_that_were_stored_with_it():
     document = nixlops.analyze(STORED).to_dict()
     jsonschema.validate(document, SCHEMA)
-    assert document == json.loads((STORED / "results.json").read_text())
+    stored = json.loads((STORED / "results.json").read_text())
+    jsonschema.validate(stored, SCHEMA)
+    assert cut_to(stored, document) == stored
     assert [test["status"] for test in document["tests"]] == ["pass", "pass", "pass", "skipped"]
 
 
@@ -90,10 +100,13 @@ def test_a_faulty_node_fails_the_run_in_every_report_and_text_stays_text(run):
     results = nixlops.analyze(run)
     results.tests[0].initiator = '=cmd|"x",y'
     assert results.status == "fail"
-    suite = ElementTree.fromstring(files.as_junit(results).encode()).find("testsuite")
+    suite = ElementTree.fromstring("".join(files.as_junit(results)).encode()).find("testsuite")
     assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["5", "1", "1"]
     assert suite.find("testcase/failure").get("message").startswith("<b>&")
-    assert next(csv.DictReader(io.StringIO(files.as_csv(results))))["initiator"] == '\'=cmd|"x",y'
+    assert (
+        next(csv.DictReader("".join(files.as_csv(results)).splitlines()))["initiator"]
+        == '\'=cmd|"x",y'
+    )
     assert "\x1b" not in terminal.results_text(results)
 
 

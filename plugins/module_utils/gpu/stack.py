@@ -10,6 +10,7 @@ from typing import TypedDict
 
 from .. import commands, versions
 from ..node import gpus as node_gpus
+from ..node.ports import interfaces
 from . import cdi, pci, rdma, smi
 from .machine import Machine, children
 
@@ -54,6 +55,7 @@ class Stack(TypedDict):
     topology: smi.Topology
     pci_gpus: list[pci.PciGpu]
     ports: list[rdma.Port]
+    interfaces: dict[str, float | None]  # to the rate in Gbit/s
     memlock_bytes: int | None  # None if unlimited
     dma_buf: bool
     peer_memory: bool
@@ -151,6 +153,7 @@ def survey(machine: Machine, look_for_gpus: bool, timeout: int, folders: Sequenc
         topology=smi.read_topology(system_info["nvidia-smi-topo"]),
         pci_gpus=on_bus,
         ports=ports,
+        interfaces=interfaces(machine.root),
         memlock_bytes=_memlock(machine),
         # The open module itself needs Turing or later, and a driver that has CUDA 11.7.
         dma_buf=bool(driver["open_module"]) and versions.numbers(kernel) >= (5, 12),

@@ -9,9 +9,11 @@ import io
 import itertools
 import json
 import math
+import os
 import re
+import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from typing import Any
 from .. import signatures
 from ..errors import NixlopsError
 from ..masking import SECRET_FLAGS
+from .protocols import Protocols
 
 _MAX_LINE = 1 << 16
 _MAX_ROWS = 10_000  # a sweep has at most 64 x 31; a start block of 0 prints rows without end
@@ -59,8 +62,14 @@ _NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?|inf|nan)")
 # Some prefixes, such as mpirun's "[1,0]<stdout>:", touch the first cell.
 _CELL_BREAK = re.compile(r"\s+|(?<=[:|\]>])")
 _REGISTERED = re.compile(rf"{signatures.REGISTERED} (\d{{1,9}}) item \d+ of (\d{{1,9}})")
-_WORKER = re.compile(r"Init \w+ worker, dev (\S*) rank \d+, type (\w+)(?:, hostname ([^\s,]+))?")
+_WORKER = re.compile(
+    r"Init \w+ worker, dev (\S*) rank (\d{1,9}), type (\w+)(?:, hostname ([^\s,]+))?"
+)
 _PROBE = '{"probe": '
+_ROW_START = re.compile(r"\d+(?:\s+[\d.]+)*")
+STDIN = Path("-")
+# Names the known signature that a line has, if any.
+Recognise = Callable[[str], "str | None"]
 
 
 @dataclass(frozen=True)
@@ -98,7 +107,11 @@ class Log:
     role: str | None = None
     hostname: str | None = None
     device: str | None = None
+    rank: int | None = None
     last_line: str = ""
+    ends_in_row: bool = False  # in the middle of one
+    protocols: Protocols = field(default_factory=Protocols)
+    signatures: dict[str, str] = field(default_factory=dict)  # to the first line that has it
 
 
 def _finite(value: Any) -> float | None:
@@ -122,9 +135,20 @@ def _table_row(line: str, columns: list[str]) -> Row | None:
     return None
 
 
-class _Reader:
-    def __init__(self) -> None:
+def plain(line: str) -> str:
+    # A log copied from a web page or a chat has no-break spaces.
+    return _ESCAPE.sub("", line).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
+class Reader:
+    def __init__(self, recognise: Recognise | None = None) -> None:
         self.log = Log()
+        self._recognise = recognise
+        self._row_column = 0  # where the last row began, behind any prefix
+
+    def _note(self, line: str) -> None:
+        if self._recognise and (signature := self._recognise(line)):
+            self.log.signatures.setdefault(signature, line[:300])
 
     def _fail(self, line: str) -> None:
         line = line.strip()[:300]
@@ -155,18 +179,41 @@ class _Reader:
                 self._add_row(Row(int(event["block_size"]), int(event["batch_size"]), **figures))
             elif event["probe"] == "error":
                 self._fail(str(event["message"]))
+                self._note(str(event["message"]))
         except (ValueError, LookupError, TypeError, OverflowError):
             self._fail(f"unreadable line: {line}")
 
-    def read(self, line: str) -> None:
+    def _other_line(self, line: str) -> None:
         log = self.log
+        columns = log.tables[-1].columns if log.tables and log.engine == "nixlbench" else []
+        row = _table_row(line, columns) if columns else None
+        if row:
+            self._add_row(row)
+            start = re.search(rf"{row.block_size}\s+{row.batch_size}\s", line)
+            self._row_column = start.start() if start else 0
+            # nixlbench gives every time a decimal, so a row that ends without one is cut.
+            log.ends_in_row = columns[-1] == "P99 Tx (us)" and bool(re.search(r"\s\d+\.?$", line))
+        else:
+            log.ends_in_row = bool(columns and _ROW_START.fullmatch(line, self._row_column))
+            self._note(line)
+
+    def read(self, line: str) -> None:
+        """Takes a line that is `plain` and not empty."""
+        log, setting = self.log, _CONFIG.search(line)
+        if not setting:
+            if line.endswith((" |", "-+")) and not _FAILURE.search(line):  # one of UCX's tables
+                log.protocols.read(line)
+                return
+            log.last_line = line[:300]
+        log.ends_in_row = False
         if _PROBE in line:
             self._probe_line(line)
         elif _FAILURE.search(line):
             self._fail(line)
+            self._note(line)
         elif "NIXLBench Configuration" in line:
             self._open_table(fresh=True)
-        elif setting := _CONFIG.search(line):
+        elif setting:
             if setting[1] not in SECRET_FLAGS:
                 self._open_table().config[setting[1]] = setting[2].strip()
         elif signatures.TABLE_HEADER in line:
@@ -175,38 +222,48 @@ class _Reader:
         elif registered := _REGISTERED.search(line):
             if int(registered[1]) >= int(registered[2]):
                 self._fail(f"stale keys in etcd: {line}")
+                self._note(f"stale keys in etcd: {line}")
         elif worker := _WORKER.search(line):
-            log.device, log.role, log.hostname = worker.groups()
-        elif log.tables and log.tables[-1].columns and log.engine == "nixlbench":
-            self._add_row(_table_row(line, log.tables[-1].columns))
+            log.device, log.rank, log.role, log.hostname = (
+                worker[1],
+                int(worker[2]),
+                worker[3],
+                worker[4],
+            )
+        else:
+            self._other_line(line)
 
 
-def parse_lines(lines: Iterable[str]) -> Log:
-    reader = _Reader()
-    for line in lines:
-        # A log copied from a web page or a chat has no-break spaces.
-        plain = _ESCAPE.sub("", line).replace("\N{NO-BREAK SPACE}", " ").strip()
-        if plain:
-            reader.read(plain)
-            if not _CONFIG.search(plain):
-                reader.log.last_line = plain[:300]
+def parse_lines(lines: Iterable[str], recognise: Recognise | None = None) -> Log:
+    reader = Reader(recognise)
+    for line in filter(None, map(plain, lines)):
+        reader.read(line)
     return reader.log
 
 
-def _lines(path: Path) -> Iterator[str]:
+def _wide_encoding(start: bytes) -> str | None:
+    """PowerShell's ">" writes UTF-16, and some tools leave its mark out."""
+    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return "utf-16"
+    halves = {"utf-16-le": (start[::2], start[1::2]), "utf-16-be": (start[1::2], start[::2])}
+    return next((name for name, (low, high) in halves.items() if all(low) and not any(high)), None)
+
+
+def read_lines(path: Path) -> Iterator[str]:
     try:
         with contextlib.ExitStack() as stack:
-            stream: Any = stack.enter_context(path.open("rb"))
+            source = os.dup(sys.stdin.fileno()) if path == STDIN else path
+            stream: Any = stack.enter_context(open(source, "rb"))  # noqa: PTH123 - or a descriptor
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 stream = stack.enter_context(gzip.open(stream))
-            # PowerShell's ">" writes UTF-16.
-            wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
+            start = stream.peek(8)[:8]
+            encoding = (len(start) > 1 and _wide_encoding(start)) or "utf-8-sig"
+            text = io.TextIOWrapper(stream, encoding, errors="replace")
             yield from iter(lambda: text.readline(_MAX_LINE), "")
     except (OSError, EOFError, zlib.error) as error:
         raise NixlopsError(f"cannot read {path}: {error}") from error
 
 
-def parse_files(paths: Iterable[Path]) -> Log:
+def parse_files(paths: Iterable[Path], recognise: Recognise | None = None) -> Log:
     """One process's files, standard output first."""
-    return parse_lines(itertools.chain.from_iterable(map(_lines, paths)))
+    return parse_lines(itertools.chain.from_iterable(map(read_lines, paths)), recognise)

@@ -19,7 +19,7 @@ from .. import network, signatures
 from ..errors import NixlopsError
 from ..masking import Secrets
 from ..names import group_prefix
-from ..schedule import Runtime, Test
+from ..schedule import Rail, Runtime, Test
 from ..workload import FILE_BACKENDS, target_verifies
 from ..workspace import Workspace
 from .engines import Engine, Launch
@@ -42,6 +42,7 @@ class Context:
     engine: Engine
     secrets: Secrets
     changed: threading.Condition
+    rails: list[Rail]  # this node's
 
 
 class _DeadlinePassed(NixlopsError):
@@ -75,7 +76,7 @@ class Attempt:
         self._runtime = runtime
         self._node = context.config["node"]
         self._peer = next((node for node in test.nodes if node != self._node), None)
-        self._group = f"{group_prefix(context.config['token'])}{test.number}-{number}"
+        self._group = f"{group_prefix(context.config['token'])}{test.label}-{number}"
         self._deadline = math.inf
         self._ranks: dict[Rank, EngineProcess] = {}
 
@@ -86,10 +87,10 @@ class Attempt:
 
     def _send(self, signal: str, value: str = "") -> None:
         if self._peer:
-            self._peers.send(self._peer, f"{self._test.number}/{self._number}/{signal}", value)
+            self._peers.send(self._peer, f"{self._test.label}/{self._number}/{signal}", value)
 
     def _received(self, signal: str) -> str | None:
-        return self._peers.received(f"{self._test.number}/{self._number}/{signal}")
+        return self._peers.received(f"{self._test.label}/{self._number}/{signal}")
 
     def _trouble(self) -> str | None:
         if any(rank.ended and rank.exit_code != 0 for rank in self._ranks):
@@ -161,9 +162,10 @@ class Attempt:
             # A fresh folder: nixlbench reuses old files, and a checked READ then fails falsely.
             parent = Path(case["options"].get("filepath", "."))
             size = case["effective"]["total_buffer_size"]
-            folder = self._context.workspace.make_scratch(parent, str(self._test.number), size)
+            folder = self._context.workspace.make_scratch(parent, self._test.label, size)
             scratch["filepath"] = str(folder)
-        return Launch(case, self._runtime, self._group, address, port, scratch)
+        rail = None if self._test.rail is None else self._context.rails[self._test.rail]
+        return Launch(case, self._runtime, self._group, address, port, scratch, rail)
 
     def _is_up(self, rank: Rank, launch: Launch) -> bool:
         """Arrival decides a nixlbench rank, so the next one waits until this one has its place."""

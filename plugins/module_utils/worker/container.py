@@ -31,13 +31,13 @@ def _leave(worker: Worker) -> None:
         worker.peers.leave()
 
 
-def _end_on_signals(worker: Worker, finished: list[bool]) -> None:
+def _end_on_signals(worker: Worker) -> None:
     """A container's first process gets only the signals that it handles."""
 
     def end(signum: int) -> None:
         worker.spool.close()  # first: a test that is cut short here has not failed by itself
         _leave(worker)
-        os._exit(0 if finished else 128 + signum)
+        os._exit(0 if worker.is_idle else 128 + signum)
 
     for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGALRM):
         signal.signal(signum, lambda received, _: in_background(lambda: end(received)))
@@ -57,19 +57,15 @@ def main() -> None:
     _keep_to_own_gpus()
     report = alone.Report(start["node"])
     worker = Worker(report.read if start["alone"] else lambda line: print(line, flush=True))
-    finished: list[bool] = []
-    _end_on_signals(worker, finished)
+    _end_on_signals(worker)
 
     def work() -> int:
         if start["alone"]:
             return alone.run(worker, report, start, _inspect(start))
         config: layout.Config = worker.receive(start["patience"], "facts", facts=_inspect(start))
         worker.join(config, _ETCD_SECONDS)
-        worker.measure(config, worker.receive(config["patience"], "joined"))
-        workspace.stop_processes()
-        finished.append(True)
-        # The spool ends with the container, so it stays until the controller has all of it.
-        worker.receive(None, "end", error=None)
+        # The spool ends with the container, which stays until the controller dismisses it.
+        worker.serve(config)
         _leave(worker)
         return 0
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+from ..logs.protocols import PROTO_INFO
 from ..masking import Secrets
 from ..node.engine import environment
 from ..probe.main import AGENT_OPTIONS, END_OF_TEST
-from ..schedule import Case, Runtime, time_limit
+from ..schedule import Case, Rail, Runtime, time_limit
 from ..workspace import Workspace
 from .layout import BUNDLE, Config, Stage
 from .ranks import EngineProcess, Rank
@@ -30,16 +32,31 @@ class Launch:
     address: str | None
     port: int | None
     scratch: dict[str, str]  # overrides `filepath`
+    rail: Rail | None
 
 
 class Engine(Protocol):
     def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess: ...
+    def rest(self) -> None:
+        """Give back the memory that is held between tests."""
 
 
-def _environment(stage: Stage, case: Case) -> tuple[dict[str, str], dict[str, str]]:
-    """The variables that the user set, fit to be recorded, and the whole environment."""
-    chosen = {**stage["env"], **case["env"]}
+def _environment(stage: Stage, launch: Launch) -> tuple[dict[str, str], dict[str, str]]:
+    """The variables that the run sets, fit to be recorded, and the whole environment."""
+    uses_ucx = launch.case["effective"]["backend"].startswith("UCX")
+    chosen = {**(PROTO_INFO if uses_ucx else {}), **stage["env"], **launch.case["env"]}
+    if launch.rail:
+        pins = {"CUDA_VISIBLE_DEVICES": launch.rail["gpu"], "UCX_NET_DEVICES": launch.rail["nic"]}
+        chosen.update({name: device for name, device in pins.items() if device})
     return chosen, environment(stage["install_dir"], Secrets(stage["secrets"]).reveal(chosen))
+
+
+def _cpus(rail: Rail | None) -> set[int]:
+    """Those of the rail's CPUs that this worker may use, or else all that it may."""
+    allowed = os.sched_getaffinity(0)
+    spans = re.findall(r"(\d+)(?:-(\d+))?", (rail and rail["cpus"]) or "")
+    near = {cpu for cpu in allowed for low, high in spans if int(low) <= cpu <= int(high or low)}
+    return near or allowed
 
 
 def _arguments(options: Mapping[str, Any]) -> list[str]:
@@ -58,7 +75,7 @@ class Nixlbench:
 
     def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
         options = {**launch.case["options"], **launch.scratch}
-        shown_env, env = _environment(self._stage, launch.case)
+        shown_env, env = _environment(self._stage, launch)
         if launch.runtime == "asio":
             options.update(runtime_type="ASIO", asio_address=launch.address, asio_port=launch.port)
         elif launch.runtime == "etcd":
@@ -70,7 +87,10 @@ class Nixlbench:
         rank.describe(command=[binary, *_arguments(options)], env=shown_env)
         command = [binary, *_arguments(Secrets(self._stage["secrets"]).reveal(options))]
         lifetime = launch.case["timeout"] + _ALARM_MARGIN
-        return EngineProcess(self._workspace, command, env, rank, lifetime)
+        return EngineProcess(self._workspace, command, env, rank, lifetime, _cpus(launch.rail))
+
+    def rest(self) -> None:
+        """Each nixlbench ends with its test."""
 
 
 class Probe:
@@ -84,7 +104,7 @@ class Probe:
 
     def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
         case = launch.case
-        shown_env, env = _environment(self._stage, case)
+        shown_env, env = _environment(self._stage, launch)
         if self._stage["probe_packages"]:
             search_path = (self._stage["probe_packages"], env.get("PYTHONPATH"))
             env["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
@@ -105,8 +125,13 @@ class Probe:
             if process:
                 process.kill()
             process = EngineProcess(
-                self._workspace, command, env, rank, self._lifetime, END_OF_TEST
+                self._workspace, command, env, rank, self._lifetime, _cpus(launch.rail), END_OF_TEST
             )
             self._running[slot] = (setup, process)
         process.serve(rank, json.dumps(request))
         return process
+
+    def rest(self) -> None:
+        while self._running:
+            _, (_, process) = self._running.popitem()
+            process.kill()

@@ -1,4 +1,4 @@
-"""The worker: joins etcd, waits for its stage, and runs its node's share of the tests."""
+"""The worker: joins etcd, runs its node's share of the tests, and stays for retests."""
 
 from __future__ import annotations
 
@@ -40,16 +40,33 @@ def _heartbeat() -> None:
         time.sleep(layout.HEARTBEAT_SECONDS)
 
 
-def _run_stage(context: Context, plan: schedule.Plan) -> None:
+def _run_test(context: Context, test: schedule.Test) -> set[str]:
+    outcomes = Attempt(context, test, 1, test.case["runtime"]).run()
+    if needs_rerun(outcomes, test):
+        assert test.case["rerun_runtime"] is not None
+        outcomes = Attempt(context, test, 2, test.case["rerun_runtime"]).run()
+    return outcomes
+
+
+def _run_retests(context: Context, plan: schedule.Plan) -> None:
+    """One at a time in the whole cluster."""
+    tests, peers = list(schedule.all_tests(plan)), context.peers
+    for index, test in enumerate(tests):
+        if context.config["node"] in test.nodes:
+            if peers:
+                peers.await_ends(tests[:index])
+            _run_test(context, test)
+            if peers:
+                peers.announce_end(test.label)
+
+
+def _run_rounds(context: Context, plan: schedule.Plan) -> None:
     started = time.monotonic()
     for number, tests in enumerate(schedule.rounds(plan), start=1):
         for test in tests:
             if context.config["node"] not in test.nodes:
                 continue
-            outcomes = Attempt(context, test, 1, test.case["runtime"]).run()
-            if needs_rerun(outcomes, test):
-                assert test.case["rerun_runtime"] is not None
-                outcomes = Attempt(context, test, 2, test.case["rerun_runtime"]).run()
+            outcomes = _run_test(context, test)
             context.spool.write(
                 "round",
                 round=number,
@@ -67,6 +84,7 @@ class Worker:
         self.spool = Spool(Path(layout.SPOOL), listener)
         self.peers: Peers | None = None
         self._changed = threading.Condition()
+        self.is_idle = False  # it has finished all that it was given
         self._measuring = False
 
     def receive(self, patience: int | None, record: str, **fields: Any) -> Any:
@@ -98,13 +116,29 @@ class Worker:
         self._measuring = True
         plan, workspace = stage["plan"], self.workspace
         signal.alarm(await_peers + config["patience"] + schedule.time_limit(plan))
-        if self.peers:
+        if self.peers and "retests" not in plan:
             self.peers.start_listening([node["name"] for node in plan["nodes"]], await_peers)
         is_probe = plan["engine"] == "probe"
         engine = Probe(workspace, stage) if is_probe else Nixlbench(workspace, config, stage)
         secrets = Secrets(stage["secrets"])
-        context = Context(config, workspace, self.spool, self.peers, engine, secrets, self._changed)
-        _run_stage(context, plan)
+        rails = next(n.get("rails", []) for n in plan["nodes"] if n["name"] == config["node"])
+        context = Context(
+            config, workspace, self.spool, self.peers, engine, secrets, self._changed, rails
+        )
+        (_run_retests if "retests" in plan else _run_rounds)(context, plan)
+        engine.rest()
+
+    def serve(self, config: layout.Config) -> None:
+        """Measure, and then run each wave of retests, until the controller sends none."""
+        stage: layout.Stage = self.receive(config["patience"], "joined")
+        while True:
+            self.measure(config, stage)
+            self.is_idle = True
+            retests = self.receive(None, "end", error=None)
+            if retests is None:
+                return
+            self.is_idle = False
+            stage["plan"]["retests"] = retests
 
     def _fail(self, error: BaseException | None) -> NoReturn:
         try:
@@ -136,8 +170,7 @@ def main() -> None:
     def work() -> int:
         config: layout.Config = json.loads(Path(layout.CONFIG).read_text())
         worker.join(config)
-        worker.measure(config, worker.receive(config["patience"], "joined"))
-        worker.spool.write("end", error=None)
+        worker.serve(config)
         return 0
 
     worker.run(work)

@@ -9,11 +9,12 @@ import contextlib
 import ipaddress
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
 from ..names import nixlbench_keys, signal_prefix, slug
+from ..schedule import Test
 from .layout import HEARTBEAT_SECONDS, SILENCE_SECONDS, Config
 
 _RETRY_SECONDS = 0.5
@@ -35,6 +36,7 @@ class Peers:
         self._name = config["node"]
         self._addresses: dict[str, str] = {}
         self._inbox: dict[str, str] = {}
+        self._finished: dict[str, str] | None = None
         self._lost: str | None = None
         self._lease = etcd.grant(SILENCE_SECONDS)
         etcd.put(self._alive_key(self._name), config["address"] or "", self._lease)
@@ -45,6 +47,9 @@ class Peers:
 
     def _inbox_key(self, node: str, signal: str) -> str:
         return f"{self._prefix}inbox/{slug(node)}/{signal}"
+
+    def _finished_key(self, node: str, label: str) -> str:
+        return f"{self._prefix}finished/{label}/{slug(node)}"
 
     def _lose(self, reason: str) -> None:
         with self._changed:
@@ -112,6 +117,26 @@ class Peers:
 
     def received(self, signal: str) -> str | None:
         return self._inbox.get(self._inbox_key(self._name, signal))
+
+    def announce_end(self, label: str) -> None:
+        self._insist(lambda: self._etcd.put(self._finished_key(self._name, label), "", self._lease))
+
+    def await_ends(self, earlier: Sequence[Test]) -> None:
+        """Wait until every node of these tests has announced its end, or is gone."""
+        if self._finished is None:
+            self._finished = {}
+            self._mirror(f"{self._prefix}finished/", self._finished, forget_deleted=False)
+        finished = self._finished
+
+        def all_over() -> bool:
+            return all(
+                self._finished_key(node, test.label) in finished or self.why_gone(node)
+                for test in earlier
+                for node in test.nodes
+            )
+
+        with self._changed:
+            self._changed.wait_for(all_over)
 
     def why_gone(self, node: str) -> str | None:
         with self._changed:

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from .. import signatures
 from ..masking import Secrets
-from ..node import memory
+from ..node import memory, ports
 from ..workspace import Workspace
 from .peers import in_background
 from .spool import Spool
@@ -48,8 +48,9 @@ class Rank:
         self._changed = changed
         self._written = dict.fromkeys(_STREAMS, 0)
         self._truncated = False
-        self._started = time.monotonic()
+        self._started, self._wall_clock = time.monotonic(), time.time()
         self._oom_kills = memory.oom_kills()
+        self._counters = ports.counters()
 
     def describe(self, **fields: Any) -> None:
         self._record("rank", fields=fields)
@@ -78,9 +79,11 @@ class Rank:
                 exit_code=exit_code,
                 out_of_memory=killed and memory.oom_kills() > self._oom_kills,
                 stopped_by=self.stopped_by,
+                started=round(self._wall_clock, 3),
                 seconds=round(time.monotonic() - self._started, 3),
                 bytes=self._written,
                 truncated=self._truncated,
+                traffic=ports.traffic_since(self._counters),
             )
             self._changed.notify_all()
 
@@ -95,6 +98,7 @@ class EngineProcess:
         env: Mapping[str, str],
         rank: Rank,
         lifetime: int,
+        cpus: set[int],
         end_marker: str | None = None,
     ) -> None:
         prctl = ctypes.CDLL(None).prctl
@@ -102,6 +106,7 @@ class EngineProcess:
         def bind_to_worker() -> None:
             prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
             signal.alarm(lifetime)  # holds even if the worker freezes
+            os.sched_setaffinity(0, cpus)
 
         self.exited = False
         self._rank = rank

@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import cast
 
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import RUN_LABEL
-from ...module_utils.schedule import time_limit
+from ...module_utils.schedule import Plan, time_limit
 from ..images import lookup
 from ..plan.planner import needs_etcd
 from ..run_folder import EtcdState, read_json, write_json
-from ..steps import bundle, images, messages, setup
+from ..steps import bundle, images, messages, retesting, setup
 from . import evidence, survey
 from .checks import is_ready
 from .manifests import ETCD, WORKER, Manifests, Object, on_node
@@ -86,7 +87,6 @@ class Launcher(Session):
     def start_container(self) -> None:
         image, (manifests, secrets) = images.chosen(self.step), self._with_login()
         alone = len(self.run.info["inventory"]) == 1
-        resources = self.options.resources(self.state["rdma_resource"], alone)
         jobs = []
         for number, node in enumerate(self.run.healthy_nodes(), start=1):
             try:
@@ -95,6 +95,8 @@ class Launcher(Session):
                 self.run.add_problem(node, str(error), faulty=False)
                 continue
             own, part = self.step.on(node), str(number)
+            devices = self.state.get("devices", {}).get(node)
+            resources = self.options.resources(self.state["rdma_resource"], alone, devices)
             pod = self.worker_pod(manifests, part, own, reference, on_node(node), resources)
             jobs.append(manifests.job(part, pod, self._job_seconds()))
             jobs[-1]["spec"]["suspend"] = True  # until the objects that it owns are there
@@ -114,7 +116,9 @@ class Launcher(Session):
         if placed != node:
             raise NixlopsError(f"its pod was put on {placed}, perhaps by an admission webhook")
         if facts := worker.records.facts:
-            setup.record_container(worker.step, facts, self.options.gpus)
+            claimed = self.state.get("devices", {}).get(node, {})
+            given = claimed.get(self.options.gpu_resource, self.options.gpus)
+            setup.record_container(worker.step, facts, int(given))
 
     def provide_etcd(self) -> None:
         if not needs_etcd(self.step.plan):
@@ -132,8 +136,11 @@ class Launcher(Session):
             state = EtcdState(node="", workspace=None, access=manifests.etcd_access())
             write_json(self.run.etcd_file, state)
 
+    def _measuring_seconds(self) -> int:
+        return self._job_seconds() + 2 * setup.patience(self.step) + time_limit(self.step.plan)
+
     def start_worker(self) -> None:
-        seconds = self._job_seconds() + 2 * setup.patience(self.step) + time_limit(self.step.plan)
+        seconds = self._measuring_seconds()
         deadline = time.monotonic() + setup.patience(self.step)
 
         def join(worker: PodWorker) -> None:
@@ -151,15 +158,31 @@ class Launcher(Session):
     def follow(self) -> None:
         if not self.run.info.get("launched"):
             return
-        deadline = time.monotonic() + setup.patience(self.step) + time_limit(self.step.plan)
+        deadline = time.monotonic() + setup.stage_seconds(self.step)
         followed = [node for node in self._working() if not self.run.problems(node)]
         self._each(followed, lambda worker: worker.follow("end", deadline), faulty=True)
 
+    def retest(self) -> None:
+        """A Job's deadline counts from its start, so each wave adds to all before it."""
+        waves = ({**self.step.plan, "retests": wave} for wave in self.run.waves)
+        limits = (setup.patience(self.step) + time_limit(cast(Plan, wave)) for wave in waves)
+        seconds = self._measuring_seconds() + sum(limits)
+
+        def hand_over(worker: PodWorker) -> None:
+            def submit(wave: object) -> None:
+                self._patch_job(worker.step.node, activeDeadlineSeconds=seconds)
+                worker.submit(wave)
+
+            retesting.hand_over(worker.step, submit)
+
+        self._each(retesting.waiting(self.step), hand_over, faulty=False)
+
+    def dismiss(self) -> None:
         def release(worker: PodWorker) -> None:
             with contextlib.suppress(NixlopsError):  # it also ends by itself
                 worker.submit(None)
 
-        self._each(followed, release, faulty=False)
+        self._each(retesting.waiting(self.step), release, faulty=False)
 
     def fetch(self) -> None:
         if self.run.objects_file.exists():

@@ -44,6 +44,7 @@ class PodOptions:
         self.etcd_image = settings.required("etcd_image")
         self.start_seconds = settings.start_timeout
         self.gpus = 0 if settings.gpus == 0 else self._gpus_needed()
+        self.has_rails = bool(settings.fabric["rails"])
         self._resources = self._given_resources()
         has_network = any(name in self.metadata["annotations"] for name in _NETWORK_ANNOTATIONS)
         default = self.profile.host_network and not has_network
@@ -119,7 +120,19 @@ class PodOptions:
                 needs.append(int(buffers) + processes * _ENGINE_BYTES[bool(self.gpus)])
         return max(needs)
 
-    def resources(self, rdma_resource: str | None, alone: bool) -> dict[str, dict[str, str]]:
+    def all_devices(
+        self, allocatable: Mapping[str, str], rdma_resource: str | None
+    ) -> dict[str, str]:
+        """What a pod claims for its rails. One share of an `rdma/` resource has all its NICs."""
+        names = [self.gpu_resource] if self.gpus else []
+        names += [rdma_resource] if rdma_resource and not rdma_resource.startswith("rdma/") else []
+        offered = (name for name in names if allocatable.get(name, "0") != "0")
+        claims = {name: allocatable[name] for name in offered if name not in self._resources}
+        return claims if self.has_rails else {}
+
+    def resources(
+        self, rdma_resource: str | None, alone: bool, devices: Mapping[str, str] | None = None
+    ) -> dict[str, dict[str, str]]:
         """Requests equal limits, but that a pod without GPUs has no limit on its CPU."""
         ours = {**(_WITH_GPUS if self.gpus else _WITHOUT_GPUS), **self.profile.resources}
         needed = self._memory_needed(alone)
@@ -127,5 +140,5 @@ class PodOptions:
             ours["memory"] = f"{-(-needed // _MIB)}Mi"
         ours |= {self.gpu_resource: str(self.gpus)} if self.gpus else {}
         ours |= {rdma_resource: "1"} if rdma_resource else {}
-        limits = merge(ours, self._resources)
+        limits = merge(ours | dict(devices or {}), self._resources)
         return {"requests": {"cpu": _IDLE_CPU, **limits}, "limits": limits}

@@ -1,5 +1,6 @@
 """The step that checks a cluster and settles on its nodes. It reports all findings at once."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
@@ -109,7 +110,10 @@ class _Preflight:
         fit = 0
         for node, others in zip(chosen, running, strict=True):
             expected_gpus = self._step.on(node["metadata"]["name"]).settings.gpus
-            found = list(nodes.check(node, others, pod["spec"], options, expected_gpus))
+            spec = copy.deepcopy(pod["spec"])
+            claims = self._state["devices"][node["metadata"]["name"]]
+            spec["containers"][0]["resources"]["requests"].update(claims)
+            found = list(nodes.check(node, others, spec, options, expected_gpus))
             fit += not found
             yield from found
         if fit:
@@ -132,6 +136,12 @@ class _Preflight:
         state["rdma_resource"] = nodes.rdma_resource(chosen, options)
         state["nodes"] = dict.fromkeys(self.names)
         state["nodes"] |= {node["metadata"]["name"]: nodes.architecture(node) for node in chosen}
+        state["devices"] = {
+            node["metadata"]["name"]: options.all_devices(
+                node["status"]["allocatable"], state["rdma_resource"]
+            )
+            for node in chosen
+        }
         if options.gpus:
             selected = found if isinstance(found.nodes, ApiError) else replace(found, nodes=chosen)
             yield checks.gpu_nodes(selected.nodes, options.gpu_resource)

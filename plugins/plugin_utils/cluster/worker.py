@@ -5,7 +5,6 @@ import json
 import time
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.worker import layout
 from ..steps import messages
 from ..steps.context import Step
 from ..steps.records import Records
@@ -35,7 +34,7 @@ class PodWorker:
         line = json.dumps(request)
         return self._api.execute(self.pod.name, self.pod.container, [*self._command, command], line)
 
-    def submit(self, message: layout.Config | layout.Stage | None) -> None:
+    def submit(self, message: object) -> None:
         try:
             self.control("submit", message)
         except ApiError as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Case, Runtime
-from ...module_utils.workload import iterations, process_roles, sweep_points
+from ...module_utils.workload import payload_bytes, process_roles, sweep_points
 from .flags import DEFAULTS
 from .offer import PROBE_FLAGS, Nixlbench, Offer
 from .settings import Settings
@@ -21,11 +21,8 @@ _ETCD_SECONDS_PER_ROW = 20  # nixlbench polls etcd every 3 s
 
 def _deadline(options: Mapping[str, Any], runtime: Runtime) -> int:
     points = sweep_points(options)
-    transferred: int = max(options["num_initiator_dev"], options["num_target_dev"]) * sum(
-        block * batch * iterations(options, flag, block)
-        for block, batch in points
-        for flag in ("num_iter", "warmup_iter")
-    )
+    devices: int = max(options["num_initiator_dev"], options["num_target_dev"])
+    transferred = devices * payload_bytes(options)
     per_row = _ETCD_SECONDS_PER_ROW if runtime == "etcd" else 2
     seconds = _SETUP_SECONDS + per_row * len(points) + transferred / _SLOWEST_BYTES_PER_SECOND
     return min(math.ceil(seconds), 10**6)

@@ -7,12 +7,13 @@ from ...module_utils import schedule
 from ...module_utils.errors import NixlopsError
 from ...module_utils.node.facts import NodeFacts
 from ...module_utils.probe.install import wheel_name
-from ...module_utils.schedule import Pairing, Plan, PlanNode
+from ...module_utils.schedule import Pairing, Plan, PlanNode, Rail
+from ...module_utils.workload import sweep_points
 from ..run_folder import FORMAT, Inspection, RunInfo
-from . import offer, preflight
+from . import offer, preflight, rails, suspects
 from .cases import build_cases
 from .preflight import Problem
-from .settings import Settings
+from .settings import SUSPECTS, Settings
 from .values import suggestion
 
 
@@ -62,6 +63,23 @@ def pairing(pairs: Pairing, inventory_size: int, nodes: Mapping[str, object]) ->
     return pairs if isinstance(pairs, str) else [p for p in pairs if nodes.keys() >= set(p)]
 
 
+def _rails(
+    nodes: dict[str, Inspection], exclude: Callable[[str, Problem], None]
+) -> dict[str, list[Rail]]:
+    """Takes out the nodes whose rails cannot be had."""
+    wanted = {name: node["fabric"]["rails"] for name, node in nodes.items() if "fabric" in node}
+    found = {}
+    for name in wanted if any(wanted.values()) else ():
+        try:
+            found[name] = rails.of_node(wanted[name], nodes[name]["facts"])
+        except NixlopsError as error:
+            exclude(name, Problem(str(error)))
+            del nodes[name]
+    if not nodes:
+        raise NixlopsError("no node passed preflight")
+    return found
+
+
 def make_plan(
     settings: Settings,
     run: RunInfo,
@@ -86,7 +104,9 @@ def make_plan(
     sharing = Counter(node["facts"]["machine"] for node in nodes.values())
     alone = len(run["inventory"]) == 1
     screen(lambda facts: preflight.memory_problems(facts, cases, alone, sharing[facts["machine"]]))
-    return Plan(
+    pins = _rails(nodes, exclude)
+    pairs = suspects.pairs(run["suspects"], nodes) if settings.pairs == SUSPECTS else settings.pairs
+    plan = Plan(
         format=FORMAT,
         run_id=run["run_id"],
         engine=engine,
@@ -94,9 +114,26 @@ def make_plan(
             PlanNode(name=name, gpus=gpus[name], engine_version=_engine_version(engine, node))
             for name, node in nodes.items()
         ],
-        pairs=pairing(settings.pairs, len(run["inventory"]), nodes),
+        pairs=pairing(pairs, len(run["inventory"]), nodes),
         cases=cases,
     )
+    for node in plan["nodes"] if pins else ():
+        node["rails"] = pins[node["name"]]
+    return plan
+
+
+def check_judgeable(plan: Plan, settings: Settings) -> None:
+    """A rate that nothing is held against would be a false pass."""
+    blocks = (
+        [block for block, _ in sweep_points(c["effective"])]
+        for c in plan["cases"]
+        if "target" in c["roles"]
+    )
+    if settings.fabric["expected_gb_s"] and not any(map(settings.criteria.judged_block, blocks)):
+        raise NixlopsError(
+            f"nixlops_expected_gb_s is set, but no network test has blocks of "
+            f"{settings.criteria.wanted_block}; see max_block_size and nixlops_judge_block_size"
+        )
 
 
 def check_not_empty(plan: Plan) -> None:

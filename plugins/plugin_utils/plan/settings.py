@@ -4,6 +4,7 @@ import re
 import shlex
 import tomllib
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,14 +14,16 @@ import yaml
 from ...module_utils.errors import NixlopsError
 from ...module_utils.etcd.client import Access
 from ...module_utils.masking import SECRET_FLAGS
-from ...module_utils.schedule import Pairing
+from ...module_utils.schedule import SAMPLE, Pairing
 from ..checks.model import Levels, read_levels
-from . import flags, suites, values
+from . import criteria, flags, rails, suites, values
 from .profiles import PROFILES
 
 PREFIX = "nixlops_"
 _DEFAULTS_FILE = Path(__file__).resolve().parents[3] / "roles/nixlops/defaults/main.yml"
 VARIABLES: dict[str, Any] = yaml.safe_load(_DEFAULTS_FILE.read_text(encoding="utf-8"))
+SUSPECTS = "suspects"
+_SAMPLED_PEERS = 4
 _STEPS = ("build", "render", "deploy")
 _SECRET_VARIABLE = re.compile(
     r"(^|_)(SECRET|TOKEN|PASSWORD|PASSWD|KEY|CREDENTIALS?|CONNECTION_STRING)(_|$)", re.IGNORECASE
@@ -115,6 +118,10 @@ class Settings(Variables):
         self.entries = suites.expand(self._suite(), options, self.profile.backend)
         self.pairs = self._pairs()
         self.env = self.profile.env | self._environment(*self.raw("env"))
+        self.criteria = criteria.read(
+            {field.name: self.raw(field.name)[1] for field in fields(criteria.Criteria)}, PREFIX
+        )
+        self.fabric = self._fabric()
         self.cuda = self._cuda()
         self.gpus, self.smi_timeout, self.levels  # noqa: B018 - checked before any node is touched
         self.port_range = self._port_range()
@@ -138,6 +145,8 @@ class Settings(Variables):
                 ]
             ),
             "nixlops_pairs": repr(self.pairs),
+            **{PREFIX + name: repr(value) for name, value in vars(self.criteria).items()},
+            "nixlops_baseline": repr(self.optional("baseline")),
             "nixlops_test_timeout": repr(self.test_timeout),
             "nixlops_etcd_endpoint": repr(self.etcd and self.etcd["endpoints"]),
         }
@@ -193,11 +202,26 @@ class Settings(Variables):
         name, written = self.raw("pairs")
         pairs = values.structure(name, written)
         if not isinstance(pairs, list):
-            return values.choice(name, pairs, ["all", "ring"])
+            word, colon, peers = values.text(name, pairs).partition(":")
+            word = values.choice(name, word, ["all", "ring", "sample", SUSPECTS])
+            if word == "sample":
+                return f"{SAMPLE}{values.count(name, peers, 2) if colon else _SAMPLED_PEERS}"
+            return values.choice(name, pairs, [word])
         if not pairs or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
             raise NixlopsError(f"{name} must list [initiator, target] pairs, as in [[a, b]]")
         unique = dict.fromkeys(tuple(values.text(name, node) for node in pair) for pair in pairs)
         return [list(pair) for pair in unique]
+
+    def _fabric(self) -> criteria.Fabric:
+        wanted = rails.read(*self.raw("rails"))
+        if wanted:
+            rails.check_suite(self.entries)
+        rdma = criteria.automatic_or_boolean(*self.raw("expect_rdma"))
+        return criteria.Fabric(
+            expected_gb_s=criteria.rate(*self.raw("expected_gb_s")),
+            expect_rdma=True if rdma is None and self.profile.rdma_resources else rdma,
+            rails=wanted,
+        )
 
     def _cuda(self) -> str | None:
         version = self.optional("cuda_version")

@@ -9,7 +9,7 @@ from ..run_folder import FORMAT
 from . import offer, planner
 from .cases import build_cases
 from .flags import AFTER_1_4, FLAGS
-from .settings import Settings
+from .settings import SUSPECTS, Settings
 
 # A flag that tells each generation: with ASIO, with storage tests that need no etcd, and neither.
 _GENERATIONS = {"asio_port": AFTER_1_4, "gusli_client_name": (1, 0, 0), "backend": (0, 6, 1)}
@@ -40,6 +40,8 @@ def valid_cases(
 def candidates(
     settings: Settings, engine: str, run_id: str, gpus_by_node: Mapping[str, int]
 ) -> list[Candidate]:
+    if settings.fabric["rails"] or settings.pairs == SUSPECTS:
+        raise NixlopsError("rails and suspects are chosen by a controller, which a file lacks")
     nodes = [PlanNode(name=name, gpus=n, engine_version="") for name, n in gpus_by_node.items()]
     pairs = planner.pairing(settings.pairs, len(nodes), gpus_by_node)
     found = []

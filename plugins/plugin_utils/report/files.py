@@ -1,16 +1,19 @@
-"""results.json, results.csv and junit.xml."""
+"""The files that hold a run's results. Each is written in pieces, since it can be very large."""
 
 import csv
 import io
+import json
 import re
-from dataclasses import astuple, fields
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from ...module_utils.logs.parser import Row
-from ..results.model import Results
-from ..run_folder import write_json, write_text
+from ..results.model import Results, TestResult, shallow
+from ..run_folder import RunFolder, write_pieces
 
 _TEST_COLUMNS = (
     "id",
@@ -25,7 +28,22 @@ _TEST_COLUMNS = (
     "engine",
     "engine_version",
 )
+_ROW_COLUMNS = [figure.name for figure in fields(Row)]
+_SPEED_COLUMNS = ("expected_gb_s", "fleet_gb_s", "baseline_gb_s", "share", "retest_gb_s")
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_to_json = json.JSONEncoder(allow_nan=False, default=shallow).encode
+
+
+def as_json(results: Results) -> Iterator[str]:
+    """A line for each test and each finding."""
+    for place, (name, value) in enumerate(results.document().items()):
+        yield f'{"," if place else "{"}\n "{name}": '
+        if isinstance(value, list) and value:
+            yield from (f"{',' if n else '['}\n  {_to_json(item)}" for n, item in enumerate(value))
+            yield "\n ]"
+        else:
+            yield _to_json(value)
+    yield "\n}\n"
 
 
 def _cell(value: Any) -> Any:
@@ -34,50 +52,75 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def as_csv(results: Results) -> str:
+def _csv_lines(test: TestResult) -> Iterator[list[Any]]:
+    about = [getattr(test, column) for column in _TEST_COLUMNS]
+    message = "; ".join(test.reasons + test.notes)
+    path = [test.rail, test.transport, *map(test.devices.get, ("initiator", "target"))]
+    judged = test.speed and (test.speed.block_size, test.speed.batch_size)
+    rows: list[Row | None] = [*test.rows]
+    for row in rows or [None]:
+        speed = test.speed if row and (row.block_size, row.batch_size) == judged else None
+        figures = [getattr(row, column, None) for column in _ROW_COLUMNS]
+        yield [*about, *figures, message, *path, *(getattr(speed, c, None) for c in _SPEED_COLUMNS)]
+
+
+def as_csv(results: Results) -> Iterator[str]:
     """A line for each row, and one for each test without rows."""
-    output = io.StringIO()
-    writer = csv.writer(output)
-    figures = [figure.name for figure in fields(Row)]
-    writer.writerow([*_TEST_COLUMNS, *figures, "message"])
+    path = ("rail", "transport", "initiator_devices", "target_devices")
+    yield ",".join([*_TEST_COLUMNS, *_ROW_COLUMNS, "message", *path, *_SPEED_COLUMNS]) + "\r\n"
     for test in results.tests:
-        about = [getattr(test, column) for column in _TEST_COLUMNS]
-        message = "; ".join(test.reasons + test.notes)
-        for row in [astuple(row) for row in test.rows] or [(None,) * len(figures)]:
-            writer.writerow(map(_cell, [*about, *row, message]))
-    return output.getvalue()
+        output = io.StringIO()
+        csv.writer(output).writerows(map(_cell, line) for line in _csv_lines(test))
+        yield output.getvalue()
 
 
-def as_junit(results: Results) -> str:
-    suite = ElementTree.Element("testsuite", name=f"nixlops {results.run_id}")
+def _xml(element: ElementTree.Element) -> str:
+    return _NOT_XML.sub("\ufffd", ElementTree.tostring(element, encoding="unicode"))
 
-    def add(group: str, name: str, outcome: str | None, reasons: list[str]) -> ElementTree.Element:
-        case = ElementTree.SubElement(suite, "testcase", classname=f"nixlops.{group}", name=name)
-        if outcome:
-            ElementTree.SubElement(case, outcome, message=reasons[0]).text = "\n".join(reasons)
-        return case
 
-    for test in results.tests:
-        outcome = "failure" if test.failed else None if test.passed else "skipped"
-        case = add(str(test.backend), test.id, outcome, test.reasons)
-        case.set("time", str(test.seconds or 0))
-        lines = [f"{r.block_size} B x {r.batch_size}: {r.bandwidth_gb_s} GB/s" for r in test.rows]
-        ElementTree.SubElement(case, "system-out").text = "\n".join(lines + test.notes)
+def _junit_case(
+    group: str, name: str, outcome: str | None, lines: list[str], seconds: float | None = None
+) -> str:
+    attributes = {"classname": f"nixlops.{group}", "name": name, "time": str(seconds or 0)}
+    case = ElementTree.Element("testcase", attributes)
+    if outcome:
+        ElementTree.SubElement(case, outcome, message=lines[0])
+    ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
+    return f"    {_xml(case)}\n"
+
+
+def as_junit(results: Results) -> Iterator[str]:
+    of_tests = ["failure" if t.failed else None if t.passed else "skipped" for t in results.tests]
     # A run can fail while every test passes, and a CI system must see that too.
-    for finding in results.findings:
-        outcome = "error" if results.status == "error" else "failure"
-        add(finding.kind, ", ".join(finding.nodes) or "run", outcome, [finding.message])
-    suite.set("tests", str(len(suite)))
-    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
-    root = ElementTree.Element("testsuites")
-    root.append(suite)
-    ElementTree.indent(root)
-    document = _NOT_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{document}\n'
+    blame = "error" if results.status == "error" else "failure"
+    of_findings = [None if finding.kind == "diagnosis" else blame for finding in results.findings]
+    counts = Counter(of_tests + of_findings)
+    suite = ElementTree.Element(
+        "testsuite",
+        name=f"nixlops {results.run_id}",
+        tests=str(counts.total()),
+        failures=str(counts["failure"]),
+        errors=str(counts["error"]),
+        skipped=str(counts["skipped"]),
+    )
+    yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites>\n'
+    yield f"  {_xml(suite).removesuffix(' />')}>\n"
+    for test, outcome in zip(results.tests, of_tests, strict=True):
+        rows = [f"{r.block_size} B x {r.batch_size}: {r.bandwidth_gb_s} GB/s" for r in test.rows]
+        lines = test.reasons + rows + test.notes
+        yield _junit_case(str(test.backend), test.id, outcome, lines, test.seconds)
+    for finding, outcome in zip(results.findings, of_findings, strict=True):
+        lines = [finding.message, *filter(None, [finding.next_step])]
+        yield _junit_case(finding.kind, ", ".join(finding.nodes) or "run", outcome, lines)
+    yield "  </testsuite>\n</testsuites>\n"
 
 
-def write_all(folder: Path, results: Results) -> None:
-    write_text(folder / "results.csv", as_csv(results))
-    write_text(folder / "junit.xml", as_junit(results))
-    write_json(folder / "results.json", results.to_dict())
+def write_all(folder: Path, results: Results, run: RunFolder | None) -> None:
+    """`run` holds the logs and the checks, unless the results are those of loose logs."""
+    from . import page  # only here, since every step on every node imports this module
+
+    write_pieces(folder / "results.csv", as_csv(results))
+    write_pieces(folder / "junit.xml", as_junit(results))
+    write_pieces(folder / "bad-nodes.txt", (f"{node}\n" for node in results.bad_nodes))
+    write_pieces(folder / "report.html", page.render(results, run))
+    write_pieces(folder / "results.json", as_json(results))

@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from ...module_utils import schedule
 from ...module_utils.schedule import Plan
 from ...module_utils.workload import sweep_points
+from ..checks.model import listed
 from ..plan.values import show_size
 from ..results.model import Finding, Results, TestResult
+from ..verdict.speed import percent
+from .heatmap import badness
 from .progress import show_duration
 
-_MAX_LISTED = 60
+_MAX_LISTED, _WORST, _MAX_REASONS = 24, 10, 8
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -63,51 +66,100 @@ def _kind(test: TestResult) -> tuple[str, str, str]:
 
 
 def _test_row(test: TestResult) -> tuple[str, ...]:
-    peak = test.peak
-    figures = ("-", "-", "-")
-    if peak and peak.bandwidth_gb_s is not None:
-        figures = (f"{peak.bandwidth_gb_s:.4f}", show_size(peak.block_size), str(peak.batch_size))
-    return (test.initiator or "-", test.target or "-", *_kind(test), *figures, test.status)
+    """The judged row, or else the best."""
+    figures, share = ("-", "-"), "-"
+    if test.speed:
+        figures = (f"{test.speed.gb_s:.4f}", show_size(test.speed.block_size))
+        if test.speed.share is not None:
+            share = f"{percent(test.speed.share)} of {test.speed.against}"
+    elif (peak := test.peak) and peak.bandwidth_gb_s is not None:
+        figures = (f"{peak.bandwidth_gb_s:.4f}", show_size(peak.block_size))
+    path = f"{test.transport} {test.devices['initiator']}" if test.route else "-"
+    ends = (test.initiator or "-", test.target or "-")
+    return (*ends, *_kind(test), path, *figures, share, test.status)
 
 
 def finding_text(finding: Finding) -> str:
-    return f"{', '.join(finding.nodes)}: {finding.message}" if finding.nodes else finding.message
+    is_named = finding.nodes and finding.kind != "link"
+    return f"{listed(finding.nodes)}: {finding.message}" if is_named else finding.message
 
 
-def _remarks(tests: Sequence[TestResult], listed: Sequence[TestResult]) -> Iterator[str]:
+def _remarks(tests: Sequence[TestResult], worst: Sequence[TestResult]) -> Iterator[str]:
     skipped = Counter(" ".join(_kind(test)) for test in tests if test.status == "skipped")
     reasons = {" ".join(_kind(t)): t.reasons[0] for t in reversed(tests) if t.status == "skipped"}
     for kind, count in skipped.items():
         yield f"skipped: {count} x {kind}: {reasons[kind]}"
     for note, count in Counter(note for test in tests for note in test.notes).items():
         yield f"note on {count} test(s): {note}"
-    for test in listed:
-        if test.reasons:
-            yield f"{test.status}: {test.id}: {'; '.join(test.reasons[:3])}"
+    # The table and the findings already say all about a slow test.
+    for test in [test for test in worst if test.reasons and test.status != "slow"][:_MAX_REASONS]:
+        yield f"{test.status}: {test.id}: {'; '.join(test.reasons[:3])}"
+
+
+def comparison_text(results: Results, limit: int = _MAX_LISTED) -> str:
+    comparison = results.comparison
+    assert comparison is not None
+    drops, least = comparison.drops, results.criteria["drop_percent"]
+    lines = [f"{len(drops)} test(s) dropped by {least:g}% or more since {comparison.baseline}."]
+    rows = [
+        (
+            drop.test,
+            f"{drop.before_gb_s:.4g}",
+            f"{drop.after_gb_s:.4g}",
+            f"{drop.percent:g}%",
+            "; ".join(drop.changes) or "nothing that is recorded",
+        )
+        for drop in drops[:limit]
+    ]
+    lines += table([("test", "GB/s before", "after", "drop", "changed"), *rows]) if rows else []
+    lines += [
+        f"Changed on {listed(change.nodes)}: {change.what} {change.before} to {change.after}"
+        for change in comparison.changes[:limit]
+    ]
+    if not comparison.changes:
+        lines.append("No version has changed." if results.nodes else "Logs show no versions.")
+    return "\n".join(lines)
+
+
+def next_step(results: Results) -> str | None:
+    """A known cause says more than the place where it has struck."""
+    findings = results.findings
+    is_general = all(finding.kind not in ("node", "link", "rail") for finding in findings)
+    ordered = sorted(findings, key=lambda finding: is_general and finding.kind != "diagnosis")
+    return next(filter(None, (finding.next_step for finding in ordered)), None)
 
 
 def verdict_line(results: Results) -> str:
     counts = Counter(test.status for test in results.tests)
     parts = [f"{count} {status}" for status, count in sorted(counts.items())]
-    troubled = {node for finding in results.findings for node in finding.nodes}
-    if troubled:
+    named = (finding for finding in results.findings if finding.kind in ("node", "rail"))
+    if troubled := {node for finding in named for node in finding.nodes}:
         parts.append(f"{len(troubled)} node(s) with a problem")
     return f"{results.status.upper()}: {', '.join(parts) or 'no test was judged'}"
 
 
+def _findings(results: Results) -> Iterator[str]:
+    diagnoses = [finding for finding in results.findings if finding.kind == "diagnosis"]
+    others = [finding for finding in results.findings if finding.kind != "diagnosis"]
+    yield from (f"{finding.kind}: {finding_text(finding)}" for finding in others[:_MAX_LISTED])
+    if len(others) > _MAX_LISTED:
+        yield f"The report has {len(others) - _MAX_LISTED} more findings."
+    for finding in diagnoses:
+        fix = "" if finding.next_step == next_step(results) else f". Fix: {finding.next_step}"
+        yield f"diagnosis: {finding_text(finding)}{fix}"
+
+
 def results_text(results: Results) -> str:
     executed = [test for test in results.tests if test.status != "skipped"]
-    listed = executed
-    if len(executed) > _MAX_LISTED:
-        listed = sorted(
-            executed, key=lambda test: (test.passed, (test.peak and test.peak.bandwidth_gb_s) or 0)
-        )[:_MAX_LISTED]
+    worst = executed if len(executed) <= _MAX_LISTED else sorted(executed, key=badness)[:_WORST]
     lines = []
-    if listed:
-        header = ("initiator", "target", "backend", "op", "memory", "peak GB/s", "block", "batch")
-        lines = table([(*header, "status"), *map(_test_row, listed)])
-    if len(listed) < len(executed):
-        lines.append(f"These are the worst {len(listed)} of {len(executed)} tests.")
-    lines += ["", *_remarks(results.tests, listed), *map(finding_text, results.findings)]
-    lines += [*results.coverage, verdict_line(results)]
-    return printable("\n".join(lines)).strip()
+    if worst:
+        header = ("initiator", "target", "backend", "op", "memory", "path", "GB/s", "block")
+        lines = table([(*header, "share", "status"), *map(_test_row, worst)])
+    if len(worst) < len(executed):
+        lines.append(f"These are the worst {len(worst)} of {len(executed)} tests.")
+    lines += ["", *_remarks(results.tests, worst), *results.coverage]
+    lines += [comparison_text(results)] if results.comparison else []
+    lines += _findings(results)
+    lines += [f"Next: {step}" for step in [next_step(results)] if step]
+    return printable("\n".join([*lines, verdict_line(results)])).strip()

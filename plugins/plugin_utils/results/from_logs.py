@@ -1,51 +1,88 @@
-"""Results for loose logs, which come without a plan and without exit codes."""
+"""Results for loose logs, which come without a plan, exit codes or retests."""
 
-import os
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import SWEEP_FLAGS, Process, judge, shown_options
-from ...module_utils.logs.parser import Log, Table, parse_files
-from ...module_utils.workload import target_verifies
-from ..run_folder import RunFolder
-from .from_run import analyze_run
-from .model import Finding, RankResult, Results, RunStatus, TestResult
+from ...module_utils.workload import STORAGE_BACKENDS, target_verifies
+from ..checks.model import listed
+from ..plan.criteria import Criteria
+from ..verdict import baseline, diagnosis
+from ..verdict import judge as verdict
+from ..verdict.speed import References
+from . import route
+from .from_run import Overrides
+from .model import Finding, RankResult, Results, TestResult
+from .sources import Source, groups
 
-_STREAM_ORDER = {".stdout": 0, ".out": 0, ".stderr": 1, ".err": 1}
-
-
-@dataclass(frozen=True)
-class _Source:
-    name: str
-    files: list[Path]
-    log: Log
-
-
-def _sources(files: Sequence[Path]) -> list[_Source]:
-    """Files such as rank0.stdout and rank0.stderr are one process."""
-    by_process: dict[Path, list[Path]] = {}
-    for path in sorted(files, key=lambda path: _STREAM_ORDER.get(path.suffix, 0)):
-        process = path.with_suffix("") if path.suffix in _STREAM_ORDER else path
-        by_process.setdefault(process, []).append(path)
-    return [_Source(str(name), own, parse_files(own)) for name, own in sorted(by_process.items())]
+_ROLE_WORDS = re.compile(r"initiator|target|client|server|rank[-_]?\d+", re.IGNORECASE)
+_NO_INITIATOR = "no initiator's log is given; a target prints no table, even when all is well"
 
 
-def _test(test_id: str, table: Table | None, sources: Sequence[_Source]) -> TestResult:
-    options = shown_options(table) if table else {}
-    reasons, notes = judge([Process(Path(s.name).name, s.log, None) for s in sources], options)
-    roles = {source.log.role: source.log for source in reversed(sources) if source.log.role}
-    if not table and len(reasons) == 1:
-        said = [source for source in sources if source.log.last_line]
-        reasons += [f"{Path(s.name).name} ends with: {s.log.last_line}" for s in said]
-    doubts = []
+def _label(source: Source) -> str:
+    return source.name.removeprefix(f"{source.files[0].parent}/")
+
+
+def _is_leader(source: Source) -> bool:
+    """Rank 0, which alone prints a table."""
+    return bool(source.log.tables) or (source.log.role == "initiator" and not source.log.rank)
+
+
+def _is_noise(source: Source) -> bool:
+    """Such as a README beside the logs."""
+    log = source.log
+    return not (source.is_log or source.opened >= 0 or log.failures or log.signatures)
+
+
+def _is_quiet(source: Source) -> bool:
+    """All that a healthy rank other than 0 shows is that it has started."""
+    return bool(source.log.role) and not _is_leader(source) and not source.log.failures
+
+
+def _leader_of(source: Source, sources: Sequence[Source]) -> Source | None:
+    """Logs do not name their peer, so their names and their order must tell."""
+    leaders = list(filter(_is_leader, sources))
+    own = [other for other in sources if other.origin == source.origin]
+    place = own.index(source)
+    if len(leaders) == 1:
+        is_later_run = leaders[0] in own[:place] and not source.log.role
+        return None if is_later_run else leaders[0]
+    stem = _ROLE_WORDS.sub("", source.name)
+    namesakes = [leader for leader in leaders if _ROLE_WORDS.sub("", leader.name) == stem]
+    if len(namesakes) == 1:
+        return namesakes[0]
+    if len({leader.origin for leader in leaders}) == 1 and source.log.role:
+        others = [other for other in own if other.log.role and not _is_leader(other)]
+        if len(others) == len(leaders):
+            return leaders[others.index(source)]
+    return None
+
+
+def _doubts(options: dict[str, object], has_target: bool) -> Iterator[str]:
     if not options.keys() >= set(SWEEP_FLAGS):
-        doubts.append("the log has no configuration block, so missing rows cannot be noticed")
-    if target_verifies(options) and "target" not in roles:
-        doubts.append("only the target checks a WRITE, and its log is not given")
-    return TestResult(
-        id=test_id,
+        yield "the log has no configuration block, so missing rows cannot be noticed"
+    if target_verifies(options) and not has_target:
+        yield "only the target checks a WRITE, and its log is not given"
+
+
+def _test(sources: Sequence[Source], expect_rdma: bool) -> TestResult:
+    """The first source is rank 0, if that is known."""
+    tables = sources[0].log.tables
+    options = shown_options(tables[0]) if tables else {}
+    reasons, notes = judge([Process(_label(s), s.log, None) for s in sources], options)
+    if not tables and len(reasons) == 1:
+        reasons += [f"{_label(s)} ends with: {s.log.last_line}" for s in sources if s.log.last_line]
+    if sources[0].log.ends_in_row:
+        reasons.append(f"{_label(sources[0])} is cut short in the middle of a row")
+    if not reasons:
+        unstarted = (source for source in sources[1:] if not source.log.role)
+        reasons = [f"{_label(s)} holds no result, and no rank starts in it" for s in unstarted]
+    roles = {source.log.role: source.log for source in reversed(sources) if source.log.role}
+    doubts = list(_doubts(options, "target" in roles))
+    test = TestResult(
+        id=sources[0].name,
         status="failed" if reasons else "warn" if doubts else "pass",
         initiator=roles["initiator"].hostname if "initiator" in roles else None,
         target=roles["target"].hostname if "target" in roles else None,
@@ -57,56 +94,69 @@ def _test(test_id: str, table: Table | None, sources: Sequence[_Source]) -> Test
         engine="probe" if any(s.log.engine == "probe" for s in sources) else "nixlbench",
         reasons=reasons or doubts,
         notes=notes,
-        rows=table.rows if table else [],
+        rows=tables[0].rows if tables else [],
         ranks=[
-            RankResult(s.log.hostname, s.log.role, None, [], list(map(str, s.files)))
+            RankResult(s.log.hostname, s.log.role, None, [], list(map(str, s.files)), {}, s.excerpt)
             for s in sources
         ],
     )
+    diagnosis.read_logs(test, ((_label(s), s.log.hostname, s.log) for s in sources))
+    if test.passed and test.backend not in STORAGE_BACKENDS:
+        on_gpu, size = test.initiator_seg_type == "VRAM", test.rows[-1].block_size
+        protocol = sources[0].log.protocols.chosen(str(test.op_type), on_gpu, size)
+        route.trace(test, protocol, {"initiator": route.End()}, payload=1)
+        route.check(test, expect_rdma, pinned=None)
+    return test
 
 
-def _tests(sources: Sequence[_Source]) -> Iterator[TestResult]:
-    """A test for each table. A log without one may belong to any of them, so it counts for all."""
-    others = [source for source in sources if not source.log.tables]
+def _tests(sources: Sequence[Source], expect_rdma: bool) -> Iterator[tuple[TestResult, Source]]:
+    ranks = {source: [source] for source in sources if _is_leader(source)}
+    strays: list[Source] = []
     for source in sources:
-        for number, table in enumerate(source.log.tables, start=1):
-            test_id = source.name if len(source.log.tables) == 1 else f"{source.name}#{number}"
-            own = replace(source, log=replace(source.log, tables=[table]))
-            yield _test(test_id, table, [own, *others])
-    # A healthy target prints no table and no last word, so its log alone proves nothing.
-    only_targets = all(s.log.role == "target" and not s.log.failures for s in sources)
-    if len(others) == len(sources) and not only_targets:
-        yield _test(sources[0].name, None, sources)
+        if source not in ranks:
+            leader = _leader_of(source, sources) if ranks else None
+            (ranks[leader] if leader else strays).append(source)
+    troubled = [source for source in strays if not _is_quiet(source)]
+    for leader, own in ranks.items():
+        test = _test(own, expect_rdma)
+        if any(source.log.failures for source in troubled) and len(own) == 1 and test.passed:
+            test.doubt("a log that may be its target's shows a failure")
+        yield test, leader
+    if troubled:
+        yield _test(troubled if ranks else strays, expect_rdma), troubled[0]
 
 
-def _groups(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """The files that were named, and the files of each folder."""
-    for path in paths:
-        if not path.exists():
-            raise NixlopsError(f"{path} does not exist")
-    yield [path for path in dict.fromkeys(paths) if not path.is_dir()]
-    for folder in filter(Path.is_dir, paths):
-        for parent, subfolders, names in os.walk(folder):
-            if RunFolder(Path(parent)).exists():
-                raise NixlopsError(f"{parent} is a run folder; analyze one run at a time")
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            files = (Path(parent, name) for name in names if not name.startswith("."))
-            yield [path for path in files if path.is_file()]
+def _name_case(test: TestResult, leader: Source, cases: dict[str, dict[str, str]]) -> None:
+    if not leader.log.tables:
+        return
+    parameters = baseline.parameters(leader.log.tables[0].config)
+    known = next((name for name, other in cases.items() if other == parameters), None)
+    parts = (test.backend, test.op_type, test.initiator_seg_type, test.target_seg_type)
+    test.case = known or "-".join([f"{len(cases) + 1:02d}", *map(str, filter(None, parts))]).lower()
+    cases[test.case] = parameters
 
 
-def analyze(paths: Sequence[Path]) -> Results:
-    """The results of one run folder, or of loose logs."""
-    if len(paths) == 1 and RunFolder(paths[0]).exists():
-        try:
-            return analyze_run(RunFolder(paths[0]))
-        except (LookupError, TypeError, AttributeError) as error:
-            raise NixlopsError(f"the run folder {paths[0]} is damaged: {error!r}") from error
-    tests = [test for files in _groups(paths) for test in _tests(_sources(files))]
-    status: RunStatus = "fail" if any(test.failed for test in tests) else "pass"
-    findings = []
-    if not tests:
-        status = "error"
-        message = "no initiator's log is given; a target prints no table, even when all is well"
-        findings.append(Finding("inconclusive", [], message))
-    coverage = ["Judged from logs alone: no exit codes and no line rate are known."]
-    return Results("logs", status, tests[0].engine if tests else None, tests, findings, coverage)
+def analyze_logs(paths: Sequence[Path], overrides: Overrides) -> Results:
+    results = Results("logs", "pass", None, [], [], [])
+    found = list(groups(paths))
+    noise = [source for sources in found for source in sources if _is_noise(source)]
+    if len(noise) == sum(map(len, found)):
+        noise = []  # then that is what has become of the logs
+    elif ignored := [source.name for source in noise]:
+        results.coverage.append(f"Ignored, with no sign of a benchmark: {listed(ignored)}.")
+    for group in found:
+        sources = [source for source in group if not (noise and _is_noise(source))]
+        for test, leader in _tests(sources, bool(overrides.expect_rdma)):
+            _name_case(test, leader, results.cases)
+            results.tests.append(test)
+    results.engine = results.tests[0].engine if results.tests else None
+    if not results.tests:
+        results.status = "error"
+        results.findings.append(Finding("inconclusive", [], _NO_INITIATOR))
+    results.coverage.append(
+        "Judged from logs alone: no exit codes are known, and nothing is retested."
+    )
+    rate = overrides.expected_gb_s
+    references = References(replace(Criteria(), **overrides.criteria), {None: rate} if rate else {})
+    verdict.judge(results, verdict.Brief(references, overrides.baseline))
+    return results

@@ -1,6 +1,7 @@
 """The content of results.json. schemas/results.schema.json is its published form."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
 from typing import Any, Literal
 
 from ...module_utils.logs.parser import Row
@@ -8,18 +9,46 @@ from ..run_folder import FORMAT
 
 RunStatus = Literal["pass", "fail", "error"]
 TestStatus = Literal["pass", "warn", "slow", "failed", "timeout", "skipped"]
+Reference = Literal["expected", "fleet", "baseline"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RankResult:
     node: str | None
     role: str | None
     exit_code: int | None
     command: list[str]
     logs: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    excerpt: str | None = None  # of a loose log, which may be gone or hold secrets
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
+class Route:
+    """How the data went."""
+
+    kind: Literal["rdma", "tcp", "local"]
+    evidence: Literal["ucx", "counters"]
+    staged: bool = False  # GPU memory was copied through the host
+    capacity_gb_s: float | None = None  # of the physical ports
+
+
+@dataclass(slots=True)
+class Speed:
+    """The judged row, and what it was held against."""
+
+    block_size: int
+    batch_size: int
+    gb_s: float
+    expected_gb_s: float | None = None
+    fleet_gb_s: float | None = None
+    baseline_gb_s: float | None = None
+    share: float | None = None  # of the highest of those three
+    against: Reference | None = None
+    retest_gb_s: float | None = None
+
+
+@dataclass(slots=True)
 class TestResult:
     __test__ = False  # keeps pytest from collecting it in users' test modules
 
@@ -42,6 +71,11 @@ class TestResult:
     notes: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     ranks: list[RankResult] = field(default_factory=list)
+    case: str = ""
+    rail: int | None = None
+    route: Route | None = None
+    speed: Speed | None = None
+    signatures: dict[str, list[str]] = field(default_factory=dict)  # to the nodes that showed it
 
     @property
     def passed(self) -> bool:
@@ -55,12 +89,77 @@ class TestResult:
     def peak(self) -> Row | None:
         return max(self.rows, key=lambda row: row.bandwidth_gb_s or 0, default=None)
 
+    @property
+    def nodes(self) -> list[str]:
+        return [node for node in (self.initiator, self.target) if node]
+
+    @property
+    def flow(self) -> tuple[str | None, str | None]:
+        """Sender and receiver. A READ's data flows from the target."""
+        ends = (self.initiator, self.target)
+        return ends[::-1] if self.op_type == "READ" else ends
+
+    def doubt(self, reason: str) -> None:
+        self.status = "warn" if self.passed else self.status
+        self.reasons.append(reason)
+
+    def fail(self, reason: str) -> None:
+        self.status = "failed" if self.passed else self.status
+        self.reasons.insert(0, reason)
+
 
 @dataclass(frozen=True)
 class Finding:
     kind: Literal["node", "link", "rail", "cluster", "inconclusive", "diagnosis"]
     nodes: list[str]
     message: str
+    next_step: str | None = None
+    side: Literal["send", "receive", "both"] | None = None
+    rails: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Change:
+    what: str
+    before: str
+    after: str
+    nodes: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Drop:
+    test: str
+    before_gb_s: float
+    after_gb_s: float
+    percent: float
+    changes: list[str]  # on the test's own nodes
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: str
+    drops: list[Drop]
+    changes: list[Change]
+
+
+@cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    return tuple(entry.name for entry in fields(kind)) if is_dataclass(kind) else ()
+
+
+def shallow(value: Any) -> dict[str, Any]:
+    """One level of a dataclass, so that JSON can be written without a copy of all results."""
+    kind: type = type(value)
+    return {name: getattr(value, name) for name in _field_names(kind)}
+
+
+def _deep(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_deep, value))
+    if isinstance(value, dict) or is_dataclass(value):
+        items = value if isinstance(value, dict) else shallow(value)
+        return {name: _deep(item) for name, item in items.items()}
+    return value
 
 
 @dataclass
@@ -71,10 +170,21 @@ class Results:
     tests: list[TestResult]
     findings: list[Finding]
     coverage: list[str]
+    retests: list[TestResult] = field(default_factory=list)
+    bad_nodes: list[str] = field(default_factory=list)
+    criteria: dict[str, Any] = field(default_factory=dict)
+    cases: dict[str, dict[str, str]] = field(default_factory=dict)  # to their parameters
+    nodes: dict[str, dict[str, str]] = field(default_factory=dict)  # to their versions
+    comparison: Comparison | None = None
 
     @property
     def passed(self) -> bool:
         return self.status == "pass"
 
+    def document(self) -> dict[str, Any]:
+        """The top level of results.json."""
+        return {"format": FORMAT, **{name: getattr(self, name) for name in _field_names(Results)}}
+
     def to_dict(self) -> dict[str, Any]:
-        return {"format": FORMAT, **asdict(self)}
+        document: dict[str, Any] = _deep(self.document())
+        return document

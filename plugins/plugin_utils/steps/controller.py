@@ -2,15 +2,19 @@
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
 from ..cluster.options import PodOptions
-from ..plan import planner, unseen, values
+from ..plan import planner, suspects, unseen, values
+from ..plan.settings import SUSPECTS
 from ..report import terminal
+from ..results.analysis import load_baseline
 from ..results.from_run import analyze_run
-from ..run_folder import RunFolder, write_json
-from . import checking, images, kubernetes
+from ..run_folder import Baseline, RunFolder, write_json
+from ..verdict import baseline
+from . import checking, images, kubernetes, retesting
 from .context import GROUP, NO_NODES, STAND_IN, Step, private_dir
 from .stopping import abort, halt, write_results
 
@@ -44,6 +48,14 @@ def _create_run(step: Step, inventory: list[str], nodes: list[str]) -> RunFolder
     return run
 
 
+def _baseline(step: Step) -> Baseline | None:
+    written = step.settings.optional("baseline")
+    if not written:
+        return None
+    places = (Path(written).expanduser(), _output_dir(step) / written)
+    return load_baseline(next(filter(Path.exists, places), places[0]), step.settings.criteria)
+
+
 def open_run(step: Step) -> None:
     settings = step.settings
     inventory, nodes = list(dict.fromkeys(step.inventory + step.play_hosts)), step.play_hosts
@@ -60,7 +72,18 @@ def open_run(step: Step) -> None:
     if settings.launcher != "host":
         unseen.valid_cases(settings, images.engine(step), {0, 1})
     with_workers = values.boolean(*settings.raw("preflight_workers"))
-    _announce(step, _create_run(step, inventory, nodes), new=True)
+    # Earlier runs are read first, since `latest` is about to move.
+    judging: dict[str, object] = {"criteria": asdict(settings.criteria)}
+    if settings.pairs == SUSPECTS:
+        judging["suspects"] = suspects.of_last_run(
+            _output_dir(step), bool(settings.fabric["rails"])
+        )
+    earlier = _baseline(step)
+    run = _create_run(step, inventory, nodes)
+    run.update_info(**judging)
+    if earlier:
+        write_json(run.baseline_file, earlier)
+    _announce(step, run, new=True)
     step.result["with_workers"] = with_workers and settings.launcher != "host"
 
 
@@ -99,6 +122,9 @@ def _make_plan(step: Step) -> None:
             lambda node, problem: run.add_problem(node, *problem),
         )
         planner.check_not_empty(made)
+        planner.check_judgeable(made, step.settings)
+        if earlier := run.baseline:
+            baseline.match(earlier, made["engine"], baseline.cases_of(made))
     except NixlopsError as error:
         halt(step, error)
         return
@@ -192,6 +218,7 @@ def verdict(step: Step) -> None:
         return
     results = write_results(step)
     step.say(f"{terminal.results_text(results)}\nResults and logs: {run.path}")
+    step.say(f"Report: {run.path / 'report.html'}")
     if message := _leftovers(step):
         step.say(message)
     if not results.passed:
@@ -214,4 +241,5 @@ STEPS: dict[str, Callable[[Step], None]] = {
     "render": render,
     "choose_image": choose_image,
     "plan_containers": plan_containers,
+    "plan_retests": retesting.plan,
 }

@@ -13,7 +13,7 @@ from ..images import lookup
 from ..plan import preflight, values
 from ..plan.preflight import Problem
 from ..run_folder import write_json, write_text
-from . import bundle, checking, images, messages, setup
+from . import bundle, checking, images, messages, retesting, setup
 from .context import Step, Unreachable
 from .records import Records
 
@@ -134,6 +134,10 @@ def start_worker(step: Step) -> None:
 def hand_over(step: Step) -> None:
     with _explained(step, Records(step), "end"):
         _control(step, "submit", messages.stage(step))
+
+
+def retest(step: Step) -> None:
+    retesting.hand_over(step, functools.partial(_control, step, "submit"))
 
 
 def fetch(step: Step) -> None:

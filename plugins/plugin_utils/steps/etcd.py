@@ -5,7 +5,7 @@ from ...module_utils.etcd.client import plain_access
 from ...module_utils.schedule import time_limit
 from ..plan.planner import needs_etcd
 from ..run_folder import EtcdState, write_json
-from . import setup
+from . import retesting, setup
 from .context import Step
 
 
@@ -36,7 +36,7 @@ def _provide(step: Step) -> None:
             "etcd_server",
             address=setup.address(step),
             cache_dir=settings.required("cache_dir"),
-            lifetime=2 * setup.patience(step) + time_limit(step.plan),
+            lifetime=2 * setup.patience(step) + time_limit(step.plan) + retesting.seconds(step),
             path=state["workspace"],
             port_range=settings.port_range,
             sha256=settings.optional("etcd_sha256"),

@@ -12,7 +12,7 @@ BUILD_GROUP = "nixl_build_hosts"
 
 def chosen(step: Step) -> Image:
     """What this run has built or was given, else what an earlier run has built."""
-    image: Image | None = read_json(step.run.image_file)
+    image = step.run.image
     if image is None:
         options = step.image_options
         image = lookup.look_up(

@@ -62,6 +62,7 @@ def _on_hosts(launcher: ModuleType) -> dict[str, Action]:
         "hand_over": _if_healthy(launcher.hand_over, faulty=True),
         "follow": _if_healthy(launcher.fetch, faulty=True),
         "fetch": _recorded(launcher.fetch, faulty=True),
+        "retest": launcher.retest,
         "remove_worker": _best_effort(launcher.remove_worker),
         "remove_etcd": _best_effort(etcd.remove_etcd),
     }
@@ -90,6 +91,7 @@ _LAUNCHERS: dict[str, dict[str, Action]] = {
         "inspect": _halting(kubernetes.inspect),
         **{name: _halting(kubernetes.launcher_step(name)) for name in _DEPLOYING[1:]},
         "fetch": kubernetes.launcher_step("fetch"),
+        "retest": kubernetes.launcher_step("retest"),
         "remove_worker": _best_effort(kubernetes.launcher_step("remove_worker")),
     },
 }
@@ -104,5 +106,5 @@ def _by_launcher(name: str) -> Action:
     return run
 
 
-_NAMES = ("inspect", *_DEPLOYING, "fetch", "remove_worker", "remove_etcd")
+_NAMES = ("inspect", *_DEPLOYING, "fetch", "remove_worker", "remove_etcd", "retest")
 STEPS = {**{name: _by_launcher(name) for name in _NAMES}, "provide_kind": kind.provide_cluster}

@@ -15,7 +15,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ...module_utils.node.facts import NodeFacts
 from ..report.progress import Progress
-from ..results.from_run import STREAMS
+from ..results.attempts import STREAMS
 from ..run_folder import NodeState, update_json, write_json
 from . import setup
 from .context import Step, Unreachable
@@ -37,7 +37,8 @@ class Filer:
 
     @cached_property
     def _tests(self) -> set[str]:
-        return {test.id for test in schedule.all_tests(self._step.plan) if self._node in test.nodes}
+        plan = self._run.stage or self._step.plan
+        return {test.id for test in schedule.all_tests(plan) if self._node in test.nodes}
 
     @cached_property
     def _rounds(self) -> int:
@@ -165,7 +166,7 @@ class Records:
 
     def follow(self, control: Control, until: str) -> None:
         step = self._step
-        deadline = time.monotonic() + setup.patience(step) + schedule.time_limit(step.plan)
+        deadline = time.monotonic() + setup.stage_seconds(step)
         while True:
             state = self._poll_with_retries(control)
             if self.has(until):

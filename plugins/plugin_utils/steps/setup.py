@@ -5,6 +5,7 @@ from typing import Any
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ...module_utils.node.facts import NodeFacts
+from ...module_utils.schedule import time_limit
 from ..plan import preflight
 from ..plan.planner import probe_wheel
 from ..run_folder import Inspection, write_json, write_text
@@ -43,6 +44,7 @@ def _record(step: Step, facts: NodeFacts) -> None:
         names_nixlbench=bool(settings.optional("nixlbench_path")),
         probe_version=settings.required("probe_version"),
         expected=checking.expected(step),
+        fabric=settings.fabric,
     )
     write_json(folder / "inspection.json", inspection)
     for problem in preflight.node_problems(facts):
@@ -113,3 +115,8 @@ def workspace_path(step: Step, name: str) -> str:
 def patience(step: Step) -> int:
     """Seconds that Ansible may take to get round to all nodes, even with few forks."""
     return 300 + 3 * len(step.plan["nodes"])
+
+
+def stage_seconds(step: Step) -> int:
+    """Within which the workers are done with what they were last given."""
+    return patience(step) + time_limit(step.run.stage or step.plan)

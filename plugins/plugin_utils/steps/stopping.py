@@ -12,7 +12,7 @@ from .context import Step
 def write_results(step: Step) -> Results:
     results = analyze_run(step.run)
     if not step.check_mode:
-        files.write_all(step.run.path, results)
+        files.write_all(step.run.path, results, step.run)
     return results
 
 

@@ -5,7 +5,7 @@ import functools
 
 from ...module_utils.names import slug
 from ...module_utils.worker import layout
-from . import bundle, messages, setup
+from . import bundle, messages, retesting, setup
 from .context import Step
 from .records import Records
 
@@ -27,6 +27,10 @@ def start_worker(step: Step) -> None:
 
 def hand_over(step: Step) -> None:
     _control(step, "submit", messages.stage(step))
+
+
+def retest(step: Step) -> None:
+    retesting.hand_over(step, functools.partial(_control, step, "submit"))
 
 
 def fetch(step: Step) -> None:

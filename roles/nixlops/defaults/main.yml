@@ -28,6 +28,18 @@ nixlops_etcd_sha256: null
 nixlops_output_dir: results
 nixlops_run_id: null
 
+nixlops_expected_gb_s: null
+nixlops_expect_rdma: auto
+nixlops_baseline: null
+nixlops_rails: none
+nixlops_pass_percent: 90
+nixlops_slow_percent: 80
+nixlops_ceiling_percent: 110
+nixlops_drop_percent: 5
+nixlops_judge_block_size: null
+nixlops_judge_fleet: true
+nixlops_retests: 200
+
 nixlops_checks: {}
 nixlops_cuda_version: null
 nixlops_smi_timeout: 30

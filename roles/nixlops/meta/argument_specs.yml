@@ -26,7 +26,8 @@ argument_specs:
         type: raw
         default: all
         description: >-
-          `all` directed pairs, a `ring`, or a list such as `[[a, b]]`.
+          `all` directed pairs, a `ring`, a `sample` (`sample:8` for 8 peers a node), the last run's
+          `suspects`, or a list such as `[[a, b]]`.
       nixlops_options:
         type: raw
         default: {}
@@ -134,6 +135,63 @@ argument_specs:
         description: >-
           The name of the run folder. By default a time stamp; `collect` and `cleanup` default to
           the latest run.
+      nixlops_expected_gb_s:
+        type: raw
+        description: >-
+          The rate that a test should reach, in GB/s of 10^9 bytes; a pair gets the lower of its
+          two. By default that of the physical ports that carried its data. Per host.
+      nixlops_expect_rdma:
+        type: raw
+        default: auto
+        description: >-
+          Whether a fall-back to TCP or host memory fails a test. `auto`: where both nodes have an
+          active RDMA port that UCX may use, and in pods with an RDMA profile. Per host.
+      nixlops_baseline:
+        type: str
+        description: >-
+          An earlier run to judge against: its folder, its id, or loose logs.
+      nixlops_rails:
+        type: raw
+        default: none
+        description: >-
+          `all` tests each GPU with its nearest NIC; a list names the NICs, or pairs such as `{gpu:
+          0, nic: mlx5_0}`. Per host.
+      nixlops_pass_percent:
+        type: raw
+        default: 90
+        description: >-
+          The share of its reference from which a test passes.
+      nixlops_slow_percent:
+        type: raw
+        default: 80
+        description: >-
+          The share under which a test is retested, and then slow.
+      nixlops_ceiling_percent:
+        type: raw
+        default: 110
+        description: >-
+          The share of `nixlops_expected_gb_s` above which a test has taken the wrong path, where
+          the rate of its ports is unknown.
+      nixlops_drop_percent:
+        type: raw
+        default: 5
+        description: >-
+          The drop against the baseline from which a test is listed.
+      nixlops_judge_block_size:
+        type: raw
+        description: >-
+          The block size at which speed is judged. By default each test's largest, if that is 1 MiB
+          or more.
+      nixlops_judge_fleet:
+        type: raw
+        default: true
+        description: >-
+          Whether tests are judged against the fleet's median.
+      nixlops_retests:
+        type: raw
+        default: 200
+        description: >-
+          The most retests in a run. With 0, the first results decide.
       nixlops_checks:
         type: raw
         default: {}

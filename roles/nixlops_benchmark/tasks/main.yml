@@ -18,3 +18,8 @@
   nixlops.bench.node_step:
     step: follow
   run_once: "{{ _nixlops_once }}"
+
+- name: Retest
+  ansible.builtin.import_role:
+    name: nixlops.bench.nixlops
+    tasks_from: retest

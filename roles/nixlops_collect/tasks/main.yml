@@ -9,6 +9,11 @@
     step: fetch
   run_once: "{{ _nixlops_once }}"
 
+- name: Retest, unless that is done
+  ansible.builtin.import_role:
+    name: nixlops.bench.nixlops
+    tasks_from: retest
+
 - name: Write the results
   nixlops.bench.run_step:
     step: report

@@ -1,0 +1,127 @@
+"""A node's rails: the GPU and NIC to which each test's process is pinned."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils.errors import NixlopsError
+from ...module_utils.gpu import smi
+from ...module_utils.node.facts import NodeFacts
+from ...module_utils.schedule import Rail
+from . import values
+from .suites import Entry
+
+Wanted = str | list[dict[str, Any]] | None
+_WORDS = {"none": None, "false": None, "no": None, "": None}
+_WORDS_FOR_ALL = ("all", "auto", "true", "yes")
+_MAX_RAILS = 64
+
+
+def _listed(name: str, item: Any) -> dict[str, Any]:
+    given = item if isinstance(item, Mapping) else {"nic": item}
+    rail = {values.choice(f"a key in {name}", key, ("gpu", "nic")): given[key] for key in given}
+    if "gpu" in rail:
+        rail["gpu"] = values.count(f"{name}: gpu", rail["gpu"], 0, _MAX_RAILS)
+    if "nic" in rail:
+        rail["nic"] = values.text(f"{name}: nic", rail["nic"]).strip()
+    if not rail or not re.fullmatch(r"[\w.:@-]+", rail.get("nic", "any")):
+        raise NixlopsError(f"{name} lists {item!r}; use a NIC, or as in {{gpu: 0, nic: mlx5_0}}")
+    return rail
+
+
+def read(name: str, written: Any) -> Wanted:
+    given = values.structure(name, written)
+    if not isinstance(given, list | Mapping):
+        word = str(given).strip().lower()
+        if word in _WORDS or word in _WORDS_FOR_ALL:
+            return _WORDS.get(word, "all")
+        given = values.words(name, given)
+    rails = [_listed(name, item) for item in (given if isinstance(given, list) else [given])]
+    if len(rails) > _MAX_RAILS:
+        raise NixlopsError(f"{name} lists {len(rails)} rails; the limit is {_MAX_RAILS}")
+    return rails or None
+
+
+def check_suite(entries: Sequence[Entry]) -> None:
+    for entry in entries:
+        counts = (entry.options.get(f"num_{role}_dev", 1) for role in ("initiator", "target"))
+        if max(counts) > 1 or entry.options.get("device_list", "all") != "all":
+            raise NixlopsError(
+                "nixlops_rails pins each test to one GPU and one NIC, "
+                "so no test can set device_list, num_initiator_dev or num_target_dev"
+            )
+
+
+class _Devices:
+    def __init__(self, facts: NodeFacts) -> None:
+        stack = facts["stack"]
+        self.gpus = [gpu["uuid"] for gpu in facts["gpus"]["devices"]]
+        self.interfaces = stack["interfaces"]
+        self.ports = stack["ports"]
+        self.active = [port for port in self.ports if port["state"] == "ACTIVE"]
+        self._topology = stack["topology"]
+        self._uses: Counter[int | str] = Counter()
+
+    def _least_used(self, candidates: Sequence[Any]) -> Any:
+        """Two GPUs often share a switch with two NICs, and each should get one."""
+        chosen = min(candidates, key=self._uses.__getitem__, default=None)
+        if chosen is not None:
+            self._uses[chosen] += 1
+        return chosen
+
+    def nic_near(self, gpu: int) -> str | None:
+        devices = [port["device"] for port in self.active]
+        known = f"GPU{gpu}" in self._topology["links"]
+        near = smi.nearest_nics(self._topology, f"GPU{gpu}", devices)[1] if known else []
+        nic: str | None = self._least_used([p["name"] for p in self.active if p["device"] in near])
+        return nic
+
+    def gpu_near(self, nic: str) -> int | None:
+        def distance(gpu: int) -> int:
+            link = self._topology["links"].get(f"GPU{gpu}", {}).get(nic.partition(":")[0])
+            return (*smi.NEAR_TO_FAR, link).index(link)
+
+        numbers = range(len(self.gpus))
+        least = min(map(distance, numbers), default=0)
+        gpu: int | None = self._least_used([n for n in numbers if distance(n) == least])
+        return gpu
+
+    def find_nic(self, name: str) -> str:
+        known = [*self.interfaces, *(port["name"] for port in self.active)]
+        if name in known:
+            return name
+        of_device = [port["name"] for port in self.active if port["device"] == name]
+        if of_device:
+            return of_device[0]
+        if any(name in (port["name"], port["device"]) for port in self.ports):
+            raise NixlopsError(f"nixlops_rails names {name}, which is down")
+        hint = values.suggestion(name, known)
+        raise NixlopsError(f"nixlops_rails names {name}, which this node lacks{hint}")
+
+    def rail(self, gpu: int | None, nic: str | None) -> Rail:
+        if gpu is not None and gpu >= len(self.gpus):
+            raise NixlopsError(f"nixlops_rails names GPU {gpu}, and the node has {len(self.gpus)}")
+        if nic is None:
+            assert gpu is not None
+            nic = self.nic_near(gpu)
+        else:
+            nic = self.find_nic(nic)
+            gpu = self.gpu_near(nic) if gpu is None else gpu
+        cpus = self._topology["affinity"].get(f"GPU{gpu}", {}).get("cpus")
+        return Rail(gpu=None if gpu is None else self.gpus[gpu], nic=nic, cpus=cpus)
+
+
+def of_node(wanted: Wanted, facts: NodeFacts) -> list[Rail]:
+    if not wanted:
+        raise NixlopsError("nixlops_rails is set for other nodes, but not for this one")
+    devices = _Devices(facts)
+    if isinstance(wanted, list):
+        return [devices.rail(rail.get("gpu"), rail.get("nic")) for rail in wanted]
+    rails = [devices.rail(gpu, None) for gpu in range(len(devices.gpus))]
+    rails = rails or [devices.rail(None, port["name"]) for port in devices.active]
+    if not rails:
+        raise NixlopsError(
+            "nixlops_rails is all, but it has no GPU and no RDMA port; list its NICs"
+        )
+    return rails

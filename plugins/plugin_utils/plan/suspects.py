@@ -1,0 +1,61 @@
+"""The pairs that show whether a repair has worked."""
+
+from collections.abc import Collection
+from itertools import cycle, islice
+from pathlib import Path
+
+from ...module_utils.errors import NixlopsError
+from ..results.from_run import analyze_run
+from ..run_folder import RunFolder, Suspects
+
+_PEERS = 3
+
+
+def _last_run(output_dir: Path) -> RunFolder:
+    """`latest` may be a preflight, or an attempt that was refused."""
+    records = sorted(output_dir.glob("*/run.json"), key=lambda path: -path.stat().st_mtime)
+    runs = (RunFolder(path.parent) for path in records if not path.parent.is_symlink())
+    launched = [run for run in runs if run.info.get("launched")]
+    if not launched:
+        raise NixlopsError(f"nixlops_pairs is suspects, but {output_dir} holds no earlier run")
+    return max(launched, key=lambda run: run.info["created"])
+
+
+def of_last_run(output_dir: Path, with_rails: bool) -> Suspects:
+    results = analyze_run(_last_run(output_dir))
+    findings = [finding for finding in results.findings if finding.kind != "diagnosis"]
+    nodes = list(dict.fromkeys(node for finding in findings for node in finding.nodes))
+    healthy = {node for test in results.tests if test.passed for node in test.nodes} - set(nodes)
+    start = f"nixlops_pairs is suspects, but run {results.run_id}"
+    if not nodes:
+        raise NixlopsError(f"{start} names no node; use all")
+    if any(finding.kind in ("cluster", "rail") and not finding.nodes for finding in findings):
+        raise NixlopsError(f"{start} found a fault on all nodes; use all or sample")
+    if not with_rails and any(test.rail is not None for test in results.tests):
+        raise NixlopsError(f"{start} tested each rail; set nixlops_rails again")
+    # A bad link would pass against any other peer.
+    named = {node for finding in findings if finding.kind == "node" for node in finding.nodes}
+    links = dict.fromkeys(
+        (test.initiator, test.target)
+        for test in results.tests + results.retests
+        if test.failed and test.initiator and test.target and named.isdisjoint(test.nodes)
+    )
+    return Suspects(
+        run_id=results.run_id, nodes=nodes, links=list(map(list, links)), healthy=sorted(healthy)
+    )
+
+
+def pairs(suspects: Suspects, present: Collection[str]) -> list[list[str]]:
+    """Each suspect with a few healthy peers, and those with each other, for comparison."""
+    nodes = [node for node in suspects["nodes"] if node in present]
+    healthy = [node for node in suspects["healthy"] if node in present]
+    if not nodes or not healthy:
+        lacking = "healthy peer" if nodes else f"suspect ({', '.join(suspects['nodes'][:8])})"
+        raise NixlopsError(f"no {lacking} of run {suspects['run_id']} is left to test; use all")
+    turns = cycle(healthy)
+    ends = [(node, peer) for node in nodes for peer in islice(turns, min(_PEERS, len(healthy)))]
+    peers = list(dict.fromkeys(peer for _, peer in ends))
+    ends += [(a, b) for a, b in zip(peers, peers[1:] + peers[:1], strict=True) if a != b]
+    ends += [(a, b) for a, b in suspects["links"] if a in present and b in present]
+    both_ways = (pair for a, b in ends for pair in ((a, b), (b, a)))
+    return list(map(list, dict.fromkeys(both_ways)))

@@ -1,0 +1,35 @@
+"""Judge whatever a user points at: one run folder, or loose logs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...module_utils.errors import NixlopsError
+from ..plan.criteria import Criteria
+from ..run_folder import Baseline, RunFolder
+from ..verdict.baseline import snapshot
+from .from_logs import analyze_logs
+from .from_run import Overrides, analyze_run
+from .model import Results
+
+
+def run_at(paths: Sequence[Path]) -> RunFolder | None:
+    return RunFolder(paths[0]) if len(paths) == 1 and RunFolder(paths[0]).exists() else None
+
+
+def analyze(paths: Sequence[Path], overrides: Overrides) -> Results:
+    run = run_at(paths)
+    if run is None:
+        return analyze_logs(paths, overrides)
+    try:
+        return analyze_run(run, overrides)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise NixlopsError(f"the run folder {run.path} is damaged: {error!r}") from error
+
+
+def load_baseline(path: Path, criteria: Criteria) -> Baseline:
+    if not path.exists():
+        raise NixlopsError(f"the baseline {path} does not exist")
+    results = analyze([path], Overrides())
+    if not run_at([path]):
+        results.run_id = path.name
+    return snapshot(results, criteria)

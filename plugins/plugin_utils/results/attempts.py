@@ -1,0 +1,182 @@
+"""Read a planned test's result from the files of its last attempt."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...module_utils.errors import NixlopsError
+from ...module_utils.logs.judge import Process, judge
+from ...module_utils.logs.parser import Log, parse_files
+from ...module_utils.logs.protocols import Protocol
+from ...module_utils.schedule import Plan, Test
+from ...module_utils.workload import payload_bytes
+from ..plan.criteria import Fabric
+from ..run_folder import RunFolder, read_json
+from ..verdict import diagnosis
+from . import route
+from .model import RankResult, TestResult
+
+STREAMS = ("stdout", "stderr")
+_UNSTATED = Fabric(expected_gb_s=None, expect_rdma=None, rails=None)
+Record = dict[str, Any]
+
+
+def _gaps(name: str, record: Record, files: dict[str, Path]) -> Iterator[str]:
+    if not record:
+        yield f"{name} did not start"
+    elif record.get("exit_code") is None:
+        yield f"{name} has no exit code"
+    elif record["truncated"]:
+        yield f"{name} wrote more output than is kept"
+    elif any(
+        size != (files[stream].stat().st_size if stream in files else 0)
+        for stream, size in record["bytes"].items()
+    ):
+        yield f"the log of {name} is not as the worker recorded it"
+    if record.get("stopped_by") and record.get("exit_code"):
+        yield f"{name} was stopped"
+
+
+class Attempts:
+    def __init__(self, run: RunFolder, plan: Plan, expect_rdma: bool | None) -> None:
+        self._run = run
+        self._engine = plan["engine"]
+        self._nodes = {node["name"]: node for node in plan["nodes"]}
+        self._expect_rdma = expect_rdma
+        self.ports: dict[str, route.Ports] = {}
+        self.fabrics: dict[str, Fabric] = {}
+        for name in self._nodes:
+            inspection = run.inspection(name)
+            self.ports[name] = route.Ports.of(inspection["facts"])
+            self.fabrics[name] = inspection.get("fabric", _UNSTATED)
+        self._protocols: dict[tuple[Any, ...], set[Protocol]] = defaultdict(set)
+        self._environments: dict[tuple[Any, ...], dict[str, str]] = {}
+
+    def _protocol(self, test: Test, log: Log) -> Protocol | None:
+        """UCX prints a choice once, and the probe's process serves one test after another."""
+        options = test.case["effective"]
+        if options["num_initiator_dev"] > 1:
+            return None  # rank 0 speaks for one device only
+        memory = (options["initiator_seg_type"], options["target_seg_type"])
+        size = options["max_block_size"]
+        own = log.protocols.chosen(options["op_type"], memory[0] == "VRAM", size)
+        if self._engine != "probe":
+            return own
+        settings = (*test.case["env"].items(), options["device_list"])
+        earlier = self._protocols[test.initiator, test.rail, options["op_type"], memory, settings]
+        earlier.update([own] if own else [])
+        return own or (next(iter(earlier)) if len(earlier) == 1 else None)
+
+    def _expects_rdma(self, test: Test, records: list[Record]) -> bool:
+        stated = {self.fabrics[node]["expect_rdma"] for node in test.nodes}
+        if self._expect_rdma is not None or stated != {None}:
+            return False not in stated if self._expect_rdma is None else self._expect_rdma
+        near, far = (self.ports[node] for node in test.nodes)
+        ends = zip((near, far), (records[0], records[-1]), strict=True)
+        return near.network != far.network and all(p.may_use_rdma(r["env"]) for p, r in ends)
+
+    def _prove_path(self, test: Test, result: TestResult, records: list[Record], log: Log) -> None:
+        options = test.case["effective"]
+        ends = {
+            role: route.End(self.ports[node], record.get("traffic", {}))
+            for role, node, record in zip(
+                ("initiator", "target"), test.nodes, (records[0], records[-1]), strict=True
+            )
+        }
+        route.trace(result, self._protocol(test, log), ends, payload_bytes(options))
+        if result.route and test.case["options"].get("scheme", "pairwise") != "pairwise":
+            # The other schemes move more bytes than they report.
+            result.route = replace(result.route, capacity_gb_s=None)
+        pinned = None
+        if (
+            test.rail is not None
+            and ends["initiator"].ports.network != ends["target"].ports.network
+        ):
+            pinned = self._nodes[test.initiator]["rails"][test.rail]["nic"]
+        route.check(result, self._expects_rdma(test, records), pinned)
+
+    def _rank(self, test: Test, rank: int, record: Record, files: dict[str, Path]) -> RankResult:
+        # Shared, since a large run has a quarter of a million of these.
+        env = record.get("env", {})
+        return RankResult(
+            test.node_of(rank),
+            test.case["roles"][rank],
+            record.get("exit_code"),
+            list(map(sys.intern, record.get("command", []))),
+            ["/".join(path.parts[-4:]) for path in files.values()],
+            self._environments.setdefault(tuple(env.items()), env),
+        )
+
+    def _read(self, test: Test, result: TestResult) -> None:
+        folder = self._run.attempt_dir(test.id, result.attempt)
+        present = {path.name: path for path in folder.iterdir()}
+        processes, records = [], []
+        gaps: list[str] = []
+        for rank, role in enumerate(test.case["roles"]):
+            name = f"rank {rank} on {test.node_of(rank)}"
+            record = read_json(folder / f"rank{rank}.json", {})
+            files = {s: present[file] for s in STREAMS if (file := f"rank{rank}.{s}") in present}
+            log = parse_files(files.values(), diagnosis.recognise)
+            processes.append(Process.recorded(name, log, record))
+            records.append(record)
+            gaps += _gaps(name, record, files)
+            if log.role not in (None, role) or (rank and log.tables):
+                gaps.append(f"{name} did not take its place as {role}")
+            result.ranks.append(self._rank(test, rank, record, files))
+            if test.target:
+                of_ucx = record.get("env", {}).get("UCX_NET_DEVICES")
+                result.devices[role] = test.case["options"].get("device_list") or of_ucx or "all"
+        first = processes[0].log
+        result.runtime, result.seconds = records[0].get("runtime"), records[0].get("seconds")
+        result.rows = first.tables[0].rows if first.tables else []
+        abandoned = [read_json(present[n]) for n in sorted(present) if n.startswith("abandoned-")]
+        causes, consequences = (
+            [entry["reason"] for entry in abandoned if entry["consequence"] == kind]
+            for kind in (False, True)
+        )
+        reasons, result.notes = judge(processes, test.case["effective"])
+        started = any(rank.command for rank in result.ranks)
+        details = [*reasons, *consequences, *gaps] if started or not abandoned else []
+        result.reasons = list(dict.fromkeys([*causes, *details] or consequences))
+        if any(entry["timed_out"] for entry in abandoned):
+            result.status = "timeout"
+        elif not result.reasons:
+            result.status = "pass"
+        logs = ((p.name, test.node_of(rank), p.log) for rank, p in enumerate(processes))
+        diagnosis.read_logs(result, logs)
+        if result.passed and test.target:
+            self._prove_path(test, result, records, first)
+
+    def result(self, test: Test) -> TestResult:
+        options = test.case["effective"]
+        versions = dict.fromkeys(self._nodes[node]["engine_version"] for node in test.nodes)
+        result = TestResult(
+            id=test.id,
+            status="skipped" if test.skip else "failed",
+            initiator=test.initiator,
+            target=test.target,
+            backend=options["backend"],
+            op_type=options["op_type"],
+            initiator_seg_type=options["initiator_seg_type"],
+            target_seg_type=options["target_seg_type"] if test.target else None,
+            engine=self._engine,
+            engine_version=" and ".join(versions),
+            case=test.case["name"],
+            rail=test.rail,
+        )
+        if test.skip or not self._run.attempt_dir(test.id, 1).is_dir():
+            result.reasons = [test.skip or "the test did not run"]
+            return result
+        result.attempt = 2 if self._run.attempt_dir(test.id, 2).is_dir() else 1
+        try:
+            self._read(test, result)
+        except NixlopsError as error:
+            result.status, result.reasons, result.ranks = "failed", [str(error)], []
+        if result.attempt == 2:
+            result.notes.append(
+                "run again, since ASIO aborted the first attempt; its logs are kept"
+            )
+        return result

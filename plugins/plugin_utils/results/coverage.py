@@ -1,0 +1,78 @@
+"""What a run has measured, and what it has not."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from ...module_utils.schedule import Plan
+from ..checks.model import listed
+from ..report.checks import reservations
+from ..run_folder import RunFolder
+from .model import TestResult
+from .route import Ports
+
+
+def _span(counts: Iterable[int]) -> str:
+    ordered = sorted(counts)
+    return " to ".join(map(str, dict.fromkeys((ordered[0], ordered[-1]))))
+
+
+def _pairs(total: int, measured: Sequence[TestResult]) -> str:
+    nodes = {node for test in measured for node in test.nodes}
+    pairs = {(t.initiator, t.target) for t in measured if t.target not in (None, t.initiator)}
+    if not pairs:
+        return f"Measured {len(nodes)} of {total} node(s), no pair of two: fabric not tested."
+    return (
+        f"Measured {len(nodes)} of {total} nodes "
+        f"and {len(pairs)} of {total * (total - 1)} directed pairs."
+    )
+
+
+def _devices(
+    plan: Plan, measured: Sequence[TestResult], ports: Mapping[str, Ports]
+) -> Iterator[str]:
+    nics: dict[str, set[str]] = defaultdict(set)
+    gpus: dict[str, set[object]] = defaultdict(set)
+    cases = {case["name"]: case for case in plan["cases"]}
+    rails = {node["name"]: node.get("rails", []) for node in plan["nodes"]}
+    for test in measured:
+        for role, node in zip(("initiator", "target"), test.nodes, strict=False):
+            nics[node].update(test.devices.get(role, "").split(",") if test.route else ())
+            needed = cases[test.case]["gpus"][role]
+            pinned = needed and test.rail is not None
+            gpus[node].update([rails[node][test.rail or 0]["gpu"]] if pinned else range(needed))
+    counts = {
+        "NICs": [(len(nics[n] & ports[n].rdma.keys()), len(ports[n].rdma)) for n in nics],
+        "GPUs": [(len(gpus[n["name"]]), n["gpus"]) for n in plan["nodes"] if n["name"] in nics],
+    }
+    equipped = {kind: [pair for pair in pairs if pair[1]] for kind, pairs in counts.items()}
+    parts = [
+        f"{_span(used for used, _ in pairs)} of {_span(had for _, had in pairs)} {kind}"
+        for kind, pairs in equipped.items()
+        if pairs
+    ]
+    if parts:
+        is_partial = any(used < had for pairs in equipped.values() for used, had in pairs)
+        advice = "; nixlops_rails=all tests each" if is_partial and not any(rails.values()) else ""
+        yield f"Data was seen to cross {' and '.join(parts)} of a node{advice}."
+
+
+def of_run(
+    run: RunFolder, plan: Plan, tests: Sequence[TestResult], ports: Mapping[str, Ports]
+) -> Iterator[str]:
+    measured = [test for test in tests if test.rows]
+    yield _pairs(len(run.info["inventory"]), measured)
+    by_network: dict[str | None, list[str]] = defaultdict(list)
+    for node, own in ports.items():
+        by_network[own.network].append(node)
+    for aliases in by_network.values():
+        if len(aliases) > 1:
+            yield f"{', '.join(aliases)} are one machine: fabric not tested between them."
+    yield from _devices(plan, measured, ports)
+    without_gpus = [node["name"] for node in plan["nodes"] if not node["gpus"]]
+    if without_gpus:
+        where = "any node" if len(without_gpus) == len(plan["nodes"]) else ", ".join(without_gpus)
+        yield f"VRAM tests skipped: no GPU in use on {where}."
+    suspects = run.info.get("suspects")
+    if suspects and (absent := [node for node in suspects["nodes"] if node not in ports]):
+        yield f"Suspects of run {suspects['run_id']} that were not tested: {listed(absent)}."
+    yield from reservations(run.checks)

@@ -1,0 +1,161 @@
+"""An earlier run to hold this one against: its figures, its parameters and its versions."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+from typing import Any
+
+from ...module_utils.errors import NixlopsError
+from ...module_utils.masking import SECRET_FLAGS
+from ...module_utils.schedule import Plan, all_tests
+from ..plan.criteria import Criteria
+from ..plan.flags import DEFAULTS
+from ..results.model import Change, Comparison, Drop, Results, TestResult
+from ..run_folder import Baseline, RunFolder
+from .speed import figure_of, judged_row
+
+Parameters = Mapping[str, str]
+# These say how the ranks meet, not what they measure.
+_INCIDENTAL = {"runtime_type", "etcd_endpoints", "benchmark_group", "asio_address", "asio_port"}
+_UNSET = "not set"
+
+
+def _text(value: Any) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def parameters(options: Mapping[str, Any]) -> dict[str, str]:
+    kept = options.keys() - _INCIDENTAL - set(SECRET_FLAGS)
+    return {name: _text(options[name]) for name in sorted(kept)}
+
+
+def cases_of(plan: Plan) -> dict[str, dict[str, str]]:
+    """The parameters of each case that runs."""
+    cases = {t.case["name"]: (t.case, t.rail is not None) for t in all_tests(plan) if not t.skip}
+    return {
+        name: parameters(
+            {**case["effective"], **case["options"]}
+            | {f"env {variable}": value for variable, value in case["env"].items()}
+            | ({"nixlops_rails": "set"} if on_rails else {})
+        )
+        for name, (case, on_rails) in cases.items()
+    }
+
+
+def versions(run: RunFolder, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]:
+    image = run.image
+    for node in plan["nodes"]:
+        facts = run.inspection(node["name"])["facts"]
+        stack: Mapping[str, Any] = facts.get("stack", {})
+        listed = {
+            "driver": [gpu["driver"] for gpu in facts["gpus"]["devices"]],
+            "GPU firmware": [gpu["firmware"] for gpu in stack.get("gpu_details", ())],
+            "NIC firmware": [port["firmware"] for port in stack.get("ports", ())],
+            "kernel": [stack.get("kernel")],
+            "image": [
+                image and image["architectures"].get(facts["architecture"], image["reference"])
+            ],
+            "NIXL": [node["engine_version"]],
+        }
+        found = {what: ", ".join(sorted(set(filter(None, all_)))) for what, all_ in listed.items()}
+        yield node["name"], {what: version for what, version in found.items() if version}
+
+
+def snapshot(results: Results, criteria: Criteria) -> Baseline:
+    """A test that was retested counts with what it reached alone."""
+    figures = []
+    for test in results.tests:
+        row = judged_row(test.rows, criteria)
+        if row and (test.passed or test.status == "slow"):
+            retested = (
+                test.speed and test.speed.block_size == row.block_size and test.speed.retest_gb_s
+            )
+            figures.append(
+                [test.case, test.initiator, test.target, test.rail, retested or figure_of(row)]
+            )
+    if not figures:
+        raise NixlopsError(
+            f"the baseline {results.run_id} has no result at blocks of {criteria.wanted_block}"
+        )
+    return Baseline(
+        run_id=results.run_id,
+        engine=results.engine,
+        cases=results.cases,
+        nodes=results.nodes,
+        figures=figures,
+    )
+
+
+def _differences(before: Parameters, after: Parameters) -> list[str]:
+    found = []
+    for name in sorted(before.keys() | after.keys()):
+        default = _text(DEFAULTS.get(name, _UNSET))
+        old, new = before.get(name, default), after.get(name, default)
+        if old != new:
+            found.append(f"{name} was {old or _UNSET}, and is {new or _UNSET}")
+    return found
+
+
+def match(
+    baseline: Baseline, engine: str | None, cases: Mapping[str, Parameters]
+) -> dict[str, str]:
+    """The baseline's name for each case. Raises unless the two runs measure the same."""
+    refusal = f"cannot compare with the baseline {baseline['run_id']}"
+    if baseline["engine"] != engine:
+        raise NixlopsError(f"{refusal}: the engine was {baseline['engine']}, and is {engine}")
+    names = {}
+    for name, own in cases.items():
+        gaps = {old: _differences(theirs, own) for old, theirs in baseline["cases"].items()}
+        names[name] = min(gaps, key=lambda old: (len(gaps[old]), old != name))
+        if gaps[names[name]]:
+            raise NixlopsError(f"{refusal}: in {name}, {'; '.join(gaps[names[name]])}")
+    if missing := sorted(baseline["cases"].keys() - names.values()):
+        raise NixlopsError(f"{refusal}: it has the case {missing[0]}, which this run lacks")
+    return names
+
+
+class Earlier:
+    def __init__(self, baseline: Baseline, results: Results) -> None:
+        self._baseline = baseline
+        self._results = results
+        self._names = match(baseline, results.engine, results.cases)
+        figures: dict[tuple[Any, ...], list[float]] = defaultdict(list)
+        for case, initiator, target, rail, figure in baseline["figures"]:
+            for key in ((case, rail, initiator, target), (case, rail), (case,)):
+                figures[key].append(figure)
+        self._medians = {key: median(own) for key, own in figures.items()}
+
+    def figure(self, test: TestResult) -> float | None:
+        """A pair that the baseline lacks is held against its median."""
+        key = (self._names.get(test.case), test.rail, test.initiator, test.target)
+        return self._medians.get(key) or self._medians.get(key[:2]) or self._medians.get(key[:1])
+
+    def _changes(self) -> list[Change]:
+        nodes: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+        old, new = self._baseline["nodes"], self._results.nodes
+        for node in {**old, **new}:
+            if node not in old or node not in new:
+                nodes[
+                    "node", *(("absent", "present") if node in new else ("present", "absent"))
+                ].append(node)
+                continue
+            for what in {**old[node], **new[node]}:
+                before, after = (side[node].get(what, "none") for side in (old, new))
+                if before != after:
+                    nodes[what, before, after].append(node)
+        return [Change(*change, names) for change, names in nodes.items()]
+
+    def comparison(self, tests: Sequence[TestResult], criteria: Criteria) -> Comparison:
+        changes, drops = self._changes(), []
+        by_node: dict[str, list[str]] = defaultdict(list)
+        for change in changes:
+            for node in change.nodes:
+                by_node[node].append(f"{node}: {change.what} {change.before} to {change.after}")
+        for test in tests:
+            if test.speed and (before := test.speed.baseline_gb_s):
+                after = test.speed.retest_gb_s or test.speed.gb_s
+                if (percent := 100 * (1 - after / before)) >= criteria.drop_percent:
+                    beside = [line for node in dict.fromkeys(test.nodes) for line in by_node[node]]
+                    drops.append(Drop(test.id, before, after, round(percent, 1), beside))
+        drops.sort(key=lambda drop: -drop.percent)
+        return Comparison(self._baseline["run_id"], drops, changes)

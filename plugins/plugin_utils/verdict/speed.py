@@ -1,0 +1,138 @@
+"""Hold each test's figure against the expected rate, the fleet and a baseline."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+from ...module_utils.logs.parser import Row
+from ...module_utils.workload import STORAGE_BACKENDS
+from ..plan.criteria import Criteria
+from ..plan.values import show_size
+from ..results.model import Reference, Speed, TestResult
+
+NAMES: dict[Reference, str] = {
+    "expected": "the expected rate",
+    "fleet": "the fleet's median",
+    "baseline": "the baseline",
+}
+_FASTEST_SHARE = 0.05
+_SAME_LEVEL = 0.85
+_POSTING_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class References:
+    criteria: Criteria
+    given: Mapping[str | None, float] = field(default_factory=dict)  # by node; None for all
+    networks: Mapping[str, str | None] = field(default_factory=dict)  # equal on one machine
+    healthy: Collection[str] = ()  # if they are known, they alone make the fleet
+    baseline: Callable[[TestResult], float | None] | None = None
+
+    def given_rate(self, test: TestResult) -> float | None:
+        if not self.given or test.backend in STORAGE_BACKENDS:
+            return None
+        rates = (self.given[node] for node in test.nodes if node in self.given)
+        return self.given.get(None) or min(rates, default=None)
+
+
+def judged_row(rows: Sequence[Row], criteria: Criteria) -> Row | None:
+    """The judged block size, in its largest batch."""
+    block = criteria.judged_block([row.block_size for row in rows])
+    candidates = (row for row in rows if row.block_size == block)
+    return max(candidates, key=lambda row: row.batch_size, default=None)
+
+
+def figure_of(row: Row) -> float:
+    return row.aggregate_gb_s or row.bandwidth_gb_s or 0.0
+
+
+def measure(test: TestResult, references: References) -> None:
+    """Find the test's figure, and fail one that the link cannot have carried."""
+    row = judged_row(test.rows, references.criteria) if test.passed else None
+    if row is None:
+        return
+    figure = figure_of(row)
+    capacity = test.route.capacity_gb_s if test.route else None
+    given = references.given_rate(test)
+    test.speed = Speed(row.block_size, row.batch_size, figure, given or capacity)
+    if capacity and figure > capacity:
+        test.fail(f"wrong path: {figure:.4g} GB/s is more than its ports carry ({capacity:.4g})")
+    elif given and not capacity and figure > given * references.criteria.ceiling_percent / 100:
+        test.fail(f"wrong path: {figure:.4g} GB/s is {figure / given:.0%} of the expected rate")
+
+
+def looks_staged(test: TestResult, criteria: Criteria) -> bool:
+    """RDMA posts a transfer and returns. A post that takes all the time is the CPU copying."""
+    if not test.speed or (test.speed.expected_gb_s and test.status != "slow"):
+        return False
+    row = judged_row(test.rows, criteria)
+    if not (row and row.avg_post_us and row.avg_tx_us is not None and row.batch_size == 1):
+        return False
+    writes_gpu = test.op_type == "WRITE" and test.initiator_seg_type == "VRAM"
+    return writes_gpu and row.avg_post_us > _POSTING_SHARE * (row.avg_post_us + row.avg_tx_us)
+
+
+def fleet_median(figures: Sequence[float]) -> float:
+    """The median of the fastest group: two slow nodes of six take part in most of the tests."""
+    if len(figures) < 4:
+        return median(figures)
+    ranked = sorted(figures, reverse=True)
+    fast = ranked[max(1, math.ceil(len(ranked) * _FASTEST_SHARE) - 1)]
+    return median(figure for figure in ranked if figure >= _SAME_LEVEL * fast)
+
+
+def _fleet_of(test: TestResult, references: References) -> Hashable:
+    """Which tests should be equally fast. None for storage, and within one machine."""
+    near, far = (references.networks.get(node or "") for node in (test.initiator, test.target))
+    if not test.target or test.target == test.initiator or (near and near == far):
+        return None
+    route = test.route
+    # Rails may differ in rate. Where that is known, the expected rate judges a whole rail.
+    rail = test.rail if route and route.capacity_gb_s else None
+    return test.case, rail, bool(route and route.kind == "local")
+
+
+def _fleet_medians(tests: Iterable[TestResult], references: References) -> dict[Hashable, float]:
+    """As shares of the given rate, which may differ between nodes."""
+    figures: dict[Hashable, list[float]] = defaultdict(list)
+    controls: dict[Hashable, list[float]] = defaultdict(list)
+    for test in tests:
+        if test.speed and test.passed and (fleet := _fleet_of(test, references)):
+            figures[fleet].append(test.speed.gb_s / (references.given_rate(test) or 1))
+            if references.healthy and all(node in references.healthy for node in test.nodes):
+                controls[fleet].append(figures[fleet][-1])
+    return {key: fleet_median(controls[key] or own) for key, own in figures.items() if len(own) > 1}
+
+
+def compare(
+    tests: Sequence[TestResult], retests: Sequence[TestResult], references: References
+) -> None:
+    """Set each figure's share of the reference that it misses most."""
+    medians = _fleet_medians(tests, references) if references.criteria.judge_fleet else {}
+    for test in (*tests, *retests):
+        speed = test.speed
+        if speed is None:
+            continue
+        if typical := medians.get(_fleet_of(test, references)):
+            speed.fleet_gb_s = typical * (references.given_rate(test) or 1)
+        if references.baseline:
+            speed.baseline_gb_s = references.baseline(test)
+        rates = (speed.expected_gb_s or 0, speed.fleet_gb_s or 0, speed.baseline_gb_s or 0)
+        if highest := max(rates):
+            speed.share, speed.against = speed.gb_s / highest, list(NAMES)[rates.index(highest)]
+
+
+def shortfall(speed: Speed) -> str:
+    assert speed.share is not None and speed.against
+    reference = getattr(speed, f"{speed.against}_gb_s")
+    return (
+        f"{speed.gb_s:.4g} GB/s at {show_size(speed.block_size)} is {percent(speed.share)} "
+        f"of {NAMES[speed.against]} ({reference:.4g} GB/s)"
+    )
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that a figure under a threshold never reads as reaching it."""
+    return f"{math.floor(share * 100 + 1e-9)}%"

@@ -1,0 +1,57 @@
+"""Judge runs and logs that are already there."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.values import suggestion
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import write_all
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results import analysis
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results.from_run import Overrides
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
+from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
+
+from .playbook import StrPath
+
+
+def analyze(
+    *paths: StrPath,
+    baseline: StrPath | None = None,
+    expected_gb_s: float | str | None = None,
+    expect_rdma: bool | str | None = None,
+    output_dir: StrPath | None = None,
+    **thresholds: Any,
+) -> Results:
+    """Judge one run folder again, or loose logs; logs given together may be one test's ranks.
+
+    The settings are the `nixlops_*` variables of the verdict, without their prefix. They replace
+    a run's own. Nothing is written unless `output_dir` is given.
+    """
+    sources = [Path(path) for path in paths]
+    run = analysis.run_at(sources)
+    own = asdict(criteria.Criteria()) | (run.info.get("criteria", {}) if run else {})
+    for name in thresholds.keys() - own.keys():
+        raise NixlopsError(f"unknown setting {name}{suggestion(name, own)}")
+    chosen = criteria.read(own | thresholds, prefix="")
+    overrides = Overrides(
+        {name: getattr(chosen, name) for name in thresholds},
+        criteria.rate("expected_gb_s", expected_gb_s),
+        criteria.automatic_or_boolean("expect_rdma", expect_rdma),
+    )
+    if baseline is not None:
+        overrides = replace(overrides, baseline=analysis.load_baseline(Path(baseline), chosen))
+    if output_dir is not None and RunFolder(Path(output_dir)).exists():
+        is_its_own = run and run.path.samefile(output_dir) and overrides == Overrides()
+        if not is_its_own:
+            raise NixlopsError(f"{output_dir} holds a run's own results; choose another folder")
+    results = analysis.analyze(sources, overrides)
+    if output_dir is not None:
+        write_all(Path(output_dir), results, run)
+    return results
+
+
+def compare(before: StrPath, after: StrPath, **settings: Any) -> Results:
+    """Judge `after` with `before` as its baseline. Raises if their engines or parameters differ."""
+    return analyze(after, baseline=before, **settings)

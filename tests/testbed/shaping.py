@@ -1,0 +1,63 @@
+"""Slow down the links of the SSH hosts, from outside them."""
+
+import subprocess
+from pathlib import Path
+
+from .ssh_hosts import LINK, addresses
+
+LINK_GB_S = 0.025
+SLOW = LINK.replace("200mbit", "120mbit")
+
+
+class Links:
+    def __init__(self, testbed, count=6):
+        self._switch = int((testbed / "pid").read_text())
+        self._addresses = addresses(count)
+        self._repairs = []
+
+    def _process_in(self, host):
+        """Each host's `unshare` is a child of the first process, in the order of the hosts."""
+        [first] = Path(f"/proc/{self._switch}/task/{self._switch}/children").read_text().split()
+        children = Path(f"/proc/{first}/task/{first}/children").read_text().split()
+        return children[list(self._addresses).index(host)]
+
+    def _run(self, host, script):
+        pid = self._process_in(host) if host else self._switch
+        subprocess.run(["nsenter", f"--net=/proc/{pid}/ns/net", "sh", "-ec", script], check=True)
+
+    def _change(self, host, script, repair):
+        self._run(host, script)
+        self._repairs.append((host, repair))
+
+    def _replace(self, host, device, script):
+        root = f"tc qdisc del dev {device} root; tc qdisc add dev {device} root"
+        self._change(host, f"{root} {script}", f"{root} {LINK}")
+
+    def slow_sending(self, host, device="eth0"):
+        self._replace(host, device, SLOW)
+
+    def slow_receiving(self, host, device="eth0"):
+        port = f"dev {'rail-' * (device == 'eth1')}to-{host} root"
+        self._change(None, f"tc qdisc add {port} {SLOW}", f"tc qdisc del {port}")
+
+    def slow_node(self, host, device="eth0"):
+        self.slow_sending(host, device)
+        self.slow_receiving(host, device)
+
+    def slow_link(self, sender, receiver):
+        to = self._addresses[receiver]
+        self._replace(
+            sender,
+            "eth0",
+            f"""handle 1: htb default 1
+            tc class add dev eth0 parent 1: classid 1:1 htb rate 200mbit burst 256kb quantum 60000
+            tc class add dev eth0 parent 1: classid 1:2 htb rate 120mbit burst 256kb quantum 60000
+            tc filter add dev eth0 parent 1: protocol ip u32 match ip dst {to} flowid 1:2""",
+        )
+
+    def unplug(self, host):
+        self._change(None, f"ip link set to-{host} down", f"ip link set to-{host} up")
+
+    def repair(self):
+        while self._repairs:
+            self._run(*self._repairs.pop())
