@@ -11,6 +11,8 @@ nixl_nodes:
     nixlops_launcher: kubernetes
     nixlops_engine: probe
     nixlops_gpus: none
+    # The nodes share this machine's CPUs, so their speeds differ by chance.
+    nixlops_judge_fleet: false
     nixlops_registry: localhost:5001
     # A file of its own, so that kubectl's current context stays as it is.
     nixlops_kubeconfig: ~/.kube/nixlops-kind

@@ -183,6 +183,10 @@ def score(cluster):
         healthy_nodes_blamed=len(set(results.bad_nodes) - {f.node for f in cluster.faults}),
         false_passes=bool(faults) and results.passed,
         false_failures=not faults and not results.passed,
+        other_links_named=sum(
+            finding.kind == "link" and all(set(f.link) != set(finding.nodes) for f in faults)
+            for finding in culprits
+        ),
         inconclusive=any(finding.kind == "inconclusive" for finding in results.findings),
         retests=len(results.retests),
     )

@@ -74,6 +74,7 @@ def _write_inventory(folder, kind, password, hosts):
     variables = {
         "nixlops_engine": "probe",
         "nixlops_gpus": "none",
+        "nixlops_judge_fleet": False,  # unshaped, so the figures are those of a busy CPU
         "nixlops_env": {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"},
         "nixlops_options": {"max_block_size": "4MiB", "num_iter": 8},
         **{

@@ -44,6 +44,16 @@ def worker_pod(rdma=None, start=None, **given):
     return manifests.worker_pod("1", "image", "python3", start or {}, resources, on_node("n"))
 
 
+def test_for_rails_a_pod_claims_all_devices_but_one_share_of_a_shared_resource():
+    allocatable = {GPU: "8", "rdma/ib": "63", "vpc.amazonaws.com/efa": "32"}
+    assert options().all_devices(allocatable, "rdma/ib") == {}
+    assert options(rails="all").all_devices(allocatable, "rdma/ib") == {GPU: "8"}
+    chosen = options(rails="all", pod_resources={GPU: 4})
+    claims = chosen.all_devices(allocatable, "vpc.amazonaws.com/efa")
+    found = chosen.resources("vpc.amazonaws.com/efa", False, claims)["limits"]
+    assert (found[GPU], found["vpc.amazonaws.com/efa"]) == ("4", "32")
+
+
 def limits(**given):
     return worker_pod(**given)["spec"]["containers"][0]["resources"]["limits"]
 

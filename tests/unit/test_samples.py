@@ -58,3 +58,24 @@ def test_field_reports(name, url, notable, rows, peak, block):
     assert test.passed is not notable.startswith("FAILURE")
     if test.rows:
         assert (test.peak.bandwidth_gb_s, test.peak.block_size) == (float(peak), int(block))
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "status", "signature"),
+    [
+        ("01", 50, "pass", None),
+        ("03", 50, "slow", "host-staging"),
+        ("03", None, "warn", "host-staging"),
+        ("05", 12.5, "pass", None),
+        ("06", 12.5, "slow", "host-staging"),
+        ("07", 50, "failed", "wrong-path"),
+        ("13", None, "failed", "plugin-missing"),
+        ("15", None, "failed", "stale-etcd"),
+    ],
+)
+def test_the_verdict_on_field_reports(name, rate, status, signature):
+    [path] = (SAMPLES / "nixlbench-field").glob(f"{name}-*")
+    results = nixlops.analyze(path, expected_gb_s=rate)
+    assert [test.status for test in results.tests] == [status]
+    diagnoses = [finding.message for finding in results.findings if finding.kind == "diagnosis"]
+    assert [f"({signature}," in text for text in diagnoses] == [True] * bool(signature)

@@ -32,6 +32,15 @@ def test_in_a_ring_every_node_initiates_once_and_is_a_target_once(names):
     assert len(rounds) <= 3
 
 
+@given(NAMES, st.integers(2, 12))
+def test_a_sample_tests_each_node_against_several_peers_both_ways(names, peers):
+    rounds = schedule.pair_rounds(names, f"sample:{peers}")
+    pairs = pairs_of(rounds)
+    assert len(set(pairs)) == len(pairs) and pairs == sorted((b, a) for a, b in pairs)
+    assert all(sum(a == name for a, _ in pairs) >= min(peers, len(names) - 1) for name in names)
+    assert len(rounds) <= 2 * (peers + 1)
+
+
 @given(NAMES)
 def test_every_test_has_a_folder_name_of_its_own(names):
     ids = [test.id for test in schedule.all_tests(plan_for({name: node(name) for name in names}))]

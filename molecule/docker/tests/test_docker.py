@@ -40,6 +40,12 @@ def test_every_pair_was_measured_in_the_image_that_the_run_built():
         assert docker("ps", "--all", "--quiet", host=host) == ""
 
 
+def test_containers_stay_for_retests(bench):
+    bench.fails(expected_gb_s=1000, suite=[{"start_block_size": "4MiB"}])
+    assert [finding["kind"] for finding in bench.results["findings"]] == ["cluster"]
+    assert [test["status"] for test in bench.results["retests"]] == ["slow"] * 3
+
+
 def test_a_build_host_of_the_inventory_builds_a_nixlbench_image_that_is_then_run(bench, tmp_path):
     bench.inventory = read(INVENTORY) | {"nixl_build_hosts": {"hosts": {"c": {}}}}
     release = standin_release(tmp_path / "nixl")

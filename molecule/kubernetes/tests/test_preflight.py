@@ -39,6 +39,18 @@ def test_a_cluster_without_gpus_fails_unless_that_is_expected(bench):
     assert "nixlops_gpus=none" in bench.told
 
 
+def test_pods_claim_every_nic_for_their_rails_and_stay_for_retests(bench, gpus, namespace):
+    efa = "vpc.amazonaws.com/efa"
+    settings = {"rails": "eth0", "rdma_resource": efa, "suite": [{"start_block_size": "4MiB"}]}
+    bench.fails("deploy", expected_gb_s=1000, **settings)
+    pods = namespace.get("pods", "--selector=app=nixl-benchmark")
+    namespace.kubectl("wait", "--for=condition=Complete", "jobs", "--all", "--timeout=60s")
+    bench.passes("cleanup")
+    assert [pod["spec"]["containers"][0]["resources"]["limits"][efa] for pod in pods] == ["4"] * 3
+    assert [finding["kind"] for finding in bench.results["findings"]] == ["cluster"]
+    assert [(t["status"], t["rail"]) for t in bench.results["retests"]] == [("slow", 0)] * 3
+
+
 def test_a_device_plugin_alone_passes_and_a_pod_that_gets_no_gpu_does_not(bench, gpus):
     bench.fails(gpus="auto", pod_resources=SMALL_PODS)
     assert checks(bench, "fail") == {}

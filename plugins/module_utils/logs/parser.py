@@ -63,7 +63,7 @@ _NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?|inf|nan)")
 _CELL_BREAK = re.compile(r"\s+|(?<=[:|\]>])")
 _REGISTERED = re.compile(rf"{signatures.REGISTERED} (\d{{1,9}}) item \d+ of (\d{{1,9}})")
 _WORKER = re.compile(
-    r"Init \w+ worker, dev (\S*) rank (\d{1,9}), type (\w+)(?:, hostname ([^\s,]+))?"
+    r"Init \w+ worker, dev (\S*) rank (\d{1,9}), type (initiator|target)(?:, hostname ([^\s,]+))?"
 )
 _PROBE = '{"probe": '
 _ROW_START = re.compile(r"\d+(?:\s+[\d.]+)*")

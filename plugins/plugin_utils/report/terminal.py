@@ -10,6 +10,7 @@ from ...module_utils.workload import sweep_points
 from ..checks.model import listed
 from ..plan.values import show_size
 from ..results.model import Finding, Results, TestResult
+from ..verdict.culprits import RECHECK
 from ..verdict.speed import percent
 from .heatmap import badness
 from .progress import show_duration
@@ -124,6 +125,8 @@ def comparison_text(results: Results, limit: int = _MAX_LISTED) -> str:
 def next_step(results: Results) -> str | None:
     """A known cause says more than the place where it has struck."""
     findings = results.findings
+    if len(results.bad_nodes) > 1:
+        return f"drain and repair {listed(results.bad_nodes)} (bad-nodes.txt); then {RECHECK}"
     is_general = all(finding.kind not in ("node", "link", "rail") for finding in findings)
     ordered = sorted(findings, key=lambda finding: is_general and finding.kind != "diagnosis")
     return next(filter(None, (finding.next_step for finding in ordered)), None)

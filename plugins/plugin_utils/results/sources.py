@@ -29,6 +29,7 @@ _OPENINGS = (
     re.compile(r"NIXLBench Configuration"),
     re.compile(r"Block Size \(B\)"),
 )
+_PROCESS, _WORKER, *_TABLE_OPENINGS = range(len(_OPENINGS))
 _BEFORE_OPENING = re.compile(r"WARNING: Adjusting (num|warmup)_iter")
 _KEPT_LINES = 150  # from each end, for the report
 
@@ -57,13 +58,18 @@ class Source:
         gap = [f"[{left_out} lines left out]"] if left_out else []
         return "\n".join([*self._head, *gap, *self._tail])
 
+    @property
+    def awaits_table(self) -> bool:
+        return self.log.role == "initiator" and not self.log.tables
+
     def is_followed_by(self, line: str, opening: int | None) -> bool:
         """Whether another process begins. Ranks that share a file mix their first lines."""
         if opening is None:
             return bool(self.log.tables and _BEFORE_OPENING.search(line))
-        if (opening == 1 and self.log.role) or (opening == 0 and self.log.engine == "probe"):
-            return True
-        return opening <= self.opened and bool(self.log.tables) and opening != 1
+        if opening == _WORKER:
+            return bool(self.log.role)
+        is_probe = opening == _PROCESS and self.log.engine == "probe"
+        return is_probe or (opening <= self.opened and bool(self.log.tables))
 
     def read(self, line: str, opening: int | None) -> None:
         self.opened = max(self.opened, -1 if opening is None else opening)
@@ -93,6 +99,9 @@ def _split(name: str, files: list[Path], is_log: bool) -> list[Source]:
         own = by_speaker.setdefault(speaker, [])
         if not own or own[-1].is_followed_by(line, opening):
             own.append(Source(origin, origin, files, is_log and not speaker))
+        elif opening in _TABLE_OPENINGS and len(own) > 1 and own[-2].awaits_table:
+            # Without prefixes, the table of two ranks that started together comes behind both.
+            own[-2:] = own[-2:][:: -1 if own[-1].log.role == "target" else 1]
         own[-1].read(line, opening)
     for own in by_speaker.values():
         for number, source in enumerate(own if len(own) > 1 else [], start=1):

@@ -84,8 +84,8 @@ def judge(results: Results, brief: Brief) -> None:
     inquiry, earlier = inquire(results, brief)
     inquiry.settle()
     for test in results.tests:
-        if speed.looks_staged(test, criteria):
-            test.doubt("posting takes nearly all of the time, as with copies through host memory")
+        if speed.looks_staged(test):
+            test.doubt("posting takes most of the time, as with copies through host memory")
             diagnosis.read_reasons(test)
     named = culprits.findings(inquiry, retested=brief.can_retest)
     of_working_nodes = (t for t in results.tests if not any(n in brief.left_out for n in t.nodes))

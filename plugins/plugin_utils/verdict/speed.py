@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from ...module_utils.logs.parser import Row
-from ...module_utils.workload import STORAGE_BACKENDS
+from ...module_utils.workload import LARGE_BLOCK, STORAGE_BACKENDS
 from ..plan.criteria import Criteria
 from ..plan.values import show_size
 from ..results.model import Reference, Speed, TestResult
@@ -19,7 +19,7 @@ NAMES: dict[Reference, str] = {
 }
 _FASTEST_SHARE = 0.05
 _SAME_LEVEL = 0.85
-_POSTING_SHARE = 0.9
+_POSTING_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,20 @@ def measure(test: TestResult, references: References) -> None:
         test.fail(f"wrong path: {figure:.4g} GB/s is {figure / given:.0%} of the expected rate")
 
 
-def looks_staged(test: TestResult, criteria: Criteria) -> bool:
+def looks_staged(test: TestResult) -> bool:
     """RDMA posts a transfer and returns. A post that takes all the time is the CPU copying."""
     if not test.speed or (test.speed.expected_gb_s and test.status != "slow"):
         return False
-    row = judged_row(test.rows, criteria)
-    if not (row and row.avg_post_us and row.avg_tx_us is not None and row.batch_size == 1):
-        return False
+    shares = [
+        row.avg_post_us / (row.avg_post_us + row.avg_tx_us)
+        for row in test.rows
+        if row.block_size >= LARGE_BLOCK
+        and row.batch_size == 1
+        and row.avg_post_us
+        and row.avg_tx_us
+    ]
     writes_gpu = test.op_type == "WRITE" and test.initiator_seg_type == "VRAM"
-    return writes_gpu and row.avg_post_us > _POSTING_SHARE * (row.avg_post_us + row.avg_tx_us)
+    return writes_gpu and bool(shares) and median(shares) > _POSTING_SHARE
 
 
 def fleet_median(figures: Sequence[float]) -> float:

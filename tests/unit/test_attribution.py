@@ -1,0 +1,84 @@
+"""Simulated clusters. `make bench` runs 1,000 of up to 128 nodes."""
+
+from collections import Counter
+
+import pytest
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.criteria import Criteria
+from support.simulation import Cluster, Fault, random_cluster, score
+
+STAR = [["n0", peer] for peer in ("n1", "n2", "n3")]
+CASES = {
+    "no fault": (Cluster(6), []),
+    "sender": (Cluster(4, [Fault(0.7, "n1", "send")]), ["node n1 send"]),
+    "receiver, in a ring": (Cluster(9, [Fault(0.7, "n1", "receive")], "ring"), ["node n1 receive"]),
+    "link, in a ring": (Cluster(9, [Fault(0.7, link=("n1", "n2"))], "ring"), ["link n1 n2"]),
+    "failing node": (Cluster(5, [Fault(0, "n2")], "ring"), ["node n2 both"]),
+    "failing link": (Cluster(5, [Fault(0, link=("n0", "n3"))]), ["link n0 n3"]),
+    "the hub of a list": (Cluster(5, [Fault(0.5, "n0")], STAR), ["node n0 both"]),
+    "every other node of a ring": (
+        Cluster(6, [Fault(0.5, node) for node in ("n0", "n2", "n4")], "ring"),
+        ["node n0 both", "node n2 both", "node n4 both"],
+    ),
+    "two links do not frame their node": (
+        Cluster(8, [Fault(0.5, link=("n0", peer)) for peer in ("n1", "n7")], "ring"),
+        ["link n0 n1", "link n0 n7"],
+    ),
+    "a node's rail": (Cluster(4, [Fault(0.6, "n3", rail=1)], rails=(0, 1)), ["rail n3 both"]),
+    "a node on all rails": (Cluster(4, [Fault(0.6, "n3")], rails=(0, 1)), ["node n3 both"]),
+    "a whole rail, with no rate": (
+        Cluster(6, [Fault(0.6, rail=0)], rails=(0, 1), rate_is_known=False),
+        ["rail"],
+    ),
+    "a worse node in a slow cluster": (
+        Cluster(8, [Fault(0.6), Fault(0.2, "n5", "send")]),
+        ["cluster", "node n5 send"],
+    ),
+    "two nodes are too few": (Cluster(2, [Fault(0.5, "n0", "send")]), ["inconclusive n0 n1"]),
+    "no retests": (
+        Cluster(5, [Fault(0.5, "n0", "send")], criteria=Criteria(retests=0)),
+        ["node n0 send"],
+    ),
+}
+
+
+def named(results):
+    return [" ".join([f.kind, *f.nodes, f.side or ""]).strip() for f in results.findings]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_fault_is_named_and_nothing_else(case):
+    cluster, expected = CASES[case]
+    results = cluster.run()
+    assert (named(results), results.passed) == (expected, not expected)
+    assert all(finding.next_step for finding in results.findings)
+
+
+@pytest.mark.parametrize(
+    ("share", "status"), [(0.901, "pass"), (0.899, "warn"), (0.801, "warn"), (0.799, "slow")]
+)
+def test_the_thresholds(share, status):
+    results = Cluster(4, [Fault(share / 0.95, "n0", "send")], noise=0).run()
+    assert {test.status for test in results.tests if test.flow[0] == "n0"} == {status}
+    assert results.bad_nodes == ["n0"] * (status == "slow")
+    assert results.passed == (status != "slow")
+
+
+def test_what_is_slow_only_beside_other_tests_warns_and_blames_nobody():
+    results = Cluster(4, crowding=0.6).run()
+    assert (results.status, results.findings) == ("pass", [])
+    assert {test.status for test in results.tests} == {"warn"}
+    assert "retested with nothing else running, 9" in results.tests[0].reasons[0]
+
+
+def test_suspects_beyond_the_limit_on_retests_are_no_pass_and_blame_nobody():
+    results = Cluster(16, crowding=0.6, criteria=Criteria(retests=20)).run()
+    assert (results.status, results.bad_nodes, len(results.retests)) == ("fail", [], 20)
+    [finding] = results.findings
+    assert finding.kind == "inconclusive" and "nixlops_retests" in finding.next_step
+
+
+def test_random_clusters():
+    total = sum((score(random_cluster(seed, largest=16)) for seed in range(200)), Counter())
+    wrong = ("healthy_nodes_blamed", "other_links_named", "false_passes", "false_failures")
+    assert [total[count] for count in wrong] == [0, 0, 0, 0]
+    assert total["named"] >= 0.99 * total["identifiable"] > 250
