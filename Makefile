@@ -11,14 +11,28 @@ MOLECULE := $(IN_VENV) molecule --base-config .config/molecule/config.yml
 WITH_TESTS := PYTHONPATH=tests $(BIN)/python
 SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule/*/molecule.yml)))))
 
-.PHONY: run test check integration scenarios bench
-.NOTPARALLEL:
+# These measure no speed, so the checks can run beside them.
+UNTIMED := $(filter image toolkit,$(SCENARIOS))
+
+.PHONY: run test check integration scenarios bench without-testbed untimed-scenarios
 
 run: .venv/has-run
 	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
 		$(if $(filter kind,$(INVENTORY)),playbooks/kind.yml) playbooks/full.yml $(ARGS)
 
-test: $(if $(SCENARIO),,check integration) scenarios
+test: .venv/has-test
+ifdef SCENARIO
+	$(MAKE) scenarios
+else
+	$(MAKE) --jobs=2 --output-sync=recurse without-testbed untimed-scenarios
+	$(MAKE) scenarios SCENARIO="$(filter-out $(UNTIMED),$(SCENARIOS))"
+endif
+
+without-testbed:
+	$(MAKE) --jobs=1 check integration
+
+untimed-scenarios:
+	$(MAKE) --jobs=1 scenarios SCENARIO="$(UNTIMED)"
 
 check: .venv/has-test
 	$(BIN)/ruff check
@@ -38,6 +52,7 @@ scenarios: .venv/has-test
 
 bench: .venv/has-test
 	$(BIN)/python tests/benchmarks/overhead.py
+	$(WITH_TESTS) -m benchmarks.verdict
 	if $(WITH_TESTS) -m testbed check ssh; then $(WITH_TESTS) -m benchmarks.preflight; \
 	else [ $$? = 77 ]; fi
 	if $(WITH_TESTS) -m testbed check kubernetes; then $(WITH_TESTS) -m benchmarks.on_kubernetes; \

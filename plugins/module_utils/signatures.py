@@ -3,7 +3,7 @@
 REGISTERED = "Registered as rank"
 TABLE_HEADER = "Block Size (B)"
 CONSISTENCY_FAILED = "Consistency check failed"
-# The ASIO target often aborts with this once the initiator has finished and hung up.
+# An ASIO rank, mostly the target, often aborts with this once the other has finished and hung up.
 ASIO_HANGUP = "ASIO Read head failed: End of file"
 ASIO_ABORT = "what():  ASIO "
 ASIO_SETUP_FAILURES = ("ASIO Receive timeout", "ASIO Connection timeout", "ASIO Connection failed")

@@ -71,7 +71,7 @@ def test_a_hostile_log_stays_text_in_ansible_the_page_and_the_csv(browser, stand
     assert HOSTILE in standin.output
     with browsers.opened(browser, standin.latest.resolve() / "report.html") as page:
         expect(page.locator("#findings")).to_contain_text(HOSTILE)
-        expect(page.locator("#preflight")).to_contain_text("memlock")
+        expect(page.locator("#preflight")).to_contain_text("disk")
         assert HOSTILE in page.locator("pre").last.text_content()
         expect(page.locator("img")).to_have_count(0)
     with (standin.latest / "results.csv").open() as table:

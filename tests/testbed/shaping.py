@@ -7,6 +7,7 @@ from .ssh_hosts import LINK, addresses
 
 LINK_GB_S = 0.025
 SLOW = LINK.replace("200mbit", "120mbit")
+_BURSTS = "burst 256kb cburst 256kb quantum 60000"
 
 
 class Links:
@@ -50,8 +51,8 @@ class Links:
             sender,
             "eth0",
             f"""handle 1: htb default 1
-            tc class add dev eth0 parent 1: classid 1:1 htb rate 200mbit burst 256kb quantum 60000
-            tc class add dev eth0 parent 1: classid 1:2 htb rate 120mbit burst 256kb quantum 60000
+            tc class add dev eth0 parent 1: classid 1:1 htb rate 200mbit {_BURSTS}
+            tc class add dev eth0 parent 1: classid 1:2 htb rate 120mbit {_BURSTS}
             tc filter add dev eth0 parent 1: protocol ip u32 match ip dst {to} flowid 1:2""",
         )
 

@@ -1,7 +1,11 @@
 import gzip
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.logs.judge import HANGUP_NOTE
+from ansible_collections.nixlops.bench.plugins.module_utils.logs.judge import (
+    HANGUP_NOTE,
+    Process,
+    judge,
+)
 from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import parse_lines
 from hypothesis import given
 from hypothesis import strategies as st
@@ -125,6 +129,13 @@ def test_no_false_pass(analyze, logs, reason):
 def test_an_asio_target_that_aborts_after_a_full_table_passes_with_a_note(analyze):
     [test] = analyze(initiator(), TARGET + HANGUP).tests
     assert (test.status, test.notes) == ("pass", [HANGUP_NOTE])
+
+
+@pytest.mark.parametrize(("target_exit", "passes"), [(0, True), (139, False), (None, False)])
+def test_so_does_an_initiator_if_its_target_has_ended_well(target_exit, passes):
+    logs = (parse_lines(log.splitlines()) for log in (initiator() + HANGUP, TARGET))
+    reasons, _ = judge(list(map(Process, "ab", logs, (134, target_exit))), {})
+    assert (not reasons) == passes
 
 
 @pytest.mark.parametrize("log", ["\n".join([HEADER, *ROWS]), initiator(check_consistency=1)])

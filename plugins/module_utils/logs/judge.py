@@ -16,9 +16,7 @@ from .parser import Log, Table
 
 SWEEP_FLAGS = ("start_block_size", "max_block_size", "start_batch_size", "max_batch_size")
 _SHOWN_CHOICES = ("op_type", "scheme", "mode", "initiator_seg_type", "target_seg_type")
-HANGUP_NOTE = (
-    "the ASIO target aborted after the full table; a known fault that leaves the data good"
-)
+HANGUP_NOTE = "an ASIO rank aborted after the full table; a known fault that leaves the data good"
 
 
 @dataclass(frozen=True)
@@ -70,11 +68,13 @@ def _table_faults(table: Table, asked: Mapping[str, Any]) -> Iterator[str]:
             break
 
 
-def _only_hung_up(process: Process) -> bool:
+def _only_hung_up(process: Process, processes: Sequence[Process]) -> bool:
+    """Whichever rank ends last can abort. An initiator does so too if its target has crashed."""
     log = process.log
+    others_ended_well = all(other.exit_code == 0 for other in processes if other is not process)
     return (
         process.exit_code in (signatures.ABORTED, None)
-        and log.role != "initiator"
+        and (log.role != "initiator" or (process.exit_code is not None and others_ended_well))
         and bool(log.failures)
         and all(signatures.ASIO_HANGUP in line for line in log.failures)
     )
@@ -94,7 +94,7 @@ def judge(
     reasons, notes = [], []
     for process in processes:
         # In a checked WRITE the target's verdict on the data is lost with it.
-        if _only_hung_up(process) and not table_faults and not target_verifies(asked):
+        if _only_hung_up(process, processes) and not table_faults and not target_verifies(asked):
             notes.append(HANGUP_NOTE)
             continue
         reasons += [f"{process.name}: {line}" for line in process.log.failures[:3]]

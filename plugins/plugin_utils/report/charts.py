@@ -9,7 +9,7 @@ from statistics import median
 from ..plan.values import show_size
 from ..results.model import TestResult
 
-LEFT, RIGHT, TOP, BOTTOM = 58, 462, 12, 212
+LEFT, RIGHT, TOP, BOTTOM = 70, 462, 12, 212
 _MAX_X_LABELS = 6
 Point = tuple[float, float]
 
@@ -70,7 +70,7 @@ def _chart(
         title,
         "\u00b5s a block" if is_latency else "GB/s",
         [(x(block), show_size(block)) for block in labelled],
-        [(y(tick), f"{tick:g}") for tick in ticks],
+        [(y(tick), f"{tick:,.8g}") for tick in ticks],
         series,
         f"{rate:.4g} GB/s" if rate else None,
     )

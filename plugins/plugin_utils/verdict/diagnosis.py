@@ -82,7 +82,8 @@ def says_nothing_of_nodes(test: TestResult) -> bool:
 
 
 def _explanations(test: TestResult) -> Mapping[str, list[str]]:
-    wanted: Sequence[Sequence[str]] = (_ROOTS, ["consequence"]) if test.failed else (_ROOTS,)
+    has_broken = test.status in ("failed", "timeout")
+    wanted: Sequence[Sequence[str]] = (_ROOTS, ["consequence"]) if has_broken else (_ROOTS,)
     for levels in wanted:
         if found := {n: at for n, at in test.signatures.items() if signatures()[n].level in levels}:
             return found
