@@ -24,6 +24,7 @@ test: .venv/has-test
 ifdef SCENARIO
 	$(MAKE) scenarios
 else
+	$(WITH_TESTS) -m testbed prepare
 	$(MAKE) --jobs=2 --output-sync=recurse without-testbed untimed-scenarios
 	$(MAKE) scenarios SCENARIO="$(filter-out $(UNTIMED),$(SCENARIOS))"
 endif

@@ -23,7 +23,8 @@ _ASSIGNMENT = re.compile(
     r"|\b(?:AccountKey|SharedAccessSignature|X-Amz-Signature|X-Amz-Security-Token|sig)=)"
     r"""(?!<secret |[^\s)]*\)[ \t]*:)(?:'[^'\n]*'|"[^"\n]*"|\S+)"""
 )
-_MAY_HOLD_SECRET = re.compile(r"obj[-_]|azure|AWS_|AZURE_|Key=|Signature=|Token=|sig=")
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s@]+(?=@)")
+_MAY_HOLD_SECRET = re.compile(r"@|obj[-_]|azure|AWS_|AZURE_|Key=|Signature=|Token=|sig=")
 # Replacing shorter values wherever they occur would garble tables.
 _MIN_SEARCHED_LENGTH = 6
 
@@ -43,7 +44,9 @@ class Secrets:
             text = text.replace(value, _MASK)
         if not _MAY_HOLD_SECRET.search(text):
             return text
-        return _ASSIGNMENT.sub(rf"\1{_MASK}", _CONFIG_LINE.sub(rf"\1{_MASK}", text))
+        for pattern in (_CONFIG_LINE, _ASSIGNMENT, _URL_PASSWORD):
+            text = pattern.sub(rf"\1{_MASK}", text)
+        return text
 
 
 def shown_secret(line: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Lines of engine output on which the worker or the controller acts."""
+"""What engines and workers say that a worker or the controller acts on."""
 
 REGISTERED = "Registered as rank"
 TABLE_HEADER = "Block Size (B)"
@@ -8,3 +8,4 @@ ASIO_HANGUP = "ASIO Read head failed: End of file"
 ASIO_ABORT = "what():  ASIO "
 ASIO_SETUP_FAILURES = ("ASIO Receive timeout", "ASIO Connection timeout", "ASIO Connection failed")
 ABORTED = 134
+WORKER_GONE = "the worker on {} is gone"

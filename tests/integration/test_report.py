@@ -83,7 +83,8 @@ def test_loose_logs_keep_no_secret_and_start_no_formula(browser, tmp_path):
     log = "+ AWS_SESSION_TOKEN=hunter4 nixlbench --obj-access-key 'hunter5 x' "
     log += "--obj_secret_key=hunter2-key\n"
     log += initiator_log("=cmd()", 47, **secrets)
-    log += f"Transfer failed on slot 0: hunter2-key, https://x/y?sv=1&sig=hunter6 {HOSTILE}\n"
+    log += f"Transfer failed on slot 0: hunter2-key {HOSTILE}\n"
+    log += "Transfer failed on slot 1: https://u:hunter7@x/y?sv=1&sig=hunter6\n"
     (tmp_path / "pod.log").write_text(log)
     nixlops.analyze(tmp_path / "pod.log", output_dir=tmp_path / "out")
     files = list((tmp_path / "out").iterdir())

@@ -1,4 +1,4 @@
-"""python -m testbed check SCENARIO, or up|down SCENARIO FOLDER, from the folder `tests`.
+"""python -m testbed prepare, check SCENARIO, or up|down SCENARIO FOLDER, from the folder `tests`.
 
 `check` exits 77, loudly, if this machine lacks what the scenario needs. `up` writes
 FOLDER/hosts.yml, an inventory.
@@ -11,7 +11,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import engines, first_process, gpu_hosts, ssh_hosts
+from support import browser
+
+from . import engines, first_process, gpu_hosts, ssh_hosts, trees
 
 OVER_SSH = {"ssh": ssh_hosts, "verdict": ssh_hosts, "toolkit": gpu_hosts}
 
@@ -31,8 +33,18 @@ def lack(scenario):
     return None
 
 
-def main(command, scenario, folder=None):
-    if command == "check":
+def prepare():
+    """Take apt's lock and the cache's now, since tests that run side by side would meet on them."""
+    if not lack("image"):
+        ssh_hosts.provide_packages()
+        trees.provide_mmdebstrap()
+        browser.find_chromium()
+
+
+def main(command, scenario=None, folder=None):
+    if command == "prepare":
+        prepare()
+    elif command == "check":
         if needed := lack(scenario):
             print(f"\n*** SKIPPED: scenario {scenario} needs {needed} ***\n")
             sys.exit(77)

@@ -36,11 +36,15 @@ def cached(name, inputs, fill):
     return entry
 
 
+def provide_mmdebstrap():
+    if not shutil.which("mmdebstrap"):
+        run("apt-get", "-qq", "update")
+        run("apt-get", "-qq", "install", "-y", "mmdebstrap", "debian-archive-keyring")
+
+
 def _debian(name, suite, variant, packages, architecture="amd64", then=lambda tree: None):
     def fill(tree):
-        if not shutil.which("mmdebstrap"):
-            run("apt-get", "-qq", "update")
-            run("apt-get", "-qq", "install", "-y", "mmdebstrap", "debian-archive-keyring")
+        provide_mmdebstrap()
         mirrors = run("apt-get", "indextargets", "--format=$(REPO_URI)", "Label: Debian").split()
         options = [f"--variant={variant}", f"--arch={architecture}", f"--include={packages}"]
         # In its own mount namespace, so that an interrupted build leaves no mount behind.

@@ -101,7 +101,7 @@ def test_a_target_is_not_guessed(analyze):
     assert [test.target for test in results.tests] == [None, None]
 
 
-@pytest.mark.parametrize("encode", [str.encode, lambda s: gzip.compress(s.encode("utf-16-le"))])
+@pytest.mark.parametrize("encode", [str.encode, lambda s: gzip.compress(s.encode("utf-16"))])
 def test_standard_input(encode):
     command = [Path(sys.executable).with_name("nixlops"), "analyze", "-", "--json"]
     done = subprocess.run([*command, "--expected-gb-s=50"], input=encode(SLOW), capture_output=True)

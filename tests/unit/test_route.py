@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.node import ports
+from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import write_json
 from support.gpu_node import link, write
 from support.stored_runs import RDMA, nodes, store
 
@@ -98,6 +99,18 @@ def test_a_node_that_falls_back_is_named(tmp_path):
     results = nixlops.analyze(store(tmp_path / "run", nodes("abcd"), outcome))
     assert [finding.kind for finding in results.findings] == ["node", "diagnosis"]
     assert results.bad_nodes == ["c"]
+
+
+@pytest.mark.parametrize(("lost", "named"), [("c", ["c"]), ("bcd", [])])
+def test_a_node_that_its_peers_have_lost_is_named_but_not_on_one_nodes_word(tmp_path, lost, named):
+    run = store(tmp_path / "run", nodes("abcd"))
+    for folder in run.glob("logs/02-*/attempt1"):
+        gone = [node for node in folder.parent.name.split("+")[1:] if node in lost]
+        if len(gone) == 1:
+            fields = {"reason": f"the worker on {gone[0]} is gone", "consequence": True}
+            write_json(folder / "abandoned-x.json", fields | {"timed_out": False})
+    results = nixlops.analyze(run)
+    assert (results.status, results.bad_nodes) == ("fail", named)
 
 
 def test_only_physical_interfaces_have_a_rate(tmp_path):

@@ -224,12 +224,8 @@ class Reader:
                 self._fail(f"stale keys in etcd: {line}")
                 self._note(f"stale keys in etcd: {line}")
         elif worker := _WORKER.search(line):
-            log.device, log.rank, log.role, log.hostname = (
-                worker[1],
-                int(worker[2]),
-                worker[3],
-                worker[4],
-            )
+            log.device, rank, log.role, log.hostname = worker.groups()
+            log.rank = int(rank)
         else:
             self._other_line(line)
 
@@ -241,14 +237,6 @@ def parse_lines(lines: Iterable[str], recognise: Recognise | None = None) -> Log
     return reader.log
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    """PowerShell's ">" writes UTF-16, and some tools leave its mark out."""
-    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    halves = {"utf-16-le": (start[::2], start[1::2]), "utf-16-be": (start[1::2], start[::2])}
-    return next((name for name, (low, high) in halves.items() if all(low) and not any(high)), None)
-
-
 def read_lines(path: Path) -> Iterator[str]:
     try:
         with contextlib.ExitStack() as stack:
@@ -256,9 +244,9 @@ def read_lines(path: Path) -> Iterator[str]:
             stream: Any = stack.enter_context(open(source, "rb"))  # noqa: PTH123 - or a descriptor
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 stream = stack.enter_context(gzip.open(stream))
-            start = stream.peek(8)[:8]
-            encoding = (len(start) > 1 and _wide_encoding(start)) or "utf-8-sig"
-            text = io.TextIOWrapper(stream, encoding, errors="replace")
+            # PowerShell's ">" writes UTF-16.
+            wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
             yield from iter(lambda: text.readline(_MAX_LINE), "")
     except (OSError, EOFError, zlib.error) as error:
         raise NixlopsError(f"cannot read {path}: {error}") from error

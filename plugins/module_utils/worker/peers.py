@@ -15,6 +15,7 @@ from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
 from ..names import nixlbench_keys, signal_prefix, slug
 from ..schedule import Test
+from ..signatures import WORKER_GONE
 from .layout import HEARTBEAT_SECONDS, SILENCE_SECONDS, Config
 
 _RETRY_SECONDS = 0.5
@@ -141,7 +142,7 @@ class Peers:
     def why_gone(self, node: str) -> str | None:
         with self._changed:
             present = self._alive_key(node) in self._addresses
-        return self._lost or (None if present else f"the worker on {node} is gone")
+        return self._lost or (None if present else WORKER_GONE.format(node))
 
     def address_of(self, node: str) -> str:
         try:

@@ -1,11 +1,13 @@
 """Results as a pure function of a run folder."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils import schedule
 from ...module_utils.schedule import Plan, Retest
+from ...module_utils.signatures import WORKER_GONE
 from ..plan.criteria import Criteria
 from ..run_folder import Baseline, RunFolder
 from ..verdict import baseline
@@ -15,7 +17,7 @@ from ..verdict.judge import Brief, inquire, judge
 from ..verdict.speed import References
 from .attempts import Attempts
 from .coverage import of_run
-from .model import Finding, Results
+from .model import Finding, Results, TestResult
 
 MAX_WAVES = 12
 
@@ -39,6 +41,20 @@ def _problems(run: RunFolder) -> Iterator[tuple[Finding, bool]]:
     for (message, faulty), names in nodes.items():
         step = f"repair that, then {RECHECK}" if faulty else "correct that, and run again"
         yield Finding("node", names, message, step), faulty
+
+
+def _cut_off(tests: Sequence[TestResult]) -> list[str]:
+    """The nodes that several peers have lost. One peer alone may be the one that is cut off."""
+    reporters: dict[str, set[str]] = defaultdict(set)
+    for test in tests:
+        for node in test.nodes if test.reasons else ():
+            if WORKER_GONE.format(node) in test.reasons:
+                reporters[node].update(test.nodes)
+    return [node for node, seen_by in reporters.items() if len(seen_by - {node}) > 1]
+
+
+def _was_stopped(run: RunFolder) -> bool:
+    return any(run.state(node).get("stopped") for node in run.info["nodes"])
 
 
 def _able(plan: Plan, layer: Layer, left_out: set[str]) -> list[str]:
@@ -79,6 +95,12 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
         networks={node: ports.network for node, ports in attempts.ports.items()},
         healthy=set(suspects["healthy"] if suspects else ()),
     )
+    for node in [] if _was_stopped(run) else _cut_off(results.tests):
+        if not run.problems(node):
+            message = "the other workers lost it during the run, though the controller reached it"
+            step = f"drain {node}, check its link to the other nodes; then {RECHECK}"
+            results.findings.append(Finding("node", [node], message, step))
+            results.bad_nodes.append(node)
     left_out = {node for finding in results.findings for node in finding.nodes}
     # The retests that there are were chosen for the run's own criteria.
     can_retest = "criteria" in info and criteria.retests > 0 and overrides == Overrides()
@@ -102,7 +124,7 @@ def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
     results, brief = _read(run, overrides or Overrides())
     info, has_faulty_node = run.info, bool(results.bad_nodes)
     obstacle = info.get("error")
-    if any(run.state(node).get("stopped") for node in info["nodes"]):
+    if _was_stopped(run):
         obstacle = "the run was stopped before it had finished"
     if not any(test.passed or test.ranks for test in results.tests):
         obstacle = obstacle or "no test was executed"

@@ -47,14 +47,13 @@ def versions(run: RunFolder, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]
     for node in plan["nodes"]:
         facts = run.inspection(node["name"])["facts"]
         stack: Mapping[str, Any] = facts.get("stack", {})
+        digest = image and image["architectures"].get(facts["architecture"], image["reference"])
         listed = {
             "driver": [gpu["driver"] for gpu in facts["gpus"]["devices"]],
             "GPU firmware": [gpu["firmware"] for gpu in stack.get("gpu_details", ())],
             "NIC firmware": [port["firmware"] for port in stack.get("ports", ())],
             "kernel": [stack.get("kernel")],
-            "image": [
-                image and image["architectures"].get(facts["architecture"], image["reference"])
-            ],
+            "image": [digest],
             "NIXL": [node["engine_version"]],
         }
         found = {what: ", ".join(sorted(set(filter(None, all_)))) for what, all_ in listed.items()}
@@ -67,12 +66,10 @@ def snapshot(results: Results, criteria: Criteria) -> Baseline:
     for test in results.tests:
         row = judged_row(test.rows, criteria)
         if row and (test.passed or test.status == "slow"):
-            retested = (
-                test.speed and test.speed.block_size == row.block_size and test.speed.retest_gb_s
-            )
-            figures.append(
-                [test.case, test.initiator, test.target, test.rail, retested or figure_of(row)]
-            )
+            figure = figure_of(row)
+            if test.speed and test.speed.block_size == row.block_size:
+                figure = test.speed.retest_gb_s or figure
+            figures.append([test.case, test.initiator, test.target, test.rail, figure])
     if not figures:
         raise NixlopsError(
             f"the baseline {results.run_id} has no result at blocks of {criteria.wanted_block}"
@@ -135,9 +132,8 @@ class Earlier:
         old, new = self._baseline["nodes"], self._results.nodes
         for node in {**old, **new}:
             if node not in old or node not in new:
-                nodes[
-                    "node", *(("absent", "present") if node in new else ("present", "absent"))
-                ].append(node)
+                before, after = ("present" if node in side else "absent" for side in (old, new))
+                nodes["node", before, after].append(node)
                 continue
             for what in {**old[node], **new[node]}:
                 before, after = (side[node].get(what, "none") for side in (old, new))

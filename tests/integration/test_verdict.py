@@ -1,0 +1,42 @@
+"""The verdict's steps in the playbooks. The stand-in nixlbench always reads 1 GB/s."""
+
+import os
+import signal
+
+from support.runs import local_nodes
+
+LARGE = {"max_block_size": "1MiB"}
+
+
+def kinds(bench):
+    return [finding["kind"] for finding in bench.results["findings"]]
+
+
+def test_retests_follow_the_tags_and_a_baseline_must_measure_the_same(standin):
+    standin.inventory = local_nodes("a", "b", "c")
+    standin.fails(
+        "full", "--tags=deploy,cleanup", options=LARGE, expected_gb_s="2 GB/s", run_id="old"
+    )
+    assert (kinds(standin), len(standin.results["retests"])) == (["cluster"], 6)
+
+    standin.fails(options=LARGE | {"num_iter": 64}, baseline="old")
+    assert "baseline old: in 01-ucx-read-dram-dram, num_iter was 32, and is 64" in standin.output
+    assert standin.results["status"] == "error" and not (standin.latest / "logs").exists()
+
+
+def test_collect_retests_for_a_controller_that_was_killed(standin):
+    standin.inventory = local_nodes("a", "b", "c")
+    playbook = standin.start(options=LARGE, expected_gb_s=2, pairs="ring")
+    standin.await_round(1)
+    os.killpg(playbook.pid, signal.SIGKILL)
+    playbook.wait()
+    standin.fails("collect")
+    standin.passes("cleanup")
+    assert kinds(standin) == ["cluster"]
+    assert "slow" in {test["status"] for test in standin.results["retests"]}
+
+
+def test_a_rate_with_only_small_blocks_is_refused_before_any_test(standin):
+    standin.fails(expected_gb_s=50)
+    assert "no network test has blocks of 1 MiB or more" in standin.output
+    assert not (standin.latest / "logs").exists()
