@@ -23,7 +23,7 @@ MAX_RATIO, MAX_BYTES = 15, 10**9
 def is_accurate():
     with multiprocessing.Pool() as pool:
         total = sum(pool.map(score, map(random_cluster, range(CLUSTERS)), 10), Counter())
-    print(", ".join(f"{name} {total[name]}" for name in (*total, *NEVER)))
+    print(", ".join(f"{name} {total[name]}" for name in dict.fromkeys((*total, *NEVER))))
     return total["named"] >= 0.99 * total["identifiable"] and not any(total[n] for n in NEVER)
 
 
@@ -44,7 +44,8 @@ def judge_and_report(folder, size):
 
 
 def scales():
-    with tempfile.TemporaryDirectory() as name:
+    # In memory (3 GB): on a disk, only the smaller run may still be in the page cache.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         (small, _), (large, peak) = (judge_and_report(Path(name), n) for n in (TENTH, LARGE))
         print(f"ratio {large / small:.1f} (at most {MAX_RATIO})")
         started, report = time.monotonic(), Path(name, str(LARGE), "report.html")
