@@ -59,6 +59,8 @@ def test_a_rank_that_fails_to_start_keeps_its_log_and_the_next_test_passes(bench
     bench.fails(suite=suite, pairs=[["a", "b"]])
     broken, healthy = bench.results["tests"]
     assert (broken["status"], healthy["status"]) == ("failed", "pass")
-    assert "NIXL_ERR_BACKEND" in broken["reasons"][0]
+    cause, consequence, *_ = broken["reasons"]
+    assert "network device 'absent0' is not available" in cause
+    assert "NIXL_ERR_BACKEND" in consequence
     record = json.loads((bench.latest / "logs" / broken["id"] / "attempt1/rank0.json").read_text())
     assert (record["exit_code"], record["env"]["UCX_NET_DEVICES"]) == (1, "absent0")
