@@ -33,6 +33,14 @@ CASES = {
         Cluster(8, [Fault(0.6), Fault(0.2, "n5", "send")]),
         ["cluster", "node n5 send"],
     ),
+    "the same, where pairs need not be equally fast": (
+        Cluster(8, [Fault(0.6), Fault(0.2, "n5", "send")], criteria=Criteria(judge_fleet=False)),
+        ["cluster"],
+    ),
+    "a failing node is named there too": (
+        Cluster(8, [Fault(0.6), Fault(0, "n5")], criteria=Criteria(judge_fleet=False)),
+        ["cluster", "node n5 both"],
+    ),
     "two nodes are too few": (Cluster(2, [Fault(0.5, "n0", "send")]), ["inconclusive n0 n1"]),
     "no retests": (
         Cluster(5, [Fault(0.5, "n0", "send")], criteria=Criteria(retests=0)),

@@ -46,6 +46,7 @@ class Rules:
     slow: float
     passing: float
     can_retest: bool  # otherwise, several bad tests must confirm each other
+    pairs_are_alike: bool  # otherwise, being slower than other pairs is no fault
     bad_tests: Callable[..., int]  # how many have all of these nodes, in any case
 
     @property
@@ -136,6 +137,9 @@ class _Search:
         self.found.wanted = wanted
         if not wanted and not common:
             self.found.cluster = self._base = self._top
+            if self._top and not self._rules.pairs_are_alike:
+                # Only failures lie under the lowest figure.
+                self._base = min(edge.value for edge in self._edges.values() if edge.value)
 
     def _probes(self, side: Side, witnesses: int) -> list[Ends]:
         """New peers, of those that have passed if there are any."""

@@ -64,6 +64,7 @@ class Inquiry:
             self._slow,
             criteria.pass_percent / 100,
             can_retest,
+            criteria.judge_fleet,
             lambda *nodes: self._bad_tests[frozenset(nodes)],
         )
         self.explanations: dict[Layer, Explanation] = {
