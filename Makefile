@@ -26,11 +26,11 @@ ifdef SCENARIO
 else
 	$(WITH_TESTS) -m testbed prepare
 	$(MAKE) --jobs=2 --output-sync=recurse without-testbed untimed-scenarios
-	$(MAKE) scenarios SCENARIO="$(filter-out $(UNTIMED),$(SCENARIOS))"
+	$(MAKE) scenarios SCENARIO="$(filter-out default $(UNTIMED),$(SCENARIOS))"
 endif
 
 without-testbed:
-	$(MAKE) --jobs=1 check integration
+	$(MAKE) --jobs=1 check integration scenarios SCENARIO=default
 
 untimed-scenarios:
 	$(MAKE) --jobs=1 scenarios SCENARIO="$(UNTIMED)"
