@@ -11,10 +11,11 @@ MOLECULE := $(IN_VENV) molecule --base-config .config/molecule/config.yml
 WITH_TESTS := PYTHONPATH=tests $(BIN)/python
 SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule/*/molecule.yml)))))
 
-# These measure no speed, so the checks can run beside them.
-UNTIMED := $(filter image toolkit,$(SCENARIOS))
+# These judge no speed, so they run in two lanes, side by side.
+FIRST_LANE := default docker
+SECOND_LANE := image toolkit
 
-.PHONY: run test check integration scenarios bench without-testbed untimed-scenarios
+.PHONY: run test check integration scenarios bench first-lane second-lane
 
 run: .venv/has-run
 	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
@@ -25,15 +26,15 @@ ifdef SCENARIO
 	$(MAKE) scenarios
 else
 	$(WITH_TESTS) -m testbed prepare
-	$(MAKE) --jobs=2 --output-sync=recurse without-testbed untimed-scenarios
-	$(MAKE) scenarios SCENARIO="$(filter-out default $(UNTIMED),$(SCENARIOS))"
+	$(MAKE) --jobs=2 --output-sync=recurse first-lane second-lane
+	$(MAKE) scenarios SCENARIO="$(filter-out $(FIRST_LANE) $(SECOND_LANE),$(SCENARIOS))"
 endif
 
-without-testbed:
-	$(MAKE) --jobs=1 check integration scenarios SCENARIO=default
+first-lane:
+	$(MAKE) --jobs=1 check integration scenarios SCENARIO="$(FIRST_LANE)"
 
-untimed-scenarios:
-	$(MAKE) --jobs=1 scenarios SCENARIO="$(UNTIMED)"
+second-lane:
+	$(MAKE) --jobs=1 scenarios SCENARIO="$(SECOND_LANE)"
 
 check: .venv/has-test
 	$(BIN)/ruff check

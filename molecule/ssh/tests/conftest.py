@@ -26,6 +26,8 @@ def hosts(inventory):
 
 @pytest.fixture
 def bench(tmp_path, inventory):
+    """With pipelining, for speed. The scenario's own run goes without."""
+    inventory["nixl_nodes"]["vars"]["ansible_pipelining"] = True
     return Bench(tmp_path, inventory, nixlops_engine=ENGINE, nixlops_nixlbench_path=NIXLBENCH)
 
 

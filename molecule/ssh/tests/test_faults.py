@@ -2,12 +2,14 @@ import os
 import signal
 
 import pytest
+from support.runs import NIXLBENCH
 from testbed.ssh_hosts import WORK_DIR
 
 # Four seconds on the wire: long enough to be caught in the act.
 ONE_WRITE = [
     {"op_type": "WRITE", "start_block_size": "4MiB", "num_iter": 24, "large_blk_iter_ftr": 1}
 ]
+TEST_TIMEOUT = 35 if NIXLBENCH else 18  # nixlbench's etcd runtime is slow to start
 PAIRS = [["a", "b"], ["c", "d"], ["b", "c"], ["d", "a"]]
 # A host's workspace records the worker's id, and then the engine's.
 WORKER, ENGINE = (f"$(ls {WORK_DIR}/*-node-*/sessions | sort -n | sed -n {n}p)" for n in (1, 2))
@@ -27,7 +29,7 @@ def start_and_await_transfer(bench, host, then="true", **settings):
 @pytest.mark.parametrize(("name", "status"), [("KILL", "failed"), ("STOP", "timeout")])
 def test_a_killed_or_hung_engine_fails_its_test_alone(bench, hosts, victim, name, status):
     kill = f"kill -{name} {ENGINE}"
-    playbook = start_and_await_transfer(bench, hosts[victim], kill, test_timeout=35)
+    playbook = start_and_await_transfer(bench, hosts[victim], kill, test_timeout=TEST_TIMEOUT)
     assert playbook.wait(300) != 0, bench.output
     statuses = bench.statuses
     assert statuses.pop(("a", "b")) == status
