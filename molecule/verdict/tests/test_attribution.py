@@ -16,11 +16,6 @@ def named(bench):
     return [(f["kind"], "".join(f["nodes"]), f["side"], f["rails"]) for f in findings]
 
 
-def only(operation):
-    """Half of the suite `quick`, in half the time."""
-    return [{"op_type": operation, "start_block_size": "2MiB", "large_blk_iter_ftr": 1}]
-
-
 def flows(tests):
     ends = ((test["initiator"], test["target"], test["op_type"]) for test in tests)
     return {b + a if operation == "READ" else a + b for a, b, operation in ends}
@@ -65,14 +60,14 @@ def test_a_node_that_is_slow_to_send_and_its_repair(bench, links):
 
 def test_a_node_that_is_slow_to_receive(bench, links):
     links.slow_receiving("e")
-    bench.fails(suite=only("READ"))
+    bench.fails()
     assert named(bench) == [("node", "e", "receive", [])]
     assert slow_flows(bench) == {f"{peer}e" for peer in "abcdf"}
 
 
 def test_a_slow_link(bench, links):
     links.slow_link("b", "d")
-    bench.fails(suite=only("READ"))
+    bench.fails()
     assert named(bench) == [("link", "bd", None, [])]
     assert slow_flows(bench) == {"bd"}
 
@@ -105,7 +100,7 @@ def test_two_slow_nodes_show_against_the_fleet_alone(bench, links):
 
 
 def test_a_dead_node(bench, links):
-    playbook = bench.start(suite=only("WRITE"))
+    playbook = bench.start()
     bench.await_round(2)
     links.unplug("f")
     assert playbook.wait(600) != 0, bench.output
@@ -117,6 +112,6 @@ def test_a_dead_node(bench, links):
 def test_all_links_slow(bench, links):
     for node in NODES:
         links.slow_sending(node)
-    bench.fails(suite=only("WRITE"))
+    bench.fails()
     assert named(bench) == [("cluster", "", None, [])]
     assert len(slow_flows(bench)) == 30
