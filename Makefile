@@ -19,7 +19,8 @@ SECOND_LANE := image toolkit
 
 run: .venv/has-run
 	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
-		$(if $(filter kind,$(INVENTORY)),playbooks/kind.yml) playbooks/full.yml $(ARGS)
+		$(if $(filter kind kind_gpu fake_gpu,$(INVENTORY)),playbooks/kind.yml) \
+		$(if $(filter fake_gpu,$(INVENTORY)),playbooks/fake_gpu.yml) playbooks/full.yml $(ARGS)
 
 test: .venv/has-test
 ifdef SCENARIO

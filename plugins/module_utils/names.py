@@ -9,6 +9,8 @@ import re
 GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 ARCHITECTURES = {go_name: name for name, go_name in GO_ARCHITECTURES.items()}
 RUN_LABEL = "nixlops.bench/run"
+GPU_LABEL = "nvidia.com/gpu.present"
+FAKE_GPU_LABEL = "nixlops.bench/fake-gpus"
 
 
 def slug(name: str) -> str:

@@ -63,7 +63,7 @@ options:
     type: int
     default: 10
   sources:
-    description: Tar files on the host, under the names C(nixl) and C(ucx).
+    description: Tar files on the host, under the names C(nixl), C(ucx) or C(fake_gpu).
     type: dict
     default: {}
   start:

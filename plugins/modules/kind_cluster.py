@@ -8,6 +8,9 @@ short_description: Create or delete a kind cluster
 description:
   - Creates the cluster and waits until its nodes and DNS are ready. Idempotent. A cluster that
     differs from the request, or that this module did not make, is an error and is left alone.
+  - Starts nodes that are stopped. Where O(config) gives GPUs to nodes, each is left its own alone,
+    also after a restart, and gets the GPU label; the cluster gets the runtime class C(nvidia).
+    The toolkit inside the nodes is left to C(kind.yml).
   - kind comes from PATH, else from its release. Needs the Docker SDK.
 author: The nixlops project
 extends_documentation_fragment: nixlops.bench.attributes
@@ -16,6 +19,9 @@ options:
     description: The folder that keeps a downloaded kind between runs.
     type: path
     default: ~/.cache/nixlops
+  config:
+    description: A kind config, which takes the place of O(workers).
+    type: dict
   docker_host:
     description: The engine to use, as in E(DOCKER_HOST).
     type: str
@@ -36,11 +42,28 @@ options:
   registry_port:
     description: Run a registry on this port of localhost, from which the nodes can pull.
     type: int
+  retain:
+    description: Whether to keep the nodes of a cluster that kind has failed to create.
+    type: bool
+    default: false
+  smi_timeout:
+    description: Seconds after which nvidia-smi counts as hanging.
+    type: int
+    default: 30
   state:
-    description: Whether the cluster and its registry should exist.
+    description: Whether the cluster and its registry should exist. V(purged) deletes every cluster
+      that this module has made.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, purged]
     default: present
+  trial_image:
+    description: Without O(image), the image in which to see that Docker passes GPUs by a mount.
+    type: str
+    default: ubuntu:24.04
+  wait:
+    description: Seconds to wait for the nodes and DNS; 0 does not wait.
+    type: int
+    default: 300
   workers:
     description: The number of worker nodes.
     type: int
@@ -53,32 +76,53 @@ EXAMPLES = r"""
     registry_port: 5001
 """
 
+RETURN = r"""
+gpu_nodes:
+  description: The names of the nodes that have GPUs.
+  returned: success
+  type: list
+deleted:
+  description: The names of the clusters.
+  returned: with V(purged)
+  type: list
+"""
+
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.containers import engine
-from ..module_utils.containers.kind import Cluster
+from ..module_utils.kind.cluster import Cluster, purge
 from ..module_utils.module import finish
 
 ARGUMENTS = {
     "cache_dir": {"type": "path", "default": "~/.cache/nixlops"},
+    "config": {"type": "dict"},
     "docker_host": {"type": "str"},
     "image": {"type": "str"},
     "kubeconfig": {"type": "path"},
     "name": {"type": "str", "default": "nixlops"},
     "registry_image": {"type": "str", "default": "registry:2"},
     "registry_port": {"type": "int"},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "retain": {"type": "bool", "default": False},
+    "smi_timeout": {"type": "int", "default": 30},
+    "state": {"type": "str", "choices": ["present", "absent", "purged"], "default": "present"},
+    "trial_image": {"type": "str", "default": "ubuntu:24.04"},
+    "wait": {"type": "int", "default": 300},
     "workers": {"type": "int", "default": 3},
 }
 
 
 def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     with engine.connect(params["docker_host"]) as client:
+        if params["state"] == "purged":
+            deleted = purge(client, params, check_mode)
+            return {"changed": bool(deleted), "deleted": deleted, "gpu_nodes": []}
         cluster = Cluster(client, params)
-        act = cluster.provide if params["state"] == "present" else cluster.remove
-        return {"changed": act(check_mode)}
+        if params["state"] == "absent":
+            return {"changed": cluster.remove(check_mode), "gpu_nodes": []}
+        changed = cluster.provide(check_mode)
+        return {"changed": changed, "gpu_nodes": [n.name for n in cluster.nodes() if n.requests]}
 
 
 def main() -> None:

@@ -84,6 +84,7 @@ class ClusterState(TypedDict):
     nodes: dict[str, str | None]  # to the architecture, if nodes may be read
     rdma_resource: str | None
     devices: NotRequired[dict[str, dict[str, str]]]  # what each node's pod claims for its rails
+    fake_gpus: NotRequired[list[str]]  # the nodes whose pods claim one
     checks: list[dict[str, Any]]
 
 

@@ -13,7 +13,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import 
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.terminal import results_text
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
 
-from . import api, judging
+from . import api, judging, kind
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
 _JUDGING = {
@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     analyze = commands.add_parser("analyze", help="judge a run folder or loose logs")
     compare = commands.add_parser("compare", help="judge a run against an earlier one")
     cleanup = commands.add_parser("cleanup", help="remove what a run left on the nodes")
+    kind.declare(commands.add_parser("kind", help="list kind clusters, or the GPUs of one"))
     for command in (run, cleanup):
         add = command.add_argument
         add("-i", "--inventory", help="an Ansible inventory (default: this machine)")
@@ -109,6 +110,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "cleanup":
             api.cleanup(**_playbook_arguments(arguments))
             print("Nothing is left of the run on its nodes.")
+            return 0
+        if arguments.command == "kind":
+            print(kind.answer(arguments))
             return 0
         if arguments.command == "run":
             results = _run(arguments)

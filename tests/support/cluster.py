@@ -18,6 +18,18 @@ def kubectl(*arguments, stdin=None):
     return run("kubectl", f"--kubeconfig={KUBECONFIG}", *arguments, stdin=stdin)
 
 
+def offered(resource="nvidia.com/gpu"):
+    """The capacity and the allocatable amount of each node that has the resource."""
+    nodes = json.loads(kubectl("get", "nodes", "--output=json"))["items"]
+    return {
+        node["metadata"]["name"]: tuple(
+            int(node["status"][kind][resource]) for kind in ("capacity", "allocatable")
+        )
+        for node in nodes
+        if node["status"]["capacity"].get(resource, "0") != "0"
+    }
+
+
 class Namespace:
     def __init__(self, name):
         self.name = name

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -97,6 +98,10 @@ class Bench:
     @property
     def output(self):
         return (self.folder / "output.txt").read_text()
+
+    @property
+    def changed(self):
+        return bool(re.search(r"\bchanged=[1-9]", self.output))
 
     @property
     def results(self):

@@ -28,7 +28,7 @@ def lack(scenario):
         return "root, to make namespaces for its hosts"
     if OVER_SSH.get(scenario) is not ssh_hosts and platform.machine() != "x86_64":
         return "an x86_64 kernel"
-    if scenario == "kubernetes" and not shutil.which("micromamba"):
+    if scenario in engines.WITH_CLUSTER and not shutil.which("micromamba"):
         return "micromamba, for conda-forge's Kubernetes"
     return None
 

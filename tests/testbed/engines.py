@@ -1,7 +1,8 @@
 """Real Docker engines and registries in namespaces with no route out.
 
-Scenario `image` has one engine, `docker` three more on hosts a, b and c, and `kubernetes` the
-images that a kind cluster needs. FOLDER/bin gets docker, kind and kubectl, and `inside`, which runs
+Scenario `image` has one engine, `docker` three more on hosts a, b and c, and the others the
+images that a kind cluster needs. In `kind_gpu` the engine is that of a stand-in GPU machine.
+FOLDER/bin gets docker, kind and the like, and `inside`, which runs
 a command in the testbed's network. Its ansible-playbook and pytest go through that.
 """
 
@@ -16,9 +17,10 @@ from pathlib import Path
 
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
 
-from . import cgroups, first_process, mirror, trees
+from . import cgroups, first_process, gpu_hosts, gpu_machine, mirror, trees
 
 HOSTS = {name: f"10.78.0.{number}" for number, name in enumerate("abc", start=1)}
+WITH_CLUSTER = ("kubernetes", "kind_gpu", "fake_gpu")
 REGISTRY = f"{mirror.HUB}:5002"
 
 
@@ -45,6 +47,7 @@ def _write_commands(folder, pid, programs, hosts):
     inside += [
         "no_proxy=*",
         "NO_PROXY=*",
+        *(f"HELM_{name}_HOME={folder}/helm" for name in ("CACHE", "CONFIG", "DATA")),
         f"NIXLOPS_TESTBED={folder}",
         f"PATH={commands}:{os.environ['PATH']}",
     ]
@@ -71,6 +74,11 @@ def _write_inventory(folder, kind, password, hosts):
         "nixlops_registry_password": password,
     }
     (folder / "login.json").write_text(json.dumps(login))
+    # On top of inventories/kind, or that of the scenario's name.
+    cluster = {
+        "nixlops_kind_image": mirror.NODE_IMAGE,
+        "nixlops_kubeconfig": str(folder / "kubeconfig"),
+    }
     variables = {
         "nixlops_engine": "probe",
         "nixlops_gpus": "none",
@@ -85,11 +93,9 @@ def _write_inventory(folder, kind, password, hosts):
                 "nixlops_image_python": "/usr/bin/python3",
             },
             "docker": {**login, "nixlops_launcher": "docker"},
-            # On top of inventories/kind.
-            "kubernetes": {
-                "nixlops_kind_image": mirror.NODE_IMAGE,
-                "nixlops_kubeconfig": str(folder / "kubeconfig"),
-            },
+            "kubernetes": cluster,
+            "fake_gpu": {**cluster, "nixlops_gpus": "auto", "nixlops_kind_workers": 2},
+            "kind_gpu": {**cluster, **gpu_machine.variables(folder)},
         }[kind],
     }
     nodes = {
@@ -108,13 +114,18 @@ def _write_inventory(folder, kind, password, hosts):
 def up(folder, kind):
     down(folder)
     hosts = list(HOSTS) if kind == "docker" else []
-    parts = [trees.engine(), mirror.build(kind == "kubernetes"), trees.wheels()]
+    parts = [trees.engine(), mirror.build(kind in WITH_CLUSTER), trees.wheels()]
     programs = [trees.engine() / "usr/bin" / name for name in ("docker", "kind")]
-    if kind == "kubernetes":
-        programs.append(trees.kubernetes() / "kubectl")
+    if kind in WITH_CLUSTER:
+        programs += [trees.kubernetes() / name for name in ("kubectl", "helm")]
+    if kind == "fake_gpu":
+        programs += [trees.prometheus() / name for name in ("prometheus", "promtool")]
+    parts.append(gpu_hosts.packages() if kind == "kind_gpu" else "")
     if hosts:
         binary.obtain(trees.CACHE)  # the hosts have no route out
     (folder / "sockets").mkdir(parents=True)
+    if kind == "kind_gpu":
+        programs.append(gpu_machine.install(folder))
     password = secrets.token_hex(8) + " $(x) 'é\""
     script = Path(__file__).with_name("engines.sh")
 

@@ -1,7 +1,7 @@
 # The first process of the container testbed, in namespaces of its own. See engines.py.
 set -eu
-folder=$1 tree=$2 mirror=$3 wheels=$4 password=$5
-shift 5
+folder=$1 tree=$2 mirror=$3 wheels=$4 toolkit=$5 password=$6
+shift 6
 hub=10.78.0.254
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 
@@ -10,6 +10,11 @@ bind data "$folder/data"  # the same path on both sides, for the check of free s
 bind sockets /sockets
 bind "$mirror" /mirror
 bind "$wheels" /wheels
+if [ -n "$toolkit" ]; then
+    cp -R gpu_machine/. root
+    bind gpu_machine/usr/share/nvidia-smi /usr/share/nvidia-smi  # tests change the GPUs
+    bind "$toolkit" /toolkit
+fi
 mount --rbind /dev root/dev
 enter_tree
 echo "nameserver $hub" > /etc/resolv.conf
@@ -36,6 +41,7 @@ htpasswd -Bbn tester "$password" > /run/htpasswd
 registry 5000 /mirror ""
 registry 5002 "$folder/data/registry" "auth: {htpasswd: {realm: testbed, path: /run/htpasswd}}"
 busybox httpd -p $hub:8000 -h /wheels
+[ -z "$toolkit" ] || busybox httpd -p $hub:8001 -h /toolkit
 
 engine() {
     name=$1

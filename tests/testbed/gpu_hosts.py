@@ -23,17 +23,14 @@ def _images():
     runtime = trees.runtime()
 
     def fill(folder):
-        storage = mirror.Storage(folder)
-        with tempfile.TemporaryDirectory() as scratch:
-            applet = Path(scratch, "applet")
-            applet.symlink_to("/usr/bin/busybox")
-            applets = storage.layer({f"usr/bin/{name}": applet for name in ("sh", "cat", "sleep")})
-        storage.image("library/ubuntu:24.04", {"amd64": [storage.layer({".": runtime}), applets]})
+        mirror.add_ubuntu(mirror.Storage(folder), runtime)
 
-    return trees.cached("gpu-images", (runtime, Path(__file__).read_text()), fill)
+    return trees.cached("gpu-images", (runtime, Path(mirror.__file__).read_text()), fill)
 
 
-def _packages(tree):
+def packages():
+    tree = trees.gpu_host()
+
     def fill(folder):
         with tempfile.TemporaryDirectory(dir=trees.CACHE) as scratch:
             script = (
@@ -87,7 +84,7 @@ def up(folder):
     folder.mkdir(parents=True)
     ssh_hosts.provide_tools()
     tree, has_oldest = trees.gpu_host(), shutil.which("micromamba")
-    parts = [tree, _images(), _packages(tree), trees.oldest_python() if has_oldest else ""]
+    parts = [tree, _images(), packages(), trees.oldest_python() if has_oldest else ""]
     ssh_hosts.write_keys(folder)
     (folder / "known_hosts").write_text(f"* {(folder / 'host_key.pub').read_text()}")
     for name in HOSTS:

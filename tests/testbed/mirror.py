@@ -7,6 +7,8 @@ import hashlib
 import io
 import json
 import tarfile
+import tempfile
+import zipfile
 from pathlib import Path
 
 from . import trees
@@ -85,6 +87,24 @@ def _add_base_images(storage, python_trees):
     storage.image("library/python:3.12-slim", layers, Cmd=["python3"])
 
 
+def add_ubuntu(storage, runtime):
+    with tempfile.TemporaryDirectory() as scratch:
+        applet = Path(scratch, "applet")
+        applet.symlink_to("/usr/bin/busybox")
+        applets = storage.layer({f"usr/bin/{name}": applet for name in ("sh", "cat", "sleep")})
+    storage.image("library/ubuntu:24.04", {"amd64": [storage.layer({".": runtime}), applets]})
+
+
+def _add_plugin_image(storage, python, wheels):
+    """For the stand-in chart, which brings the code."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for pattern in ("grpcio*x86_64*", "protobuf*x86_64*", "typing_extensions*"):
+            zipfile.ZipFile(*wheels.glob(pattern)).extractall(scratch)
+        Path(scratch).chmod(0o755)
+        packages = storage.layer({"usr/lib/python3/dist-packages": Path(scratch)})
+    storage.image("library/grpc:1", {"amd64": [storage.layer({".": python}), packages]})
+
+
 def _add_cluster_images(storage, engine, runtime, node, programs):
     base = storage.layer({".": runtime})
 
@@ -105,6 +125,7 @@ def _add_cluster_images(storage, engine, runtime, node, programs):
         Entrypoint=["docker-registry", "serve", "/etc/registry.yml"],
     )
     storage.image("pause:3.10", {"amd64": [base]}, Entrypoint=["busybox", "sleep", "infinity"])
+    add_ubuntu(storage, runtime)
     files = {f"usr/bin/{name}": programs / name for name in ("kubeadm", "kubectl", "kubelet")}
     files |= {".": NODE_FILES, "kind/version": f"v{trees.KUBERNETES}"}
     layers = [storage.layer({".": node}), storage.layer(files)]
@@ -115,6 +136,7 @@ def build(with_cluster):
     python_trees = {name: trees.python(name) for name in ("amd64", "arm64")}
     makers = (trees.engine, trees.runtime, trees.node, trees.kubernetes) if with_cluster else ()
     cluster_trees = [make() for make in makers]
+    wheels = trees.wheels()
     sources = [Path(__file__), *sorted(NODE_FILES.rglob("*"))]
     recipe = [path.read_text() for path in sources if path.is_file()]
 
@@ -122,5 +144,6 @@ def build(with_cluster):
         _add_base_images(Storage(folder), python_trees)
         if with_cluster:
             _add_cluster_images(Storage(folder), *cluster_trees)
+            _add_plugin_image(Storage(folder), python_trees["amd64"], wheels)
 
-    return trees.cached("mirror", (recipe, python_trees, cluster_trees), fill)
+    return trees.cached("mirror", (recipe, python_trees, cluster_trees, wheels), fill)

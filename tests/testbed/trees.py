@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 from ansible_collections.nixlops.bench.plugins.module_utils.cache import fill_once
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd.binary import unpack_debs
+from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu import source as fake_gpu
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
 
 CACHE = Path(VARIABLES["nixlops_cache_dir"]).expanduser()
@@ -14,9 +16,9 @@ KUBERNETES = "1.34.3"
 OLDEST_PYTHON = "python=3.9"
 # Debian 12's Docker has no buildx.
 ENGINE = "docker.io docker-cli docker-buildx docker-registry etcd-server kind iptables iproute2"
-ENGINE += " apache2-utils busybox mount procps qemu-user"
+ENGINE += " apache2-utils busybox mount procps qemu-user python3"
 NODE = "systemd systemd-sysv dbus containerd runc containernetworking-plugins iptables iproute2"
-NODE += " conntrack procps"
+NODE += " conntrack procps python3"
 # Debian packages dnf and zypper too, so the host can pose as a system of theirs.
 GPU_HOST = "systemd systemd-sysv dbus openssh-server sudo python3 procps docker.io docker-cli"
 GPU_HOST += (
@@ -105,7 +107,7 @@ def python(architecture):
 
 def kubernetes():
     parts = [f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")]
-    packages = [*parts, "coredns=1.8.4"]
+    packages = [*parts, "coredns=1.8.4", "kubernetes-helm=4.2.0"]
 
     def fill(entry):
         prefix = entry / "prefix"
@@ -115,6 +117,12 @@ def kubernetes():
         shutil.rmtree(prefix)
 
     return cached("kubernetes", packages, fill)
+
+
+def prometheus():
+    """Unpacked, because installing it would start it on this machine."""
+    packages = ["prometheus", "promtool"]
+    return cached("prometheus", packages, lambda to: unpack_debs(packages, to)) / "usr/bin"
 
 
 def oldest_python():
@@ -136,12 +144,14 @@ def oldest_python():
 
 
 def wheels():
-    """The probe's packages for both architectures, with an index page for pip's --find-links."""
+    """The images' packages for both architectures, with an index page for pip's --find-links."""
     wanted = [f"nixl-cu12=={VARIABLES['nixlops_probe_version']}", "numpy"]
+    wanted += [*fake_gpu.PACKAGES, "typing-extensions"]
 
     def fill(entry):
         for architecture in ("x86_64", "aarch64"):
-            target = [f"--platform=manylinux_2_28_{architecture}", "--python-version=3.11"]
+            target = [f"--platform=manylinux{libc}_{architecture}" for libc in ("_2_28", "2014")]
+            target.append("--python-version=3.11")
             download = ["pip", "download", "-q", "--no-deps", "--only-binary=:all:", "-d", entry]
             run(sys.executable, "-m", *download, *target, *wanted)
         links = (f'<a href="{wheel.name}">{wheel.name}</a>\n' for wheel in entry.iterdir())

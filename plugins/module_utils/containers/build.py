@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import shlex
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,12 +21,14 @@ from . import engine, host, worker
 from .reference import Reference
 from .registry import Login, Repository
 
+FAKE_GPU = "fake_gpu"  # in a recipe, in the place of an engine
 INPUTS_LABEL = "nixlops.bench/inputs"
 BUILD_SCRIPT = "benchmark/nixlbench/contrib/build.sh"
 _LOG, _EXIT_CODE = "build.log", "exit-code"
 _MAX_REPLY_BYTES = 1 << 20
 _TRANSFER_SECONDS = 300
 _PROBE_PACKAGES = "/opt/nixl-probe"
+_FAKE_GPU_PACKAGES = "/opt/fake-gpu"
 # pip's arguments may hold a password, so they are mounted, and reach neither layer nor history.
 _READ_ARGUMENTS = "import json, sys\nsys.argv += json.load(open('/run/secrets/pip'))\n"
 
@@ -35,8 +38,8 @@ class Recipe(TypedDict):
     image: str  # with the tag of all architectures
     inputs: str  # a digest of all that decides the content, but for the architecture
     script_arguments: list[str]  # nixlbench: for the release's build script
-    base_image: str | None  # probe
-    wheel: str | None  # probe
+    base_image: str | None  # the others
+    wheel: str | None  # the others: pip's requirements
     python: str
 
 
@@ -67,17 +70,29 @@ def combine(repository: Repository, recipe: Recipe, built: str) -> dict[str, Any
     return {"changed": changed, "digest": published.digest, "digests": digests}
 
 
-def _probe_dockerfile(recipe: Recipe, native: bool) -> str:
-    # The wheel declares torch, gigabytes that the probe does not use.
-    install = ["install", "--no-deps", "--only-binary=:all:", "--no-input", "--no-cache-dir"]
+def _with_packages(recipe: Recipe, native: bool, folder: str, packages: list[str]) -> str:
+    install = ["install", "--only-binary=:all:", "--no-input", "--no-cache-dir"]
     install += [] if native else ["--no-compile"]  # which takes minutes under emulation
-    install += ["--target", _PROBE_PACKAGES, str(recipe["wheel"]), "numpy"]
+    install += ["--target", folder, *packages]
     return (
         f"FROM {recipe['base_image']}\nUSER 0:0\n"
-        f'COPY ["pip-runner", "{_PROBE_PACKAGES}/"]\n'
+        f'COPY ["pip-runner", "{folder}/"]\n'
         "RUN --mount=type=secret,id=pip "
-        f"{json.dumps([recipe['python'], f'{_PROBE_PACKAGES}/pip-runner', *install])}\n"
-        f"ENV PYTHONPATH={_PROBE_PACKAGES}${{PYTHONPATH:+:$PYTHONPATH}}\n"
+        f"{json.dumps([recipe['python'], f'{folder}/pip-runner', *install])}\n"
+        f"ENV PYTHONPATH={folder}${{PYTHONPATH:+:$PYTHONPATH}}\n"
+    )
+
+
+def _pip_dockerfile(recipe: Recipe, native: bool) -> str:
+    packages = str(recipe["wheel"]).split()
+    if recipe["engine"] != FAKE_GPU:
+        # The wheel declares torch, gigabytes that the probe does not use.
+        return _with_packages(recipe, native, _PROBE_PACKAGES, ["--no-deps", *packages, "numpy"])
+    command = [recipe["python"], "-m", FAKE_GPU]
+    return _with_packages(recipe, native, _FAKE_GPU_PACKAGES, packages) + (
+        f"ADD {FAKE_GPU}.tar {_FAKE_GPU_PACKAGES}/\n"
+        f"RUN {json.dumps([*command, 'check'])}\n"
+        f"USER 65532:65532\nENTRYPOINT {json.dumps(command)}\n"
     )
 
 
@@ -118,8 +133,10 @@ class Build:
         build = ["docker", "build", "--progress=plain", "--tag", self._candidate]
         build += [f"--platform=linux/{GO_ARCHITECTURES[self._architecture]}"]
         build += [f"--label={INPUTS_LABEL}={self._recipe['inputs']}", str(context)]
-        if self._recipe["engine"] == "probe":
-            (context / "Dockerfile").write_text(_probe_dockerfile(self._recipe, native))
+        if self._recipe["engine"] != "nixlbench":
+            for name, archive in sources.items():
+                shutil.copyfile(archive, context / f"{name}.tar")
+            (context / "Dockerfile").write_text(_pip_dockerfile(self._recipe, native))
             (context / "pip-runner").write_text(_READ_ARGUMENTS + PIP)
             secret = "--secret=id=pip,env=NIXLOPS_PIP_ARGS"
             steps = [[*build, secret, *no_cache, *(["--pull"] if fresh else [])]]

@@ -16,7 +16,7 @@ ADJUSTABLE = (
     *("memlock", "gpudirect", "gpu-nic", "acs", "iommu", "disk"),
     *("fleet-gpus", "fleet-ports", "fleet-driver", "fleet-firmware"),
     *("toolkit", "cdi-spec", "toolkit-runtime", "toolkit-settings", "toolkit-pending"),
-    *("toolkit-verify", "storage-class", "gpu-operator", "fabric"),
+    *("toolkit-verify", "storage-class", "gpu-operator", "gpu-health", "fabric"),
 )
 _WRITTEN: Levels = {"waive": "waived", "warn": "warn", "fail": "fail"}
 

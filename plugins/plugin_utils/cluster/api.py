@@ -17,12 +17,13 @@ from kubernetes import client, config
 from kubernetes.stream import ws_client
 
 from ...module_utils.errors import NixlopsError
-from .manifests import Object
+from .manifests import MANAGED, Object
 
 _TIMEOUT = 20
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 RESOURCES = {
     "ConfigMap": ("", "configmaps"),
+    "DaemonSet": ("apps", "daemonsets"),
     "Deployment": ("apps", "deployments"),
     "Event": ("", "events"),
     "Job": ("batch", "jobs"),
@@ -30,6 +31,7 @@ RESOURCES = {
     "Pod": ("", "pods"),
     "Secret": ("", "secrets"),
     "Service": ("", "services"),
+    "ServiceMonitor": ("monitoring.coreos.com", "servicemonitors"),
 }
 
 
@@ -67,6 +69,7 @@ class Api:
             raise NixlopsError("the kubeconfig is not valid YAML") from error
         except (config.ConfigException, OSError, LookupError, TypeError, ValueError) as error:
             raise NixlopsError(f"cannot use the kubeconfig: {error}") from error
+        self.default_namespace = default
         self.namespace = namespace or default
         self.server: str = self._configuration.host
         self._configuration.retries = urllib3.Retry(total=2, status=2, status_forcelist=[429])
@@ -85,7 +88,8 @@ class Api:
     def _open(
         self, method: str, path: str, query: Mapping[str, Any], body: Any, quiet: float
     ) -> Iterator[Any]:
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch = "apply-patch+yaml" if "fieldManager" in query else "merge-patch+json"
+        kind = f"application/{patch if method == 'PATCH' else 'json'}"
         try:
             response = self._pool.request(
                 method,
@@ -113,6 +117,15 @@ class Api:
             except (ValueError, TypeError) as error:
                 raise ApiError(0, f"{self.server} is not a Kubernetes API server") from error
 
+    def find(self, path: str, method: str = "GET", body: Any = None, **query: Any) -> Object | None:
+        """None for what is not there."""
+        try:
+            return self.call(method, path, body, **query)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def path(self, kind: str, name: str | None = None) -> str:
         group, plural = RESOURCES[kind]
         root = f"/apis/{group}/v1" if group else "/api/v1"
@@ -133,11 +146,19 @@ class Api:
         return self.call("POST", path, content, fieldValidation="Strict", dryRun=dry)
 
     def delete(self, kind: str, name: str) -> None:
-        try:
-            self.call("DELETE", self.path(kind, name), propagationPolicy="Background")
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        self.find(self.path(kind, name), "DELETE", propagationPolicy="Background")
+
+    def apply(self, content: Object, dry_run: bool = False) -> Object:
+        path = self.path(content["kind"], content["metadata"]["name"])
+        query = {"fieldManager": "nixlops", "force": "true", "fieldValidation": "Strict"}
+        return self.call("PATCH", path, content, dryRun="All" if dry_run else None, **query)
+
+    def provide_privileged_namespace(self) -> None:
+        """For pods that mount folders of their node. One that is there stays as it is."""
+        if not self.find(f"/api/v1/namespaces/{self.namespace}"):
+            labels = MANAGED | {"pod-security.kubernetes.io/enforce": "privileged"}
+            metadata = {"name": self.namespace, "labels": labels}
+            self.call("POST", "/api/v1/namespaces", {"metadata": metadata})
 
     def log(self, pod: str, container: str, quiet: float = _TIMEOUT, **query: Any) -> Iterator[str]:
         path = f"{self.path('Pod', pod)}/log"

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from ...module_utils.names import FAKE_GPU_LABEL, GPU_LABEL
 from ..checks.model import Check, Level
 from .api import ApiError
 from .manifests import Object
 from .survey import Listed, Survey
 
-GPU_LABEL = "nvidia.com/gpu.present"
 NO_GPUS = "or set nixlops_gpus=none to test host memory only"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
@@ -31,9 +31,13 @@ def offers(node: Object, resource: str) -> bool:
     return bool(node["status"].get("allocatable", {}).get(resource, "0") != "0")
 
 
+def has_fake_gpus(node: Object) -> bool:
+    return bool(node["metadata"].get("labels", {}).get(FAKE_GPU_LABEL) == "true")
+
+
 def is_gpu_node(node: Object, resource: str) -> bool:
     labelled = node["metadata"].get("labels", {}).get(GPU_LABEL) == "true"
-    return labelled or resource in node["status"].get("capacity", {})
+    return labelled or has_fake_gpus(node) or resource in node["status"].get("capacity", {})
 
 
 def permissions(survey: Survey, namespace: str) -> Check:

@@ -95,8 +95,7 @@ class Launcher(Session):
                 self.run.add_problem(node, str(error), faulty=False)
                 continue
             own, part = self.step.on(node), str(number)
-            devices = self.state.get("devices", {}).get(node)
-            resources = self.options.resources(self.state["rdma_resource"], alone, devices)
+            resources = self.resources(node, alone)
             pod = self.worker_pod(manifests, part, own, reference, on_node(node), resources)
             jobs.append(manifests.job(part, pod, self._job_seconds()))
             jobs[-1]["spec"]["suspend"] = True  # until the objects that it owns are there
@@ -116,9 +115,7 @@ class Launcher(Session):
         if placed != node:
             raise NixlopsError(f"its pod was put on {placed}, perhaps by an admission webhook")
         if facts := worker.records.facts:
-            claimed = self.state.get("devices", {}).get(node, {})
-            given = claimed.get(self.options.gpu_resource, self.options.gpus)
-            setup.record_container(worker.step, facts, int(given))
+            setup.record_container(worker.step, facts, self.real_gpus(node))
 
     def provide_etcd(self) -> None:
         if not needs_etcd(self.step.plan):

@@ -15,15 +15,23 @@ from .options import PodOptions
 
 Object = dict[str, Any]
 PART_LABEL = "nixlops.bench/part"
+MANAGED = {"app.kubernetes.io/managed-by": "nixlops"}
 WORKER = "worker"
 ETCD = "etcd"
 _ETCD_PORT = 2379
 _KEPT_SECONDS = 24 * 3600  # after a Job has ended, for a late collect.yml
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Kubernetes would expand $(NAME) in a command or a variable."""
     return text.replace("$", "$$")
+
+
+def login_content(host: str, username: str, password: str) -> Object:
+    """The fields of a pull secret."""
+    auth = base64.b64encode(f"{username}:{password}".encode()).decode()
+    content = {".dockerconfigjson": json.dumps({"auths": {host: {"auth": auth}}})}
+    return {"type": "kubernetes.io/dockerconfigjson", "stringData": content}
 
 
 def on_node(name: str) -> Object:
@@ -47,7 +55,7 @@ class Manifests:
         return {RUN_LABEL: self.token, **({PART_LABEL: part} if part else {})}
 
     def _object(self, version: str, kind: str, part: str | None, **content: Any) -> Object:
-        labels = {"app.kubernetes.io/managed-by": "nixlops", **self._labels(part)}
+        labels = MANAGED | self._labels(part)
         metadata = {"name": self.name(part), "namespace": self.namespace, "labels": labels}
         return {"apiVersion": version, "kind": kind, "metadata": merge({}, metadata), **content}
 
@@ -87,7 +95,7 @@ class Manifests:
     ) -> Object:
         options = self.options
         env: list[Object] = [
-            {"name": layout.START, "value": _literal(json.dumps(start))},
+            {"name": layout.START, "value": literal(json.dumps(start))},
             {"name": layout.POD_ADDRESS, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         ]
         if not options.gpus:  # a CUDA image asks for all GPUs where nvidia is the default runtime
@@ -95,7 +103,7 @@ class Manifests:
         container = {
             "name": WORKER,
             "image": image,
-            "command": list(map(_literal, layout.container_command(python))),
+            "command": list(map(literal, layout.container_command(python))),
             "env": env,
             "resources": resources,
             "securityContext": options.profile.security,
@@ -137,10 +145,7 @@ class Manifests:
         return self._object("v1", "ConfigMap", None, immutable=True, **data, binaryData=code)
 
     def login(self, host: str, username: str, password: str) -> Object:
-        auth = base64.b64encode(f"{username}:{password}".encode()).decode()
-        content = {".dockerconfigjson": json.dumps({"auths": {host: {"auth": auth}}})}
-        kind = "kubernetes.io/dockerconfigjson"
-        return self._object("v1", "Secret", None, type=kind, stringData=content)
+        return self._object("v1", "Secret", None, **login_content(host, username, password))
 
     def network_policy(self) -> Object:
         """Neither etcd nor UCX asks for a login, so only the run's own pods may reach them."""

@@ -26,7 +26,7 @@ def architecture(node: Object) -> str:
     return ARCHITECTURES.get(name, name)
 
 
-def _blocking_taints(node: Object, tolerations: Sequence[Object]) -> Iterator[Object]:
+def blocking_taints(node: Object, tolerations: Sequence[Object]) -> Iterator[Object]:
     def tolerates(toleration: Object, taint: Object) -> bool:
         any_value = toleration.get("operator") == "Exists"
         return (
@@ -41,15 +41,19 @@ def _blocking_taints(node: Object, tolerations: Sequence[Object]) -> Iterator[Ob
             yield taint
 
 
+def without_control_plane(nodes: Sequence[Object], tolerations: Sequence[Object]) -> list[Object]:
+    return [
+        node
+        for node in nodes
+        if all(taint["key"] != _CONTROL_PLANE for taint in blocking_taints(node, tolerations))
+    ]
+
+
 def by_default(nodes: Sequence[Object], options: PodOptions) -> list[Object]:
     """The GPU nodes, also broken ones; without GPUs, all but the control plane."""
     if options.gpus:
         return [node for node in nodes if is_gpu_node(node, options.gpu_resource)]
-    return [
-        node
-        for node in nodes
-        if all(t["key"] != _CONTROL_PLANE for t in _blocking_taints(node, options.tolerations))
-    ]
+    return without_control_plane(nodes, options.tolerations)
 
 
 def _most_offered(nodes: Sequence[Object], patterns: Iterable[str]) -> str | None:
@@ -77,7 +81,7 @@ def unused_fabric(nodes: Sequence[Object], resources: Mapping[str, str]) -> Iter
         yield Check("fabric", "warn", message, "set nixlops_pod_profile")
 
 
-def _amount(quantities: Mapping[str, Any] | None, resource: str) -> Decimal:
+def amount(quantities: Mapping[str, Any] | None, resource: str) -> Decimal:
     return Decimal(parse_quantity((quantities or {}).get(resource, 0)))
 
 
@@ -85,25 +89,25 @@ def requested(spec: Object, resource: str) -> Decimal:
     """As the scheduler counts it: an init container runs alone, but for the sidecars before it."""
 
     def asked(container: Object) -> Decimal:
-        return _amount(container.get("resources", {}).get("requests"), resource)
+        return amount(container.get("resources", {}).get("requests"), resource)
 
     sidecars = peak = Decimal(0)
     for container in spec.get("initContainers") or []:
         peak = max(peak, sidecars + asked(container))
         sidecars += asked(container) if container.get("restartPolicy") == "Always" else 0
     running = sidecars + sum(map(asked, spec["containers"]))
-    return max(peak, running, asked(spec)) + _amount(spec.get("overhead"), resource)
+    return max(peak, running, asked(spec)) + amount(spec.get("overhead"), resource)
 
 
-def _show(resource: str, amount: Decimal) -> str:
+def _show(resource: str, number: Decimal) -> str:
     in_bytes = resource == "memory" or resource.startswith("hugepages")
-    return f"{amount / 2**30:.1f}Gi" if in_bytes else f"{float(amount):g}"
+    return f"{number / 2**30:.1f}Gi" if in_bytes else f"{float(number):g}"
 
 
 def _resources(node: Object, pods: Listed, spec: Object, options: PodOptions) -> Iterator[Check]:
     name, others = node["metadata"]["name"], [] if isinstance(pods, ApiError) else pods
     for resource in spec["containers"][0]["resources"]["requests"]:
-        total, needed = _amount(node["status"]["allocatable"], resource), requested(spec, resource)
+        total, needed = amount(node["status"]["allocatable"], resource), requested(spec, resource)
         held = {pod["metadata"]["name"]: requested(pod["spec"], resource) for pod in others}
         free = total - sum(held.values())
         if free >= needed:
@@ -126,7 +130,7 @@ def check(
     if not is_ready(node):
         cause = condition(node, "Ready").get("message", "it has not reported")
         yield Check("node", "fail", f"not Ready: {cause}", "repair its kubelet", name, faulty=True)
-    blocking = list(_blocking_taints(node, spec["tolerations"]))
+    blocking = list(blocking_taints(node, spec["tolerations"]))
     for taint in blocking:
         state = taint["key"].removeprefix("node.kubernetes.io/")
         if state == "unschedulable":
@@ -135,7 +139,11 @@ def check(
         elif state not in _STATE_TAINTS or is_ready(node):
             message = f"has the taint {taint['key']}={taint.get('value', '')}:{taint['effect']}"
             yield Check("node", "fail", message, "add it to nixlops_tolerations", name)
-    found = _amount(node["status"]["allocatable"], options.gpu_resource)
+    found = amount(node["status"]["allocatable"], options.gpu_resource)
+    installed = amount(node["status"].get("capacity"), options.gpu_resource)
+    if options.gpus and found < installed:
+        message = f"{installed - found} of its {installed} {options.gpu_resource} are unhealthy"
+        yield Check("gpu-health", "fail", message, "see its device plugin's log", name, faulty=True)
     if expected_gpus and found != expected_gpus:
         message = f"offers {found} GPU(s), but nixlops_gpus is {expected_gpus}"
         yield Check("resources", "fail", message, "see its device plugin's log", name, faulty=True)

@@ -12,7 +12,6 @@ from ..plan.flags import DEFAULTS
 from ..plan.preflight import MEMORY_SHARE, bytes_needed
 from ..plan.settings import Settings
 
-NAME = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _QUANTITY = re.compile(r"[0-9]+(\.[0-9]+)?(m|[kMGTP]|[KMGTP]i)?")
 _NETWORK_ANNOTATIONS = ("k8s.v1.cni.cncf.io/networks", "networking.gke.io/interfaces")
 _MIB = 1 << 20
@@ -29,9 +28,8 @@ def _label_value(value: Any) -> str:
 class PodOptions:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.namespace = settings.optional("namespace")
-        if self.namespace and not re.fullmatch(NAME, self.namespace):
-            raise NixlopsError(f"nixlops_namespace is {self.namespace!r}, which is no valid name")
+        namespace = settings.optional("namespace")
+        self.namespace = values.namespace("nixlops_namespace", namespace) if namespace else None
         self.selector = self._selector()
         self.profile = settings.profile
         self.gpu_resource = settings.required("gpu_resource")
@@ -109,15 +107,15 @@ class PodOptions:
             counts += [options[f"num_{role}_dev"] for role in on_gpu]
         return max(counts)
 
-    def _memory_needed(self, alone: bool) -> int:
+    def _memory_needed(self, alone: bool, has_vram: bool) -> int:
         needs = [0]
         for entry in self._settings.entries:
             options = DEFAULTS | entry.options
-            if entry.only_if != ("no_gpus" if self.gpus else "gpus"):
+            if entry.only_if != ("no_gpus" if has_vram else "gpus"):
                 roles = process_roles(options)
                 processes = len(roles) if alone else max(map(roles.count, roles))
                 buffers = bytes_needed(options, "DRAM", alone) / MEMORY_SHARE
-                needs.append(int(buffers) + processes * _ENGINE_BYTES[bool(self.gpus)])
+                needs.append(int(buffers) + processes * _ENGINE_BYTES[has_vram])
         return max(needs)
 
     def all_devices(
@@ -131,11 +129,16 @@ class PodOptions:
         return claims if self.has_rails else {}
 
     def resources(
-        self, rdma_resource: str | None, alone: bool, devices: Mapping[str, str] | None = None
+        self,
+        rdma_resource: str | None,
+        alone: bool,
+        devices: Mapping[str, str] | None = None,
+        is_fake: bool = False,
     ) -> dict[str, dict[str, str]]:
-        """Requests equal limits, but that a pod without GPUs has no limit on its CPU."""
-        ours = {**(_WITH_GPUS if self.gpus else _WITHOUT_GPUS), **self.profile.resources}
-        needed = self._memory_needed(alone)
+        """Requests equal limits, but that a pod without real GPUs has no limit on its CPU."""
+        has_vram = bool(self.gpus) and not is_fake
+        ours = {**(_WITH_GPUS if has_vram else _WITHOUT_GPUS), **self.profile.resources}
+        needed = self._memory_needed(alone, has_vram)
         if needed > values.size("memory", ours["memory"]):
             ours["memory"] = f"{-(-needed // _MIB)}Mi"
         ours |= {self.gpu_resource: str(self.gpus)} if self.gpus else {}

@@ -1,6 +1,5 @@
 """The step that checks a cluster and settles on its nodes. It reports all findings at once."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
@@ -17,7 +16,7 @@ from . import checks, nodes, survey
 from .api import Api, ApiError
 from .manifests import ETCD, WORKER, Object, on_node
 from .options import PodOptions
-from .session import Session
+from .session import Session, connect
 
 
 class _Preflight:
@@ -90,10 +89,10 @@ class _Preflight:
     def _pods(self, api: Api, chosen: Sequence[Object], may_create: bool) -> Iterator[Check]:
         session, options = self._session, self._options
         manifests = session.manifests(api.namespace)
-        resources = options.resources(self._state["rdma_resource"], len(self.names) == 1)
+        first, alone = next(iter(self._state["nodes"]), "any"), len(self.names) == 1
+        resources = session.resources(first, alone)
         image = str(self._step.image_options.given or "nixlbench")
-        placement = on_node(next(iter(self._state["nodes"]), "any"))
-        pod = session.worker_pod(manifests, WORKER, self._step, image, placement, resources)
+        pod = session.worker_pod(manifests, WORKER, self._step, image, on_node(first), resources)
         if not options.rdma_resource:
             yield from nodes.unused_fabric(chosen, resources["limits"])
         if may_create:
@@ -109,11 +108,11 @@ class _Preflight:
             yield checks.unread("resources", error, "list on pods")
         fit = 0
         for node, others in zip(chosen, running, strict=True):
-            expected_gpus = self._step.on(node["metadata"]["name"]).settings.gpus
-            spec = copy.deepcopy(pod["spec"])
-            claims = self._state["devices"][node["metadata"]["name"]]
-            spec["containers"][0]["resources"]["requests"].update(claims)
-            found = list(nodes.check(node, others, spec, options, expected_gpus))
+            name = node["metadata"]["name"]
+            own = session.resources(name, alone)
+            placed = session.worker_pod(manifests, WORKER, self._step, image, on_node(name), own)
+            expected_gpus = self._step.on(name).settings.gpus
+            found = list(nodes.check(node, others, placed["spec"], options, expected_gpus))
             fit += not found
             yield from found
         if fit:
@@ -122,7 +121,7 @@ class _Preflight:
     def checks(self) -> Iterator[Check]:
         options, state = self._options, self._state
         try:
-            api = self._session.connect(None, options.namespace)
+            api = connect(self._step, None, options.namespace)
             found = survey.take(api, options.selector, self._unused_kinds())
         except NixlopsError as error:
             fix = "check nixlops_kubeconfig and nixlops_kube_context with kubectl get nodes"
@@ -146,6 +145,10 @@ class _Preflight:
             selected = found if isinstance(found.nodes, ApiError) else replace(found, nodes=chosen)
             yield checks.gpu_nodes(selected.nodes, options.gpu_resource)
             yield from checks.gpu_operator(selected, options.gpu_resource)
+            state["fake_gpus"] = [n["metadata"]["name"] for n in chosen if checks.has_fake_gpus(n)]
+            for name in state["fake_gpus"]:
+                fix = "none is needed for a rehearsal; only host memory is tested there"
+                yield Check("fake-gpus", "warn", "its GPUs are fake", fix, name)
         else:
             yield Check("gpu-nodes", "pass", "not needed, since nixlops_gpus is none")
         yield from failures
@@ -174,6 +177,7 @@ def inspect(step: Step) -> None:
         rdma_resource=nodes.rdma_resource([], session.options),
         checks=[],
     )
+    session.state = state
     preflight = _Preflight(session, state)
     found = with_levels(preflight.checks(), step.settings.levels)
     if not step.selects("deploy"):  # images and files can be made for a cluster that is not ready

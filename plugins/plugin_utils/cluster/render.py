@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import yaml
 
@@ -62,10 +62,9 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
     token = f"{info['token']}-{GO_ARCHITECTURES[architecture]}"
     manifests = session.manifests(options.namespace, token)
     placements = _placements(session, manifests, architecture)
-    gpus: Mapping[str, int] = dict.fromkeys(placements, options.gpus)
+    gpus = {name: session.real_gpus(name) for name in placements}
     plans = unseen.candidates(settings, images.engine(step), info["run_id"], gpus)
     seconds = 2 * options.start_seconds + max(time_limit(entry["plan"]) for entry in plans)
-    resources = options.resources(session.state["rdma_resource"], len(placements) == 1)
     yield manifests.code(bundle.build(), json.dumps(plans))
     yield manifests.network_policy()
     yield from [] if settings.etcd else manifests.etcd()
@@ -78,6 +77,7 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
             )
         etcd = node.settings.etcd or manifests.etcd_access()
         alone = layout.Alone(etcd=etcd, port_range=node.settings.port_range)
+        resources = session.resources(name, len(placements) == 1)
         pod = session.worker_pod(manifests, str(number), node, image, placement, resources, alone)
         yield manifests.job(str(number), pod, seconds)
 

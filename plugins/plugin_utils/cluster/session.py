@@ -12,6 +12,11 @@ from .manifests import Manifests, Object
 from .options import PodOptions
 
 
+def connect(step: Step, context: str | None, namespace: str | None) -> Api:
+    context = step.variables.optional("kube_context") or context
+    return Api(step.variables.optional("kubeconfig"), context, namespace, str(private_dir()))
+
+
 class Session:
     def __init__(self, step: Step) -> None:
         self.step = step
@@ -28,18 +33,26 @@ class Session:
             raise NixlopsError("the role nixlops_preflight must come first")
         return state
 
-    def connect(self, context: str | None, namespace: str | None) -> Api:
-        variables = self.step.variables
-        context = variables.optional("kube_context") or context
-        return Api(variables.optional("kubeconfig"), context, namespace, str(private_dir()))
-
     @cached_property
     def api(self) -> Api:
         """Of the cluster that preflight saw, even if the current context has changed since."""
-        api = self.connect(self.state["context"], self.state["namespace"])
+        api = connect(self.step, self.state["context"], self.state["namespace"])
         if api.server != self.state["server"]:
             raise NixlopsError(f"the run is on {self.state['server']}, not on {api.server}")
         return api
+
+    def is_fake(self, node: str) -> bool:
+        return node in self.state.get("fake_gpus", ())
+
+    def real_gpus(self, node: str) -> int:
+        """How many its worker must see."""
+        claimed = self.state.get("devices", {}).get(node, {})
+        given = claimed.get(self.options.gpu_resource, self.options.gpus)
+        return 0 if self.is_fake(node) else int(given)
+
+    def resources(self, node: str, alone: bool) -> dict[str, dict[str, str]]:
+        state, devices = self.state, self.state.get("devices", {}).get(node)
+        return self.options.resources(state["rdma_resource"], alone, devices, self.is_fake(node))
 
     def manifests(self, namespace: str | None, token: str | None = None) -> Manifests:
         secrets = tuple(self.options.pull_secrets)
@@ -55,6 +68,6 @@ class Session:
         resources: Object,
         alone: layout.Alone | None = None,
     ) -> Object:
-        start = messages.start(node, manifests.token, bool(self.options.gpus), alone=alone)
+        start = messages.start(node, manifests.token, bool(self.real_gpus(node.node)), alone=alone)
         python = node.variables.required("image_python")
         return manifests.worker_pod(part, image, python, start, resources, placement)

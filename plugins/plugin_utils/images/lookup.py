@@ -30,7 +30,7 @@ def look_up(image: Reference, options: ImageOptions) -> Image:
             raise
         return Image(name=str(image), reference=str(image), architectures={}, unread=str(error))
     if not published:
-        fix = "check nixlops_image" if options.given else "build it with image.yml"
+        fix = f"check {options.variable}" if options.given else "build it with image.yml"
         raise NixlopsError(f"the registry has no image {image}; {fix}")
     digests = {ARCHITECTURES.get(name, name): i["digest"] for name, i in published.images.items()}
     return pinned(image, published.digest, digests)

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ...module_utils.containers.build import FAKE_GPU
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import ARCHITECTURES, GO_ARCHITECTURES
@@ -12,7 +13,8 @@ from .source import Source
 
 DEFAULT_VERSION = "v1.4.0"
 VERSION = r"\d+\.\d+\.\d+(?:-[\w.]+)?"
-_DISK_BYTES = {"nixlbench": 50 * 10**9, "probe": 2 * 10**9}
+_DISK_BYTES = {"nixlbench": 50 * 10**9, "probe": 2 * 10**9, FAKE_GPU: 10**9}
+_REPOSITORIES = {"nixlbench": "nixlbench", "probe": "nixl-probe", FAKE_GPU: "nixlops-fake-gpu"}
 _OWN_OPTIONS = ("arch", "tag", "ucx", "nixl", "base-image", "base-image-tag", "no-cache")
 _SPELLINGS = {**ARCHITECTURES, **{name: name for name in GO_ARCHITECTURES}, "x86-64": "x86_64"}
 
@@ -27,11 +29,13 @@ def _image(name: str, text: str) -> Reference:
 
 
 class ImageOptions:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, for_fake_gpus: bool = False) -> None:
         self._settings = settings
-        self.engine = "probe" if settings.engine == "probe" else "nixlbench"
-        self.given = self._reference("image")
-        self.base_image = self._reference("base_image")
+        engine = "probe" if settings.engine == "probe" else "nixlbench"
+        self.engine, prefix = (FAKE_GPU, "fake_gpu_") if for_fake_gpus else (engine, "")
+        self.variable = f"nixlops_{prefix}image"
+        self.given = self._reference(f"{prefix}image")
+        self.base_image = self._reference(f"{prefix}base_image")
         self.repository = self._repository()
         self.insecure = values.boolean(*settings.raw("registry_insecure"))
         self.username = settings.optional("registry_username")
@@ -46,7 +50,7 @@ class ImageOptions:
         self.ucx_source = self._source("ucx")
         self.script_arguments = self._script_arguments()
         self.wheel = values.choice(*settings.raw("probe_wheel"), ["nixl-cu12", "nixl-cu13"])
-        self.python = settings.required("image_python")
+        self.python = "python3" if for_fake_gpus else settings.required("image_python")
         self.rebuild = values.boolean(*settings.raw("rebuild"))
         self.build_seconds = values.count(*settings.raw("build_timeout"), 1)
         disk = settings.optional("build_disk")
@@ -59,7 +63,7 @@ class ImageOptions:
     def _repository(self) -> Reference | None:
         if not self._settings.optional("registry"):
             return None
-        name = "nixl-probe" if self.engine == "probe" else "nixlbench"
+        name = _REPOSITORIES[self.engine]
         return _image("nixlops_registry", f"{self._settings.registry}/{name}")
 
     def _architectures(self) -> list[str] | None:

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ...module_utils.containers.build import BUILD_SCRIPT, Recipe
+from ...module_utils.containers.build import BUILD_SCRIPT, FAKE_GPU, Recipe
 from ...module_utils.containers.host import DockerFacts
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
+from ..fake_gpu import source as fake_gpu
 from ..plan.settings import Settings
 from .options import DEFAULT_VERSION, VERSION, ImageOptions
 from .source import read_member
@@ -30,6 +31,8 @@ class Inputs:
         options = self._options
         if options.engine == "probe":
             return {}
+        if options.engine == FAKE_GPU:
+            return {FAKE_GPU: fake_gpu.pack()}
         cache_dir = Path(self._settings.required("cache_dir")).expanduser()
         named = {"nixl": options.nixl_source, "ucx": options.ucx_source}
         sources = {name: source.pack(cache_dir) for name, source in named.items() if source}
@@ -38,6 +41,8 @@ class Inputs:
         return sources
 
     def _version(self) -> str:
+        if self._options.engine == FAKE_GPU:
+            return hashlib.sha256(self.sources[FAKE_GPU]).hexdigest()[:12]
         if self._options.engine == "probe":
             return self._settings.required("probe_version")
         if self._options.version or not self._settings.optional("nixl_source"):
@@ -57,17 +62,20 @@ class Inputs:
 
     def recipe(self) -> Recipe:
         options, is_probe = self._options, self._options.engine == "probe"
+        uses_pip = options.engine != "nixlbench"
         recipe = Recipe(
             engine=options.engine,
             image=str(self.image()),
             inputs="",
-            script_arguments=[] if is_probe else options.script_arguments,
-            base_image=str(options.base_image or PROBE_BASE_IMAGE) if is_probe else None,
+            script_arguments=[] if uses_pip else options.script_arguments,
+            base_image=str(options.base_image or PROBE_BASE_IMAGE) if uses_pip else None,
             wheel=f"{options.wheel}=={self._version()}" if is_probe else None,
             python=options.python,
         )
+        if options.engine == FAKE_GPU:
+            recipe["wheel"] = " ".join(fake_gpu.PACKAGES)
         # The digest is published, so no password goes into it.
-        pip_args = [_LOGIN_IN_URL.sub("", part) for part in self._settings.pip_args if is_probe]
+        pip_args = [_LOGIN_IN_URL.sub("", part) for part in self._settings.pip_args if uses_pip]
         sources = {name: hashlib.sha256(tar).hexdigest() for name, tar in self.sources.items()}
         described = repr((sorted(recipe.items()), pip_args, sources))
         recipe["inputs"] = hashlib.sha256(described.encode()).hexdigest()

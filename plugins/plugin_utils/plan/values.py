@@ -15,6 +15,7 @@ for _power, _letter in enumerate("kmgt", start=1):
     _UNITS[f"{_letter}b"] = 1000**_power
     _UNITS[f"{_letter}ib"] = _UNITS[f"{_letter}i"] = 1024**_power
 _NUMBER = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+(?:_[0-9]+)*(?:\.[0-9]+)?"
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _BOOLEANS = {
     **dict.fromkeys(("true", "yes", "y", "on", "1"), True),
     **dict.fromkeys(("false", "no", "n", "off", "0"), False),
@@ -72,6 +73,25 @@ def count(name: str, value: Any, minimum: int = 0, maximum: int = 2**31 - 1) -> 
 def size(name: str, value: Any) -> int:
     """Bytes. A bare K, M or G is refused, since it could be a power of 1000 or of 1024."""
     return _whole(name, value, _UNITS, "whole bytes, or a size such as 64MiB or 80MB")
+
+
+def seconds(name: str, value: Any) -> int:
+    units = {"": 1, "s": 1, "m": 60, "h": 3600}
+    return _whole(name, value, units, "whole seconds, or a time such as 90s or 5m")
+
+
+def namespace(name: str, value: Any) -> str:
+    written = text(name, value).strip()
+    if not re.fullmatch(_DNS_LABEL, written):
+        raise NixlopsError(f"{name} is {written!r}, which is no valid name")
+    return written
+
+
+def resource(name: str, value: Any) -> str:
+    written = text(name, value).strip()
+    if not re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*/[\w.-]{{1,63}}", written, re.ASCII):
+        raise NixlopsError(f"{name} is {written!r}; use a name such as nvidia.com/gpu")
+    return written
 
 
 def show_size(number: int) -> str:

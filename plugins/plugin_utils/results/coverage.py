@@ -68,7 +68,10 @@ def of_run(
         if len(aliases) > 1:
             yield f"{', '.join(aliases)} are one machine: fabric not tested between them."
     yield from _devices(plan, measured, ports)
-    without_gpus = [node["name"] for node in plan["nodes"] if not node["gpus"]]
+    fake = run.cluster.get("fake_gpus", []) if run.cluster else []
+    if fake:
+        yield f"The GPUs of {listed(fake)} were fake: every figure there is of host memory."
+    without_gpus = [n["name"] for n in plan["nodes"] if not n["gpus"] and n["name"] not in fake]
     if without_gpus:
         where = "any node" if len(without_gpus) == len(plan["nodes"]) else ", ".join(without_gpus)
         yield f"VRAM tests skipped: no GPU in use on {where}."

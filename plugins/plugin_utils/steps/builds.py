@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ...module_utils.containers.build import Recipe
+from ...module_utils.containers.build import FAKE_GPU, Recipe
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
 from ...module_utils.masking import Secrets
@@ -122,6 +122,8 @@ class Builder:
 
     def _test(self) -> None:
         step, node = self._step, "image"
+        if self._recipe["engine"] == FAKE_GPU:
+            return  # its last build step has loaded all that it runs
         settings = Settings(VARIABLES | {PREFIX + k: v for k, v in _TEST_VARIABLES.items()})
         plans = unseen.candidates(
             settings, self._recipe["engine"], step.run.info["run_id"], {node: 0}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 _SOURCE = Path(__file__).resolve().parents[2] / "module_utils"
 _PACKAGE = "nixlops_node"
+_NOT_FOR_WORKERS = ("containers", "kind", "toolkit")
 _MAIN = f"""\
 import importlib
 import sys
@@ -23,7 +24,7 @@ getattr(importlib.import_module("{_PACKAGE}." + module), function)()
 
 def build() -> bytes:
     files = {"__main__.py": _MAIN}
-    unused = {*_SOURCE.glob("containers/*"), *_SOURCE.glob("toolkit/*")}
+    unused = {path for name in _NOT_FOR_WORKERS for path in _SOURCE.glob(f"{name}/*")}
     for path in sorted(set(_SOURCE.rglob("*.py")) - unused):
         name = _PACKAGE / path.relative_to(_SOURCE)
         files.setdefault(str(name.with_name("__init__.py")), "")

@@ -13,6 +13,7 @@ from typing import Any
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
+from ansible.template import trust_as_template
 from ansible.utils.display import Display
 
 from ...module_utils.errors import NixlopsError
@@ -25,6 +26,10 @@ from ..toolkit.options import ToolkitOptions
 
 GROUP = "nixl_nodes"
 STAND_IN = "_nixlops_stands_in"  # marks the host that _inventory.yml adds to an empty group
+KIND_NODE = "_nixlops_kind_node"  # the container of a host that kind.yml adds
+_BUILDS_FAKE_GPUS = "_nixlops_builds_fake_gpus"  # tells the image role which image is meant
+# What a playbook of ours must set, even against -e.
+_OVERRIDES = "_nixlops_overrides"
 NO_NODES = f"the inventory has no nodes: put your hosts into the group {GROUP}"
 _TEMPLATING = threading.RLock()  # Ansible does not expect threads
 # Without these, ssh waits for hours on a node that drops off the network.
@@ -72,6 +77,8 @@ class _Templated(Mapping[str, Any]):
 
 class Step:
     def __init__(self, action: ActionBase, task_vars: dict[str, Any]) -> None:
+        if _OVERRIDES in task_vars:
+            task_vars = {**task_vars, **_Templated(action, task_vars)[_OVERRIDES]}
         self._action = action
         self._task_vars = task_vars
         self.templated = _Templated(action, task_vars)
@@ -86,9 +93,13 @@ class Step:
     def settings(self) -> Settings:
         return Settings(self.templated)
 
+    @property
+    def builds_fake_gpus(self) -> bool:
+        return _BUILDS_FAKE_GPUS in self._task_vars
+
     @cached_property
     def image_options(self) -> ImageOptions:
-        return ImageOptions(self.settings)
+        return ImageOptions(self.settings, self.builds_fake_gpus)
 
     @cached_property
     def toolkit(self) -> ToolkitOptions:
@@ -106,6 +117,12 @@ class Step:
             {"nixlops.bench.nixlops_toolkit", "nixlops_toolkit"}
         )
 
+    @property
+    def reaches_own_container(self) -> bool:
+        """Extra variables could lead the tasks that are meant for a kind node to a real host."""
+        is_ours = self._action._connection.transport == "nixlops.bench.kind_node"
+        return is_ours and self.templated["ansible_host"] == self.templated[KIND_NODE]
+
     def group(self, name: str) -> list[str]:
         return [str(host) for host in self._task_vars["groups"].get(name, [])]
 
@@ -113,6 +130,14 @@ class Step:
         """An earlier task's result, or the item of this task's loop."""
         value: Mapping[str, Any] = _plain(self._task_vars[name])
         return value
+
+    def render(self, template: str, **further: Any) -> str:
+        variables = {**self._task_vars, **further}
+        templar = self._action._templar.copy_with_new_env(available_variables=variables)
+        try:
+            return str(templar.template(trust_as_template(template)) or "")
+        except AnsibleError as error:
+            raise NixlopsError(" ".join(str(error).split())) from error
 
     def on(self, node: str) -> "Step":
         """This step with the variables of another host, if the inventory has that one."""

@@ -43,6 +43,8 @@ def _create_run(step: Step, inventory: list[str], nodes: list[str]) -> RunFolder
     settings = step.settings
     output_dir = Path(tempfile.mkdtemp(dir=private_dir())) if step.check_mode else _output_dir(step)
     run_id = settings.optional("run_id")
+    if step.builds_fake_gpus:  # apart, so that `latest` stays the last benchmark
+        output_dir, run_id = output_dir / "fake-gpu", None
     run = RunFolder.create(output_dir, run_id, inventory, nodes, settings.run_wide)
     run.update_info(launcher=settings.launcher)
     return run
@@ -89,11 +91,13 @@ def open_run(step: Step) -> None:
 
 def open_for_image(step: Step) -> None:
     """An image can be built with no nodes, and with no preflight before it."""
-    if step.opened:
+    # A run has one image, so the fake GPUs' gets a run of its own.
+    if step.opened and not (step.builds_fake_gpus or step.opened.get("fake_gpus")):
         find_run(step)
     else:
         step.image_options  # noqa: B018 - checked before a run folder is made
         _announce(step, _create_run(step, [], []), new=True, image_only=True)
+        step.result["fake_gpus"] = step.builds_fake_gpus
 
 
 def find_run(step: Step) -> None:

@@ -37,6 +37,8 @@ def engine(step: Step) -> str:
 def architectures(step: Step) -> list[str]:
     """Those asked for, else those of the nodes, as far as they are known."""
     run = step.run
+    if step.builds_fake_gpus:
+        return list(step.registered("_nixlops_fake_gpu_nodes")["architectures"])
     if run.cluster:
         found = set(run.cluster["nodes"].values())
     else:
@@ -46,10 +48,10 @@ def architectures(step: Step) -> list[str]:
 
 
 def _why_no_build(step: Step) -> str | None:
-    if step.run.launcher == "host" and not step.opened["image_only"]:
+    if step.run.launcher == "host" and not (step.opened["image_only"] or step.builds_fake_gpus):
         return "the launcher host needs no image"
     if step.image_options.given:
-        return "nixlops_image names the image"
+        return f"{step.image_options.variable} names the image"
     return None if step.selects("build") else "nixlops_steps leaves it out"
 
 
@@ -83,6 +85,12 @@ def assign(step: Step) -> None:
         step.result["builds"].append(
             Build(architecture=architecture, host=host, native=native, path=path)
         )
+
+
+def would_be_built(step: Step) -> bool:
+    """Under --check, where the registry then has no image to look up."""
+    states = (read_json(step.run.image_dir / f"{name}.json", {}) for name in GO_ARCHITECTURES)
+    return any(state.get("needed") for state in states)
 
 
 def confirm(step: Step) -> None:

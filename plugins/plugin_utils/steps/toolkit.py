@@ -16,7 +16,7 @@ from ..report.checks import checks_text
 from ..run_folder import read_json, update_json, write_json
 from ..toolkit import judge
 from . import checking
-from .context import NO_NODES, STAND_IN, Step, private_dir
+from .context import KIND_NODE, NO_NODES, STAND_IN, Step, private_dir
 
 _ON_KUBERNETES = (
     "the launcher kubernetes reaches no node's host; "
@@ -26,6 +26,10 @@ _ON_KUBERNETES = (
 
 def _notes(node: str) -> Path:
     return private_dir() / "toolkit" / f"{slug(node)}.json"
+
+
+def has_visited(node: str) -> bool:
+    return _notes(node).exists()
 
 
 def _stop_sign() -> Path:
@@ -63,6 +67,8 @@ def _why_not(step: Step) -> str | None:
 def choose(step: Step) -> None:
     """Checks the variables. `acts` and `manages` choose the role's further tasks."""
     options, skipped = step.toolkit, _why_not(step)
+    if KIND_NODE in step.templated and not step.reaches_own_container:
+        raise NixlopsError("run kind.yml without -e ansible_connection or ansible_host")
     step.variables.levels, step.variables.smi_timeout  # noqa: B018 - checked before any change
     write_json(_notes(step.node), {"skipped": skipped})
     step.result.update(acts=not skipped, manages=options.manage and not skipped)
@@ -126,7 +132,9 @@ def configure(step: Step) -> None:
     states = (*facts["runtimes"].values(), facts["settings"])
     if errors := [state["error"] for state in states if state["error"]]:
         raise NixlopsError(f"nothing was changed: {'; '.join(errors)}")
-    step.result["restarts"] = _apply(step, facts, disrupt=False) and step.toolkit.restart
+    # The workers of a kind cluster of ours need not take turns.
+    at_once = KIND_NODE in step.templated
+    step.result["restarts"] = _apply(step, facts, disrupt=at_once) and step.toolkit.restart
 
 
 def restart(step: Step) -> None:

@@ -100,3 +100,30 @@ nixlops_kind_workers: 3
 nixlops_kind_image: null
 nixlops_kind_registry_image: registry:2
 nixlops_kind_state: present
+nixlops_kind_gpus: none
+nixlops_kind_config: null
+nixlops_kind_retain: false
+nixlops_kind_wait: 300
+
+nixlops_gpu_stack: null
+nixlops_gpu_stack_state: present
+nixlops_gpu_stack_namespace: null
+nixlops_gpu_stack_version: null
+nixlops_gpu_stack_repository: null
+nixlops_gpu_stack_chart: null
+nixlops_gpu_stack_values: {}
+nixlops_gpu_stack_image: ubuntu:24.04
+
+nixlops_fake_gpu_state: present
+nixlops_fake_gpu_namespace: nixlops-fake-gpu
+nixlops_fake_gpu_count: 2
+nixlops_fake_gpu_shares: 1
+nixlops_fake_gpu_unhealthy: {}
+nixlops_fake_gpu_device_type: null
+nixlops_fake_gpu_device_list: null
+nixlops_fake_gpu_identity: null
+nixlops_fake_gpu_base_loads: {}
+nixlops_fake_gpu_workload: null
+nixlops_fake_gpu_workload_pods: 1
+nixlops_fake_gpu_image: null
+nixlops_fake_gpu_base_image: null

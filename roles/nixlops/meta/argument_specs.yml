@@ -444,7 +444,7 @@ argument_specs:
         type: raw
         default: 3
         description: >-
-          Its number of worker nodes.
+          Its number of worker nodes, without GPUs or in an `even` split.
       nixlops_kind_image:
         type: str
         description: >-
@@ -458,4 +458,119 @@ argument_specs:
         type: str
         default: present
         description: >-
-          `present`, or `absent` to delete the cluster and its registry.
+          `present`, `listed`, `absent` to delete it and its registry, or `purged` for all of ours.
+      nixlops_kind_gpus:
+        type: raw
+        default: none
+        description: >-
+          Which GPUs its workers get: `none`, `all` in one worker, a worker for `each`, an `even`
+          split, or a list for each worker.
+      nixlops_kind_config:
+        type: str
+        description: >-
+          Your own kind config, as a Jinja template on the controller.
+      nixlops_kind_retain:
+        type: raw
+        default: false
+        description: >-
+          Whether to keep the nodes of a cluster that kind has failed to create.
+      nixlops_kind_wait:
+        type: raw
+        default: 300
+        description: >-
+          How long to wait for its nodes and DNS, in seconds or as in `5m`. 0 does not wait.
+      nixlops_gpu_stack:
+        type: str
+        description: >-
+          `device-plugin` or `operator`. Without it, `gpu_stack.yml` takes the first, and `kind.yml`
+          neither.
+      nixlops_gpu_stack_state:
+        type: str
+        default: present
+        description: >-
+          `present`, or `absent` to uninstall the release that nixlops has made.
+      nixlops_gpu_stack_namespace:
+        type: str
+        description: >-
+          The release's namespace. By default the chart's name.
+      nixlops_gpu_stack_version:
+        type: raw
+        description: >-
+          The chart's version. By default 0.20.0 of the plugin, and v26.7.0 of the operator.
+      nixlops_gpu_stack_repository:
+        type: str
+        description: >-
+          A mirror of NVIDIA's Helm repository.
+      nixlops_gpu_stack_chart:
+        type: str
+        description: >-
+          Another chart: a path on the controller, or an `oci://` or `https://` URL.
+      nixlops_gpu_stack_values:
+        type: raw
+        default: {}
+        description: >-
+          The chart's values.
+      nixlops_gpu_stack_image:
+        type: str
+        default: ubuntu:24.04
+        description: >-
+          The image of the pod that lists a node's GPUs.
+      nixlops_fake_gpu_state:
+        type: str
+        default: present
+        description: >-
+          `present`, or `absent` to take the fake GPUs off all nodes.
+      nixlops_fake_gpu_namespace:
+        type: str
+        default: nixlops-fake-gpu
+        description: >-
+          The namespace of the plugin, the exporter and the Job.
+      nixlops_fake_gpu_count:
+        type: raw
+        default: 2
+        description: >-
+          The devices of each node, offered as `nixlops_gpu_resource`.
+      nixlops_fake_gpu_shares:
+        type: raw
+        default: 1
+        description: >-
+          How many pods a device takes.
+      nixlops_fake_gpu_unhealthy:
+        type: raw
+        default: {}
+        description: >-
+          The unhealthy devices by node, as in `{worker: [0], worker2: all}`.
+      nixlops_fake_gpu_device_type:
+        type: raw
+        description: >-
+          fakedev-exporter's device type: the path of its file, or its content.
+      nixlops_fake_gpu_device_list:
+        type: raw
+        description: >-
+          Its device list, in the same way.
+      nixlops_fake_gpu_identity:
+        type: raw
+        description: >-
+          Its identity, in the same way.
+      nixlops_fake_gpu_base_loads:
+        type: raw
+        default: {}
+        description: >-
+          Workloads that the exporter itself runs on `all`, `even` or `odd` devices.
+      nixlops_fake_gpu_workload:
+        type: raw
+        description: >-
+          The workload of a Job: a path, its content, or `load:fluctuation:seconds`.
+      nixlops_fake_gpu_workload_pods:
+        type: raw
+        default: 1
+        description: >-
+          That Job's pods, each with one device.
+      nixlops_fake_gpu_image:
+        type: str
+        description: >-
+          The fake GPU image to use, instead of building it.
+      nixlops_fake_gpu_base_image:
+        type: str
+        description: >-
+          What to build it on, with Python 3.11 or later. By default `python:3.12-slim`.

@@ -1,0 +1,10 @@
+---
+galaxy_info:
+  author: The nixlops project
+  description: Give the nodes of a cluster fake GPUs with metrics
+  license: Apache-2.0
+  min_ansible_version: "2.19"
+  platforms:
+    - name: GenericLinux
+dependencies:
+  - role: nixlops.bench.nixlops
