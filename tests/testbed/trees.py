@@ -121,8 +121,13 @@ def kubernetes():
 
 def prometheus():
     """Unpacked, because installing it would start it on this machine."""
-    packages = ["prometheus", "promtool"]
-    return cached("prometheus", packages, lambda to: unpack_debs(packages, to)) / "usr/bin"
+
+    def fill(entry):
+        for program in ("prometheus", "promtool"):  # from Debian 13 on, a package each
+            if not (entry / "usr/bin" / program).exists():
+                unpack_debs([program], entry)
+
+    return cached("prometheus", "debian", fill) / "usr/bin"
 
 
 def oldest_python():

@@ -10,6 +10,7 @@ from support.containers import TESTBED, docker, run
 from support.gpu_node import uuid
 from support.kind_nodes import assert_has, clusters, device_nodes
 from support.runs import wait_until
+from support.web import serve
 from testbed.gpu_machine import GPUS
 
 A, B = "nixlops-worker", "nixlops-worker2"
@@ -65,7 +66,8 @@ def test_a_wrong_layout_creates_nothing(bench, settings, told):
 
 
 def test_a_docker_that_ignores_the_mounts_is_named_before_a_cluster_is_made(bench):
-    settings = TESTBED / "upper/etc/nvidia-container-runtime/config.toml"
+    root = Path("/proc", (TESTBED / "pid").read_text(), "root")
+    settings = root / "etc/nvidia-container-runtime/config.toml"
     stock = settings.read_text()
     settings.write_text("")
     try:
@@ -110,7 +112,8 @@ def test_the_operator_takes_the_place_of_the_plugin_only_on_request(bench, tmp_p
     (chart / "Chart.yaml").write_text("apiVersion: v2\nname: gpu-operator\nversion: v26.7.0\n")
     run("helm", "package", f"--destination={tmp_path}", chart)
     run("helm", "repo", "index", tmp_path)
-    with serving(tmp_path) as url:
+    with serve(lambda request: (200, {}, (tmp_path / request.path[1:]).read_bytes())) as host:
+        url = f"http://{host}"
         operator = {"gpu_stack": "operator", "gpu_stack_chart": None, "gpu_stack_repository": url}
         bench.fails("gpu_stack", **operator)
         assert "nvidia-device-plugin is there; remove it" in bench.output

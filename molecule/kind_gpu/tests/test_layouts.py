@@ -71,7 +71,9 @@ def test_a_layout_gives_each_node_its_gpus_and_a_second_run_changes_nothing(benc
 def test_retain_keeps_a_failed_cluster_and_purge_deletes_ours_alone(bench):
     labels = ["--label=io.x-k8s.kind.cluster=other", "--label=io.x-k8s.kind.role=control-plane"]
     docker("create", "--name=other-control-plane", *labels, "ubuntu:24.04", "sh")
-    broken = {"kind_gpus": "none", "kind_workers": 0, "kind_image": "ubuntu:24.04"}
+    config = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\ncontainerdConfigPatches: ['[']"
+    (bench.folder / "broken.yml").write_text(config)
+    broken = {"kind_gpus": "none", "kind_config": "broken.yml"}
     bench.fails("kind", kind_name="gone", **broken)
     bench.fails("kind", kind_name="kept", kind_retain=True, **broken)
     assert clusters() == {"other", "kept"}

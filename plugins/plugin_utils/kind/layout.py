@@ -31,6 +31,9 @@ def _worker(where: str, written: Any) -> list[str]:
             raise NixlopsError(f"{where} has {unknown[0]!r}; it takes only `devices`")
         written = written.get("devices")
     requests = list(map(_request, values.words(where, written)))
+    for request in requests:
+        if not re.fullmatch(r"[\w:-]+", request, re.ASCII):
+            raise NixlopsError(f"{where} has {request!r}, which is no index or UUID")
     return [] if requests == ["none"] else requests
 
 
