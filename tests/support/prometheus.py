@@ -1,4 +1,4 @@
-"""A real Prometheus that finds the fake GPUs' exporters through their Service."""
+"""A real Prometheus that scrapes the endpoints of the fake GPUs' Service."""
 
 import contextlib
 import json
@@ -7,21 +7,20 @@ import subprocess
 import urllib.parse
 import urllib.request
 
-from .cluster import KUBECONFIG
+from .cluster import kubectl
 
 
 @contextlib.contextmanager
 def scraping(folder, namespace):
     """Yields a function from a query to its values by node and device."""
-    discovery = {"role": "endpoints", "kubeconfig_file": str(KUBECONFIG)}
-    job = {
-        "job_name": "fake",
-        "scrape_interval": "1s",
-        "kubernetes_sd_configs": [{**discovery, "namespaces": {"names": [namespace]}}],
-        "relabel_configs": [
-            {"source_labels": ["__meta_kubernetes_pod_node_name"], "target_label": "node"}
-        ],
-    }
+    # Debian builds it without the discovery for Kubernetes.
+    [found] = json.loads(kubectl("get", "endpointslices", "-n", namespace, "-ojson"))["items"]
+    port = found["ports"][0]["port"]
+    targets = [
+        {"targets": [f"{one['addresses'][0]}:{port}"], "labels": {"node": one["nodeName"]}}
+        for one in found["endpoints"]
+    ]
+    job = {"job_name": "fake", "scrape_interval": "1s", "static_configs": targets}
     (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = f"127.0.0.1:{unused.getsockname()[1]}"

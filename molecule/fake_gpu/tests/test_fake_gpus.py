@@ -117,7 +117,7 @@ def test_malformed_input_is_refused_by_its_field_and_the_exporter_serves_on(benc
     own("patch", "configmap", NAMESPACE, f"--patch={patch}")
     own("annotate", "pod", name, "test=hasten")
     wait_until(lambda: "nixlops_fake_gpu_config_refused 1" in scrape(exporter))
-    assert "config.count is 'two'" in own("logs", name)
+    wait_until(lambda: "config.count is 'two'" in own("logs", name))
     assert scrape(exporter).count("DCGM_FI_DEV_GPU_UTIL{") == 2
     assert pods("exporter")[0]["status"]["containerStatuses"][0]["restartCount"] == 0
 
