@@ -11,11 +11,13 @@ MOLECULE := $(IN_VENV) molecule --base-config .config/molecule/config.yml
 WITH_TESTS := PYTHONPATH=tests $(BIN)/python
 SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule/*/molecule.yml)))))
 
-# These judge no speed, so they run in two lanes, side by side.
-FIRST_LANE := default docker
-SECOND_LANE := image toolkit
+# These judge speed, so each has the machine to itself.
+ALONE := ssh verdict
+# The rest runs three at a time, which keeps two cores busy. The longest start first.
+LONGEST := scenario-kubernetes integration scenario-toolkit scenario-kind_gpu scenario-ssh_faults
+TOGETHER := $(LONGEST) $(filter-out $(LONGEST),$(addprefix scenario-,$(filter-out $(ALONE),$(SCENARIOS)))) check
 
-.PHONY: run test check integration scenarios bench first-lane second-lane
+.PHONY: run test check integration scenarios bench
 
 run: .venv/has-run
 	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
@@ -27,15 +29,9 @@ ifdef SCENARIO
 	$(MAKE) scenarios
 else
 	$(WITH_TESTS) -m testbed prepare
-	$(MAKE) --jobs=2 --output-sync=recurse first-lane second-lane
-	$(MAKE) scenarios SCENARIO="$(filter-out $(FIRST_LANE) $(SECOND_LANE),$(SCENARIOS))"
+	$(MAKE) --jobs=3 --output-sync=target $(TOGETHER)
+	$(MAKE) scenarios SCENARIO="$(ALONE)"
 endif
-
-first-lane:
-	$(MAKE) --jobs=1 check integration scenarios SCENARIO="$(FIRST_LANE)"
-
-second-lane:
-	$(MAKE) --jobs=1 scenarios SCENARIO="$(SECOND_LANE)"
 
 check: .venv/has-test
 	$(BIN)/ruff check
@@ -47,11 +43,10 @@ check: .venv/has-test
 integration: .venv/has-test
 	$(BIN)/pytest -q tests/integration
 
-scenarios: .venv/has-test
-	set -e; for name in $(SCENARIOS); do \
-		if $(WITH_TESTS) -m testbed check $$name; then $(MOLECULE) test -s $$name; \
-		else [ $$? = 77 ]; fi; \
-	done
+scenarios: $(addprefix scenario-,$(SCENARIOS))
+
+scenario-%: .venv/has-test
+	if $(WITH_TESTS) -m testbed check $*; then $(MOLECULE) test -s $*; else [ $$? = 77 ]; fi
 
 bench: .venv/has-test
 	$(BIN)/python tests/benchmarks/overhead.py

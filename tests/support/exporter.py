@@ -60,7 +60,9 @@ def running(config):
         flags = [f"--config={exporter.config}", f"--socket={exporter.socket}", "--port=0"]
         with (
             exporter.log.open("w") as log,
-            subprocess.Popen([*COMMAND, "exporter", "--node=n", *flags], env=ENV, stderr=log) as own,
+            subprocess.Popen(
+                [*COMMAND, "exporter", "--node=n", *flags], env=ENV, stderr=log
+            ) as own,
         ):
             try:
                 wait_until(lambda: exporter.socket.exists() and exporter.socket.stat().st_mode & 2)

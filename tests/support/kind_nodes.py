@@ -22,7 +22,9 @@ def assert_has(node, requests, indexes):
     [container] = json.loads(docker("inspect", node))
     prefix = "/var/run/nvidia-container-devices/"
     mounts = {(m["Source"], m["Destination"]) for m in container["Mounts"]}
-    assert {m for m in mounts if prefix in m[1]} == {("/dev/null", f"{prefix}{r}") for r in requests}
+    assert {m for m in mounts if prefix in m[1]} == {
+        ("/dev/null", f"{prefix}{r}") for r in requests
+    }
     if indexes:  # first, since it would bring the removed device nodes back if it were allowed to
         listed = re.findall(r"GPU-[^)]+", docker("exec", node, "nvidia-smi", "-L"))
         assert listed == list(map(uuid, indexes))

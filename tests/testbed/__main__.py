@@ -15,7 +15,7 @@ from support import browser
 
 from . import engines, first_process, gpu_hosts, ssh_hosts, trees
 
-OVER_SSH = {"ssh": ssh_hosts, "verdict": ssh_hosts, "toolkit": gpu_hosts}
+OVER_SSH = {**dict.fromkeys(("ssh", "ssh_faults", "verdict"), ssh_hosts), "toolkit": gpu_hosts}
 
 
 def lack(scenario):

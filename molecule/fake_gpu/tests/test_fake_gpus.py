@@ -51,12 +51,18 @@ def routes_to_pods():
 def test_the_run_claimed_a_gpu_a_worker_measured_host_memory_and_says_so():
     results = read_results(SCENARIO_RUN)
     assert results["status"] == "pass"
-    measured = {(t["initiator"], t["initiator_seg_type"], t["target_seg_type"]) for t in results["tests"]}
+    measured = {
+        (t["initiator"], t["initiator_seg_type"], t["target_seg_type"]) for t in results["tests"]
+    }
     assert measured == {(A, "DRAM", "DRAM"), (B, "DRAM", "DRAM")}
     said = f"The GPUs of {A}, {B} were fake"
-    assert said in " ".join(results["coverage"]) and said in (SCENARIO_RUN / "report.html").read_text()
+    assert (
+        said in " ".join(results["coverage"]) and said in (SCENARIO_RUN / "report.html").read_text()
+    )
     for node in (A, B):
-        [container] = read(SCENARIO_RUN / "nodes" / node / "pod.json")["status"]["containerStatuses"]
+        [container] = read(SCENARIO_RUN / "nodes" / node / "pod.json")["status"][
+            "containerStatuses"
+        ]
         assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
     assert offered() == HEALTHY
     labelled = kubectl("get", "nodes", "--selector=nixlops.bench/fake-gpus=true", "--output=name")

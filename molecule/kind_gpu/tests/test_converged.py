@@ -118,10 +118,23 @@ def test_the_operator_takes_the_place_of_the_plugin_only_on_request(bench, tmp_p
         bench.fails("gpu_stack", **operator)
         assert "nvidia-device-plugin is there; remove it" in bench.output
         bench.passes("gpu_stack", gpu_stack_state="absent")
-        wait_until(lambda: offered() == {})
+        assert (offered(), releases()) == ({}, [])
         bench.passes("gpu_stack", **operator)
     assert (offered(), releases()) == (OFFERED, [("gpu-operator", "1")])
     assert bench.output.count("pass    gpu-pod") == 2
     asked = ("get", "values", "gpu-operator", "--namespace=gpu-operator", "--output=json")
     values = json.loads(run("helm", f"--kubeconfig={KUBECONFIG}", *asked))
     assert values["driver"] == values["toolkit"] == {"enabled": False}
+
+
+def test_a_release_of_someone_else_is_only_checked(bench):
+    before = releases()
+    [(name, _)] = before
+    kubectl(
+        "label", "secrets", f"--namespace={name}", "--selector=owner=helm", "nixlops.bench/helm-"
+    )
+    for state in ("absent", "present"):
+        bench.passes("gpu_stack", gpu_stack_state=state)
+        assert not bench.changed
+    assert f"since the Helm release {name}/{name} is there" in bench.output
+    assert (releases(), bench.output.count("pass    gpu-pod")) == (before, 2)

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from ...module_utils.errors import NixlopsError
 from ..checks.model import listed
+from ..report.terminal import printable
 from .api import Api, ApiError
 from .checks import is_ready
 from .manifests import Object
 from .pods import OUTAGE_SECONDS, event_time, waiting_cause
 
 _OBSTACLE_SECONDS = 30
+_QUIET_SECONDS = 60
 
 
 class Outstanding(NamedTuple):
@@ -57,8 +59,10 @@ def unready(
             yield Outstanding(cause, True)
 
 
-def await_all(look: Callable[[], Iterable[Outstanding]], seconds: int) -> None:
-    began = answered = unhindered = time.monotonic()
+def await_all(
+    look: Callable[[], Iterable[Outstanding]], seconds: int, say: Callable[[str], None]
+) -> None:
+    began = answered = unhindered = said = time.monotonic()
     while True:
         now = time.monotonic()
         try:
@@ -73,7 +77,10 @@ def await_all(look: Callable[[], Iterable[Outstanding]], seconds: int) -> None:
         unhindered = unhindered if stuck else now
         if now > unhindered + _OBSTACLE_SECONDS:
             raise NixlopsError(listed(stuck, 3))
+        waiting = printable(listed((item.what for item in outstanding), 5))
         if now > began + seconds:
-            waiting = listed((item.what for item in outstanding), 5)
             raise NixlopsError(f"not done within {seconds} s: {waiting}")
+        if now > said + _QUIET_SECONDS:
+            say(f"nixlops: still waiting: {waiting}")
+            said = now
         time.sleep(min(0.5 + (now - began) / 20, 5))

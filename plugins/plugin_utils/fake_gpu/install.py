@@ -150,6 +150,19 @@ class Installer:
             if found != self._options.offered(_name(node)):
                 yield daemons.Outstanding(f"{_name(node)} offers {found[1]} of {found[0]}")
 
+    def _await_offers(self, names: Sequence[str]) -> None:
+        step = self._step
+        try:
+            daemons.await_all(
+                lambda: self._outstanding(names), step.variables.start_timeout, step.say
+            )
+        except NixlopsError:
+            # Its plugin may have found a real GPU, which no run may take for a fake one.
+            for node in filter(is_ready, self._fake_nodes()):
+                if not fake_nodes.amount(node, "capacity", self._options.resource):
+                    self._label(node, None)
+            raise
+
     def _install(self) -> None:
         step, options, chosen = self._step, self._options, self._chosen()
         if step.check_mode and images.would_be_built(step):
@@ -165,7 +178,7 @@ class Installer:
         self._delete_all_but(objects + jobs)
         names = list(map(_name, chosen))
         if not step.check_mode:
-            daemons.await_all(lambda: self._outstanding(names), step.variables.start_timeout)
+            self._await_offers(names)
         self._apply(jobs)
         step.say(
             f"Fake GPUs: {len(options.config.catalog.devices)} as {options.resource} on "
@@ -183,7 +196,7 @@ class Installer:
                     yield daemons.Outstanding(f"{_name(node)} still offers {resource}")
 
         if not self._step.check_mode:
-            daemons.await_all(outstanding, _REMOVAL_SECONDS)
+            daemons.await_all(outstanding, _REMOVAL_SECONDS, self._step.say)
         for node in self._fake_nodes():
             # The kubelet leaves a zero, by which the node would still count as a GPU node.
             gone = {kind: {resource: None} for kind in ("capacity", "allocatable")}

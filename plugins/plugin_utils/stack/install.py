@@ -1,6 +1,7 @@
 """Install the device plugin or the GPU Operator, and see that pods get GPUs."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from ...module_utils.names import GPU_LABEL
 from ...module_utils.overlay import merge
 from ..checks.model import listed
 from ..cluster import daemons, survey
-from ..cluster.checks import condition, has_fake_gpus, offers
+from ..cluster.checks import condition, has_fake_gpus, is_ready, offers
 from ..cluster.daemons import Outstanding
 from ..cluster.manifests import Object
 from ..cluster.options import PodOptions
@@ -21,6 +22,7 @@ from . import helm
 from .listing_pods import Lister
 from .options import DEVICE_PLUGIN, OPERATOR, StackOptions
 
+_REMOVAL_SECONDS = 300
 _SCHEDULED_ON = {
     GPU_LABEL: "true",
     "feature.node.kubernetes.io/pci-10de.present": "true",
@@ -88,15 +90,14 @@ class Installer:
         for release in self._helm.all_releases():
             if release.chart or release[:2] == (options.chart.name, options.namespace):
                 return f"the Helm release {release.namespace}/{release.name}"
+        for daemon in self._api.items("/apis/apps/v1/daemonsets"):
+            if re.search("nvidia.*device-plugin", _name(daemon)):
+                return f"the DaemonSet {daemon['metadata']['namespace']}/{_name(daemon)}"
         offering = [_name(node) for node in nodes if offers(node, options.resource)]
         return f"the device plugin on {listed(offering, 3)}" if offering else None
 
-    def _check_nodes(self, nodes: Sequence[Object]) -> None:
+    def _check_schedulable(self, nodes: Sequence[Object]) -> None:
         options = self._options
-        if fake := [_name(node) for node in nodes if has_fake_gpus(node)]:
-            raise NixlopsError(
-                f"{listed(fake, 3)} has fake GPUs; remove them with nixlops_fake_gpu_state=absent"
-            )
         finds_nodes = options.values.keys() & {"gfd", "nfd", "affinity"}
         if options.chart == DEVICE_PLUGIN and not finds_nodes and not any(map(is_labelled, nodes)):
             raise NixlopsError(
@@ -104,9 +105,13 @@ class Installer:
                 "or set gfd.enabled in nixlops_gpu_stack_values"
             )
 
-    def _provide(self) -> None:
+    def _provide(self) -> bool:
+        """Returns whether the cluster's plugin or operator is ours."""
         step, options, nodes = self._step, self._options, self._nodes()
-        self._check_nodes(nodes)
+        if fake := [_name(node) for node in nodes if has_fake_gpus(node)]:
+            raise NixlopsError(
+                f"{listed(fake, 3)} has fake GPUs; remove them with nixlops_fake_gpu_state=absent"
+            )
         values = chart_values(options, nodes, self._runtime_class())
         release = next(iter(self._helm.ours()), None)
         if release and release[:2] != (options.chart.name, options.namespace):
@@ -117,11 +122,14 @@ class Installer:
         if not release and (other := self._others_stack(nodes)):
             step.warn(f"Nothing is installed, since {other} is there. It is only checked.")
             self._api.namespace = self._pods.namespace or self._api.default_namespace
-        elif not (release and self._helm.is_current(release, options, values)):
+            return False
+        self._check_schedulable(nodes)
+        if not (release and self._helm.is_current(release, options, values)):
             step.result["changed"] = True
             if not step.check_mode:
                 self._api.provide_privileged_namespace()
                 self._helm.install(options, values)
+        return True
 
     def _outstanding(self, is_ours: bool) -> Iterator[Outstanding]:
         api, options = self._api, self._options
@@ -143,10 +151,10 @@ class Installer:
                 if state != "ignored" and (state != "ready" or missing):
                     yield Outstanding(f"the ClusterPolicy is {state} ({ready.get('reason')})")
 
-    def _verify(self) -> None:
-        options, is_ours = self._options, self._api.namespace == self._options.namespace
+    def _verify(self, is_ours: bool) -> None:
+        options = self._options
         self._step.say(f"Waiting for {options.resource}, for up to {options.seconds} s.")
-        daemons.await_all(lambda: self._outstanding(is_ours), options.seconds)
+        daemons.await_all(lambda: self._outstanding(is_ours), options.seconds, self._step.say)
         nodes = [n for n in self._nodes(self._pods.selector) if offers(n, options.resource)]
         lister = Lister(self._api, options, self._pods, self._runtime_class())
         checks = survey.in_parallel(lister.check, nodes)
@@ -156,14 +164,25 @@ class Installer:
         if not any(check.level == "pass" for check in checks):
             raise NixlopsError("no node has a free GPU, so no pod has listed one")
 
-    def run(self) -> None:
-        step = self._step
-        if self._options.state == "present":
-            self._provide()
-            if not step.check_mode:
-                self._verify()
-            return
+    def _remove(self) -> None:
+        step, resource = self._step, self._options.resource
+
+        def outstanding() -> Iterator[Outstanding]:
+            """An install right after would take what they offer for the work of another plugin."""
+            for node in filter(is_ready, self._nodes()):
+                if offers(node, resource):
+                    yield Outstanding(f"{_name(node)} still offers {resource}")
+
         for release in self._helm.ours():
             step.result["changed"] = True
             if not step.check_mode:
                 self._helm.uninstall(release, self._options.seconds)
+                daemons.await_all(outstanding, _REMOVAL_SECONDS, step.say)
+
+    def run(self) -> None:
+        if self._options.state == "absent":
+            self._remove()
+            return
+        is_ours = self._provide()
+        if not self._step.check_mode:
+            self._verify(is_ours)

@@ -1,5 +1,6 @@
 """The shared body of the action plugins."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -31,6 +32,13 @@ def _end_with_playbook() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _collect_garbage_rarely() -> None:
+    """A step's fork is short-lived, and most of what it allocates, it keeps."""
+    if multiprocessing.parent_process():
+        gc.freeze()
+        gc.set_threshold(50_000)
+
+
 class StepAction(ActionBase):
     steps: Mapping[str, Callable[[Step], None]]
 
@@ -41,6 +49,7 @@ class StepAction(ActionBase):
         spec = {"step": {"type": "str", "required": True, "choices": list(self.steps)}}
         _, arguments = self.validate_argument_spec(spec)  # type: ignore[no-untyped-call]
         _end_with_playbook()
+        _collect_garbage_rarely()
         step = Step(self, task_vars or {})
         try:
             self.steps[arguments["step"]](step)
