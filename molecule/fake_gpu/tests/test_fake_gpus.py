@@ -1,4 +1,4 @@
-"""Two workers with two fake GPUs each. The tests build on the scenario's state; the last ends it."""
+"""Two workers with two fake GPUs each. The tests share that state, and the last one ends it."""
 
 import json
 import re

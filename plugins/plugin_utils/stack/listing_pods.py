@@ -89,7 +89,7 @@ class Lister:
             self._api.delete("Job", name)
 
     def check(self, node: Object) -> Check:
-        """A node's status lags its plugin by some seconds, so the first claim may be out of date."""
+        """A node's status lags its plugin by some seconds, so the first claim may be stale."""
         found = self._check_once(node)
         if found.level == "fail":
             now = self._api.call("GET", f"/api/v1/nodes/{node['metadata']['name']}")
