@@ -69,3 +69,17 @@ def test_a_pod_must_list_what_it_claimed(claimed, slices, is_shared, level):
     output = "GPU 0: H100 (UUID: GPU-1)\n" + "  MIG 1g.10gb  Device  0: (UUID: MIG-1)\n" * slices
     assert listing_pods.judge("a", claimed, output, is_shared).level == level
     assert listing_pods.judge("a", claimed, "No devices were found", is_shared).level == "fail"
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "is_awaited"),
+    [
+        ("ready", "Reconciled", False),
+        ("ready", "NoGPUNodes", True),
+        ("notReady", None, True),
+        ("ignored", None, False),
+    ],
+)
+def test_an_operator_without_gpus_is_not_ready(state, reason, is_awaited):
+    policy = {"status": {"state": state, "conditions": [{"type": "Ready", "reason": reason}]}}
+    assert bool(list(install.awaited_policies([policy]))) == is_awaited

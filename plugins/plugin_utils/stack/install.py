@@ -62,6 +62,17 @@ def awaited_nodes(nodes: Sequence[Object], resource: str) -> Iterator[Outstandin
         yield Outstanding(f"no node has the label {GPU_LABEL}=true, and none offers {resource}")
 
 
+def awaited_policies(policies: Sequence[Object]) -> Iterator[Outstanding]:
+    for policy in policies:
+        state, reason = (
+            policy.get("status", {}).get("state"),
+            condition(policy, "Ready").get("reason"),
+        )
+        is_done = state == "ready" and reason not in ("NoGPUNodes", "NFDLabelsMissing")
+        if not is_done and state != "ignored":
+            yield Outstanding(f"the ClusterPolicy is {state} ({reason})")
+
+
 class Installer:
     def __init__(self, step: Step) -> None:
         self._step = step
@@ -146,10 +157,7 @@ class Installer:
             for pod in api.items(api.path("Pod")) if missing else ():
                 yield from map(Outstanding, filter(None, [daemons.trouble(api, pod)]))
             policies = api.find("/apis/nvidia.com/v1/clusterpolicies") or {"items": []}
-            for policy in policies["items"]:
-                state, ready = policy.get("status", {}).get("state"), condition(policy, "Ready")
-                if state != "ignored" and (state != "ready" or missing):
-                    yield Outstanding(f"the ClusterPolicy is {state} ({ready.get('reason')})")
+            yield from awaited_policies(policies["items"])
 
     def _verify(self, is_ours: bool) -> None:
         options = self._options

@@ -140,6 +140,6 @@ def provide_cluster(step: Step) -> None:
 
 def confirm_cluster(step: Step) -> None:
     """Ansible passes over a play whose hosts --limit has left out."""
-    hosts = step.registered("_nixlops_kind")["hosts"]
+    hosts = step.registered("_nixlops_kind_cluster")["hosts"]
     if missed := [host["container"] for host in hosts if not toolkit.has_visited(host["name"])]:
         raise NixlopsError(f"{listed(missed)} got no toolkit; run kind.yml without --limit")

@@ -359,7 +359,8 @@ argument_specs:
         type: raw
         default: 1800
         description: >-
-          The seconds that a container may take to start, with its image pull.
+          The seconds that a container may take to start, with its image pull, and a device plugin
+          to offer GPUs.
       nixlops_docker_host:
         type: str
         description: >-

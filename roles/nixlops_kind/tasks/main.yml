@@ -2,7 +2,7 @@
 - name: Create or delete the kind cluster
   nixlops.bench.node_step:
     step: provide_kind
-  register: _nixlops_kind
+  register: _nixlops_kind_cluster
 
 - name: Make its workers with GPUs known to Ansible
   ansible.builtin.add_host:
@@ -12,10 +12,10 @@
     ansible_become: false
     ansible_pipelining: true
     ansible_python_interpreter: python3
-    nixlops_docker_host: "{{ _nixlops_kind.docker_host }}"
+    nixlops_docker_host: "{{ _nixlops_kind_cluster.docker_host }}"
     _nixlops_kind_node: "{{ item.container }}"
-    _nixlops_overrides: "{{ _nixlops_kind.in_workers }}"
-  loop: "{{ _nixlops_kind.hosts }}"
+    _nixlops_overrides: "{{ _nixlops_kind_cluster.in_workers }}"
+  loop: "{{ _nixlops_kind_cluster.hosts }}"
   loop_control:
     label: "{{ item.container }}"
   changed_when: false
