@@ -27,7 +27,7 @@ from nixlops import NixlopsError
 GPU = "nvidia.com/gpu"
 FILES = {
     "device_type": {
-        "DeviceLabels": {"pciid": "0x1234", "name": 'Card "A"'},
+        "DeviceLabels": {"pciid": "0x1234", "name": 'Card\xa0"A"'},
         "MetricLimits": {"power": {"Min": 10, "Max": 110}, "memory": {"Max": 100 << 20}},
     },
     "device_list": {"DeviceLabels": [{"file": f"d{n}", "addr": f"0:{n}"} for n in range(3)]},
@@ -66,6 +66,7 @@ def test_the_three_files_decide_names_labels_and_limits(tmp_path):
     ]
     dcgm = [samples[f"DCGM_FI_DEV_{name}"][0].value for name in ("GPU_UTIL", "FB_USED", "FB_FREE")]
     assert dcgm == [25, 25, 75]
+    assert samples["DCGM_FI_DEV_GPU_UTIL"][0].labels["model_name"] == 'Card\xa0"A"'
     assert "lab_frequency_mhz" not in samples
 
 

@@ -3,9 +3,12 @@
 import contextlib
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
+
+_ONE_LINE = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{0,200}")
 
 
 class Refused(Exception):
@@ -49,7 +52,7 @@ class Field:
 
     def text(self) -> str:
         is_scalar = isinstance(self.value, str | int | float) and not isinstance(self.value, bool)
-        if not is_scalar or not str(self.value).isprintable() or len(str(self.value)) > 200:
+        if not is_scalar or not _ONE_LINE.fullmatch(str(self.value)):
             self._expected("one line of text")
         return str(self.value)
 
