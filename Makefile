@@ -13,11 +13,13 @@ SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule
 
 # These judge speed, so each has the machine to itself.
 ALONE := ssh verdict
-# The rest runs three at a time, which keeps two cores busy. The longest start first.
-LONGEST := scenario-kubernetes integration scenario-toolkit scenario-kind_gpu scenario-ssh_faults
-TOGETHER := $(LONGEST) $(filter-out $(LONGEST),$(addprefix scenario-,$(filter-out $(ALONE),$(SCENARIOS)))) check
+# An idle kind cluster takes a tenth of two cores, so these take turns.
+CLUSTERS := kubernetes kind_gpu fake_gpu
+# The longest first, so that no core is idle at the end.
+LONGEST := toolkit ssh_faults docker image
+OTHERS := $(LONGEST) $(filter-out $(ALONE) $(CLUSTERS) $(LONGEST),$(SCENARIOS))
 
-.PHONY: run test check integration scenarios bench
+.PHONY: run test check integration scenarios clusters bench
 
 run: .venv/has-run
 	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
@@ -29,7 +31,7 @@ ifdef SCENARIO
 	$(MAKE) scenarios
 else
 	$(WITH_TESTS) -m testbed prepare
-	$(MAKE) --jobs=3 --output-sync=target $(TOGETHER)
+	$(MAKE) --jobs=3 --output-sync=target clusters integration check $(OTHERS:%=scenario-%)
 	$(MAKE) scenarios SCENARIO="$(ALONE)"
 endif
 
@@ -44,6 +46,9 @@ integration: .venv/has-test
 	$(BIN)/pytest -q tests/integration
 
 scenarios: $(addprefix scenario-,$(SCENARIOS))
+
+clusters:
+	$(MAKE) --jobs=1 scenarios SCENARIO="$(CLUSTERS)"
 
 scenario-%: .venv/has-test
 	if $(WITH_TESTS) -m testbed check $*; then $(MOLECULE) test -s $*; else [ $$? = 77 ]; fi

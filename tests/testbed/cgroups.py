@@ -20,8 +20,11 @@ def _below_own(name):
     return [folder / name for folder in folders if folder.is_dir()]
 
 
-def make(folder):
-    """Returns the start of a command line that runs the rest of it in the new groups."""
+def make(folder, weight=1):
+    """Returns the start of a command line that runs the rest of it in the new groups.
+
+    Together, their processes get as much of a busy CPU as `weight` others do.
+    """
     groups = _below_own(f"nixlops-test-{secrets.token_hex(4)}")
     (folder / "cgroups").write_text(json.dumps(groups, default=str))
     for group in groups:
@@ -29,6 +32,9 @@ def make(folder):
         for name in ("cpuset.cpus", "cpuset.mems"):
             with contextlib.suppress(FileNotFoundError):
                 (group / name).write_text((group.parent / name).read_text())
+        for name, unit in (("cpu.shares", 1024), ("cpu.weight", 100)):
+            if (group / name).exists():
+                (group / name).write_text(str(weight * unit))
     joins = "".join(f"echo $$ > {group}/cgroup.procs; " for group in groups)
     return ["sh", "-ec", joins + 'exec "$@"', "sh"]
 

@@ -138,7 +138,7 @@ def up(folder, kind):
         folder,
         ["--cgroup", "--ipc", "--uts", "sh", script, folder, *parts, password, *hosts],
         engines_answer,
-        before=cgroups.make(folder),
+        before=cgroups.make(folder, weight=4 if kind in WITH_CLUSTER else 1),
     )
     _write_commands(folder, pid, programs, hosts)
     _write_inventory(folder, kind, password, hosts)
