@@ -31,6 +31,7 @@ def test_the_default_charts_are_pinned():
         ({"_chart": "--post-renderer=x"}, "there is nothing at"),
         ({"_repository": "https://u:secret@charts.example.com"}, "holds a login"),
         ({"_chart": "oci://example.com/c", "_repository": "https://example.com"}, "not both"),
+        ({"_image": "u:secret@example.com/image"}, "holds a login"),
         ({"_namespace": "GPU stack"}, "no valid name"),
         ({"_values": "a=b"}, "must be a mapping"),
     ],

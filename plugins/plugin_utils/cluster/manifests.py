@@ -22,6 +22,10 @@ _ETCD_PORT = 2379
 _KEPT_SECONDS = 24 * 3600  # after a Job has ended, for a late collect.yml
 
 
+def name_of(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
 def literal(text: str) -> str:
     """Kubernetes would expand $(NAME) in a command or a variable."""
     return text.replace("$", "$$")

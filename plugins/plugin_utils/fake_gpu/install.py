@@ -9,7 +9,7 @@ from ..checks.model import listed
 from ..cluster import daemons, nodes
 from ..cluster.api import ApiError
 from ..cluster.checks import has_fake_gpus, is_ready
-from ..cluster.manifests import Object
+from ..cluster.manifests import Object, name_of
 from ..cluster.options import PodOptions
 from ..cluster.session import connect
 from ..plan.values import suggestion
@@ -22,10 +22,6 @@ from .options import FakeGpuOptions
 _SELECTOR = ",".join(f"{key}={value}" for key, value in OWN.items())
 _CONFIG_MARK = "nixlops.bench/config"
 _REMOVAL_SECONDS = 120
-
-
-def _name(item: Object) -> str:
-    return str(item["metadata"]["name"])
 
 
 class Installer:
@@ -66,7 +62,7 @@ class Installer:
         named = [] if asks_cluster else step.play_hosts
         chosen = fake_nodes.choose(matching, named, pods.tolerations, bool(pods.selector))
         earlier = filter(is_ready, self._fake_nodes())
-        by_name = {_name(node): node for node in (*chosen, *earlier)}
+        by_name = {name_of(node): node for node in (*chosen, *earlier)}
         for name in self._options.config.unhealthy.keys() - by_name.keys():
             hint = suggestion(name, by_name)
             raise NixlopsError(
@@ -93,14 +89,14 @@ class Installer:
 
     def _label(self, node: Object, value: str | None) -> None:
         patch = {"metadata": {"labels": {FAKE_GPU_LABEL: value}}}
-        self._change("PATCH", f"/api/v1/nodes/{_name(node)}", patch)
+        self._change("PATCH", f"/api/v1/nodes/{name_of(node)}", patch)
 
     def _delete_all_but(self, kept: Sequence[Object]) -> None:
-        names = {(item["kind"], _name(item)) for item in kept}
+        names = {(item["kind"], name_of(item)) for item in kept}
         for kind in KINDS:
             for item in self._own(kind):
-                if (kind, _name(item)) not in names:
-                    path = self._api.path(kind, _name(item))
+                if (kind, name_of(item)) not in names:
+                    path = self._api.path(kind, name_of(item))
                     self._change("DELETE", path, propagationPolicy="Background")
 
     def _manifests(self) -> tuple[Manifests, list[Object]]:
@@ -118,10 +114,10 @@ class Installer:
         return manifests, objects
 
     def _apply(self, objects: Sequence[Object]) -> None:
-        found = [self._api.find(self._api.path(new["kind"], _name(new))) for new in objects]
+        found = [self._api.find(self._api.path(new["kind"], name_of(new))) for new in objects]
         for new, old in zip(objects, found, strict=True):
             if old and not OWN.items() <= old["metadata"].get("labels", {}).items():
-                raise NixlopsError(f"the {new['kind']} {_name(new)} was not made by fake_gpu.yml")
+                raise NixlopsError(f"the {new['kind']} {name_of(new)} was not made by fake_gpu.yml")
         for new, old in zip(objects, found, strict=True):
             if old or not self._step.check_mode:
                 applied = self._api.apply(new, self._step.check_mode)
@@ -139,16 +135,16 @@ class Installer:
             is_daemon = pod["metadata"]["labels"][PART_LABEL] in (PLUGIN, EXPORTER)
             if is_daemon and pod["metadata"].get("annotations", {}).get(_CONFIG_MARK) != mark:
                 patch = {"metadata": {"annotations": {_CONFIG_MARK: mark}}}
-                self._api.find(self._api.path("Pod", _name(pod)), "PATCH", patch)
+                self._api.find(self._api.path("Pod", name_of(pod)), "PATCH", patch)
 
     def _outstanding(self, names: Sequence[str]) -> Iterator[daemons.Outstanding]:
         self._hasten_config()
         yield from daemons.unready(self._api, self._own("DaemonSet"), _SELECTOR, len(names))
         resource = self._options.resource
-        for node in filter(lambda node: _name(node) in names, self._fake_nodes()):
+        for node in filter(lambda node: name_of(node) in names, self._fake_nodes()):
             found = tuple(fake_nodes.amount(node, k, resource) for k in ("capacity", "allocatable"))
-            if found != self._options.offered(_name(node)):
-                yield daemons.Outstanding(f"{_name(node)} offers {found[1]} of {found[0]}")
+            if found != self._options.offered(name_of(node)):
+                yield daemons.Outstanding(f"{name_of(node)} offers {found[1]} of {found[0]}")
 
     def _await_offers(self, names: Sequence[str]) -> None:
         step = self._step
@@ -176,7 +172,7 @@ class Installer:
             if not has_fake_gpus(node):
                 self._label(node, "true")
         self._delete_all_but(objects + jobs)
-        names = list(map(_name, chosen))
+        names = list(map(name_of, chosen))
         if not step.check_mode:
             self._await_offers(names)
         self._apply(jobs)
@@ -193,14 +189,14 @@ class Installer:
         def outstanding() -> Iterator[daemons.Outstanding]:
             for node in filter(is_ready, self._fake_nodes()):
                 if fake_nodes.amount(node, "allocatable", resource):
-                    yield daemons.Outstanding(f"{_name(node)} still offers {resource}")
+                    yield daemons.Outstanding(f"{name_of(node)} still offers {resource}")
 
         if not self._step.check_mode:
             daemons.await_all(outstanding, _REMOVAL_SECONDS, self._step.say)
         for node in self._fake_nodes():
             # The kubelet leaves a zero, by which the node would still count as a GPU node.
             gone = {kind: {resource: None} for kind in ("capacity", "allocatable")}
-            self._change("PATCH", f"/api/v1/nodes/{_name(node)}/status", {"status": gone})
+            self._change("PATCH", f"/api/v1/nodes/{name_of(node)}/status", {"status": gone})
             self._label(node, None)
 
     def deploy(self) -> None:

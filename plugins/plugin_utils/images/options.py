@@ -19,7 +19,7 @@ _OWN_OPTIONS = ("arch", "tag", "ucx", "nixl", "base-image", "base-image-tag", "n
 _SPELLINGS = {**ARCHITECTURES, **{name: name for name in GO_ARCHITECTURES}, "x86-64": "x86_64"}
 
 
-def _image(name: str, text: str) -> Reference:
+def parse_image(name: str, text: str) -> Reference:
     try:
         return Reference.parse(text)
     except NixlopsError as error:
@@ -58,13 +58,13 @@ class ImageOptions:
 
     def _reference(self, variable: str) -> Reference | None:
         text = self._settings.optional(variable)
-        return _image(f"nixlops_{variable}", text) if text else None
+        return parse_image(f"nixlops_{variable}", text) if text else None
 
     def _repository(self) -> Reference | None:
         if not self._settings.optional("registry"):
             return None
         name = _REPOSITORIES[self.engine]
-        return _image("nixlops_registry", f"{self._settings.registry}/{name}")
+        return parse_image("nixlops_registry", f"{self._settings.registry}/{name}")
 
     def _architectures(self) -> list[str] | None:
         name, written = self._settings.raw("architectures")

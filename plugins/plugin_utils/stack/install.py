@@ -13,7 +13,7 @@ from ..checks.model import listed
 from ..cluster import daemons, survey
 from ..cluster.checks import condition, has_fake_gpus, is_ready, offers
 from ..cluster.daemons import Outstanding
-from ..cluster.manifests import Object
+from ..cluster.manifests import Object, name_of
 from ..cluster.options import PodOptions
 from ..cluster.session import connect
 from ..report.checks import checks_text
@@ -30,10 +30,6 @@ _SCHEDULED_ON = {
 }
 # A kind node has the machine's driver, and kind.yml has given it the toolkit.
 _OPERATOR_ON_KIND = {part: {"enabled": False} for part in ("driver", "toolkit", "dcgmExporter")}
-
-
-def _name(item: Object) -> str:
-    return str(item["metadata"]["name"])
 
 
 def is_labelled(node: Object) -> bool:
@@ -57,7 +53,7 @@ def awaited_nodes(nodes: Sequence[Object], resource: str) -> Iterator[Outstandin
     real = [node for node in nodes if not has_fake_gpus(node)]
     for node in filter(is_labelled, real):
         if not offers(node, resource):
-            yield Outstanding(f"{_name(node)} offers no {resource}")
+            yield Outstanding(f"{name_of(node)} offers no {resource}")
     if not any(is_labelled(node) or offers(node, resource) for node in real):
         yield Outstanding(f"no node has the label {GPU_LABEL}=true, and none offers {resource}")
 
@@ -102,9 +98,9 @@ class Installer:
             if release.chart or release[:2] == (options.chart.name, options.namespace):
                 return f"the Helm release {release.namespace}/{release.name}"
         for daemon in self._api.items("/apis/apps/v1/daemonsets"):
-            if re.search("nvidia.*device-plugin", _name(daemon)):
-                return f"the DaemonSet {daemon['metadata']['namespace']}/{_name(daemon)}"
-        offering = [_name(node) for node in nodes if offers(node, options.resource)]
+            if re.search("nvidia.*device-plugin", name_of(daemon)):
+                return f"the DaemonSet {daemon['metadata']['namespace']}/{name_of(daemon)}"
+        offering = [name_of(node) for node in nodes if offers(node, options.resource)]
         return f"the device plugin on {listed(offering, 3)}" if offering else None
 
     def _check_schedulable(self, nodes: Sequence[Object]) -> None:
@@ -119,7 +115,7 @@ class Installer:
     def _provide(self) -> bool:
         """Returns whether the cluster's plugin or operator is ours."""
         step, options, nodes = self._step, self._options, self._nodes()
-        if fake := [_name(node) for node in nodes if has_fake_gpus(node)]:
+        if fake := [name_of(node) for node in nodes if has_fake_gpus(node)]:
             raise NixlopsError(
                 f"{listed(fake, 3)} has fake GPUs; remove them with nixlops_fake_gpu_state=absent"
             )
@@ -179,7 +175,7 @@ class Installer:
             """An install right after would take what they offer for the work of another plugin."""
             for node in filter(is_ready, self._nodes()):
                 if offers(node, resource):
-                    yield Outstanding(f"{_name(node)} still offers {resource}")
+                    yield Outstanding(f"{name_of(node)} still offers {resource}")
 
         for release in self._helm.ours():
             step.result["changed"] = True

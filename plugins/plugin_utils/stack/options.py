@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
+from ..images.options import parse_image
 from ..plan import values
 from ..plan.settings import URL_WITH_SECRET, Variables
 
@@ -33,10 +33,7 @@ class StackOptions:
         self.resource = values.resource(*variables.raw("gpu_resource"))
         self.seconds = variables.start_timeout
         self.image = variables.required("gpu_stack_image")
-        try:
-            Reference.parse(self.image)
-        except NixlopsError as error:
-            raise NixlopsError(f"nixlops_gpu_stack_image: {error}") from error
+        parse_image("nixlops_gpu_stack_image", self.image)
         self.local: Path | None = None
         self.source = self._source(variables) if self.state == "present" else []
 
