@@ -7,7 +7,9 @@ from ansible_collections.nixlops.bench.plugins.module_utils.kind.config import C
 from ansible_collections.nixlops.bench.plugins.module_utils.kind.devices import REQUESTS, requests
 from ansible_collections.nixlops.bench.plugins.plugin_utils.kind import layout
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.text_files import read_text
+from ansible_collections.nixlops.bench.plugins.plugin_utils.steps.kind import provide_cluster
 from support.gpu_node import uuid
+from support.plans import settings
 
 from nixlops import NixlopsError
 
@@ -135,3 +137,10 @@ def test_any_other_change_of_the_config_shows():
     assert list(plain.differences(created(plain))) == []
     assert list(labelled.differences(created(plain))) == ["another config"]
     assert list(plain.differences(created(labelled))) == ["another config"]
+
+
+@pytest.mark.parametrize("name", ["kind_image", "kind_registry_image", "toolkit_verify_image"])
+def test_an_image_with_a_login_is_refused_before_docker_is_asked(name):
+    step = SimpleNamespace(variables=settings(**{name: "me:hunter2@example.com/image"}), result={})
+    with pytest.raises(NixlopsError, match=f"^nixlops_{name}: holds a login$"):
+        provide_cluster(step)

@@ -53,6 +53,7 @@ def test_options_are_read_as_users_write_them():
         ("repository", "https://me:hunter2@mirror/x", "holds a login"),
         ("repository", "https://mirror/x\ndeb [trusted=yes] http://other /", "no blank"),
         ("verify_image", "--privileged", "not the name of an image"),
+        ("verify_image", "me:hunter2@example.com/image", "holds a login"),
         ("settings", {"nvidia-container-runtime.mod": "cdi"}, "did you mean .*runtime.mode"),
         ("settings", {"nvidia-container-runtime.mode": "cid"}, "use one of auto"),
         ("settings", {"disable-require": "perhaps"}, "must be true or false"),

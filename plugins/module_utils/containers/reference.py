@@ -26,6 +26,9 @@ class Reference(NamedTuple):
     def parse(cls, text: str) -> Reference:
         match = _REFERENCE.fullmatch(text)
         if not match:
+            # The text itself stays out of the message if it may hold a password.
+            if re.search(r"@(?!sha256:)", text):
+                raise NixlopsError("holds a login")
             raise NixlopsError(f"{text!r} is not the name of an image, such as host/path/name:tag")
         host, repository = match[1] or DOCKER_HUB, match[2]
         if host == DOCKER_HUB and "/" not in repository:

@@ -23,9 +23,7 @@ def parse_image(name: str, text: str) -> Reference:
     try:
         return Reference.parse(text)
     except NixlopsError as error:
-        # The text itself stays out of the message if it may hold a password.
-        cause = "holds a login" if re.search(r"@(?!sha256:)", text) else str(error)
-        raise NixlopsError(f"{name}: {cause}") from error
+        raise NixlopsError(f"{name}: {error}") from error
 
 
 class ImageOptions:

@@ -8,6 +8,7 @@ from ...module_utils.containers.registry import is_loopback
 from ...module_utils.errors import NixlopsError
 from ...module_utils.kind import devices
 from ..checks.model import listed
+from ..images.options import parse_image
 from ..kind import layout, listing
 from ..plan import values
 from ..plan.settings import PREFIX, VARIABLES
@@ -104,6 +105,9 @@ def provide_cluster(step: Step) -> None:
     wants_stack = state == "present" and bool(variables.optional("gpu_stack"))
     if wants_stack:
         StackOptions(variables)  # checked before the cluster is made
+    for variable in ("kind_image", "kind_registry_image", "toolkit_verify_image"):
+        if state == "present" and (image := variables.optional(variable)):
+            parse_image(PREFIX + variable, image)
     kubeconfig = variables.optional("kubeconfig")
     workers = values.count(*variables.raw("kind_workers"), 0, 100)
     made = step.module(
