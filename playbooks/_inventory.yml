@@ -13,8 +13,8 @@
       run_once: true
       tags: [always]
 
-    # Any launcher but kubernetes refuses this host when the run is opened.
-    - name: Let the controller stand in for nodes that a selector will choose
+    # Any launcher but kubernetes and slurm refuses this host when the run is opened.
+    - name: Let the controller stand in for nodes that the cluster will choose
       ansible.builtin.add_host:
         name: controller
         groups: nixl_nodes

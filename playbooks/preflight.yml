@@ -1,5 +1,5 @@
 ---
-# Changes no node. Starts containers only with nixlops_preflight_workers.
+# Changes no node. Starts containers only with nixlops_preflight_workers; on Slurm, a job.
 - name: Check the inventory
   ansible.builtin.import_playbook: _inventory.yml
 

@@ -42,13 +42,10 @@ EXAMPLES = r"""
     run: 0123456789ab
 """
 
-from typing import Any, cast
-
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.etcd.client import Access, Etcd
+from ..module_utils.etcd.endpoint import reconcile
 from ..module_utils.module import finish
-from ..module_utils.names import group_prefix, nixlbench_keys, signal_prefix
 
 ARGUMENTS = {
     "ca_file": {"type": "path"},
@@ -58,17 +55,6 @@ ARGUMENTS = {
     "run": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["healthy", "clean"], "default": "healthy"},
 }
-
-
-def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    etcd = Etcd(cast(Access, params))
-    prefixes = (signal_prefix(params["run"]), nixlbench_keys(group_prefix(params["run"])))
-    in_use = [prefix for prefix in prefixes if etcd.read(prefix)[0]]
-    to_delete = in_use if params["state"] == "clean" else []
-    if not check_mode:
-        for prefix in to_delete:
-            etcd.delete(prefix)
-    return {"changed": bool(to_delete)}
 
 
 def main() -> None:

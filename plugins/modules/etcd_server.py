@@ -58,14 +58,10 @@ endpoint:
   type: str
 """
 
-from pathlib import Path
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.etcd import binary, server
+from ..module_utils.etcd.server import reconcile
 from ..module_utils.module import finish
-from ..module_utils.workspace import Workspace
 
 ARGUMENTS = {
     "address": {"type": "str", "default": "127.0.0.1"},
@@ -77,19 +73,6 @@ ARGUMENTS = {
     "state": {"type": "str", "choices": ["started", "absent"], "default": "started"},
     "url": {"type": "str"},
 }
-
-
-def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    workspace = Workspace(params["path"])
-    if params["state"] == "absent":
-        return {"changed": workspace.exists() if check_mode else workspace.remove()}
-    address, lifetime = params["address"], params["lifetime"]
-    endpoint = server.running_endpoint(workspace, address, lifetime)
-    if endpoint or check_mode:
-        return {"changed": not endpoint, "endpoint": endpoint}
-    etcd = binary.obtain(Path(params["cache_dir"]).absolute(), params["url"], params["sha256"])
-    endpoint = server.start(workspace, etcd, address, params["port_range"], lifetime)
-    return {"changed": True, "endpoint": endpoint}
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ description:
     Use the roles or playbooks instead of calling it.
   - A node that is faulty or unreachable is recorded in the run folder instead of failing the task,
     so that the others are still tested. The verdict then fails the run.
-  - On Kubernetes it runs once, on the controller, for all nodes.
+  - On Kubernetes it runs once, on the controller, for all nodes; on Slurm once, on the login node.
 author: The nixlops project
 extends_documentation_fragment: nixlops.bench.attributes
 options:

@@ -56,13 +56,10 @@ path:
   type: str
 """
 
-from pathlib import Path
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.module import finish
-from ..module_utils.probe.install import cache_entry, install
+from ..module_utils.probe.install import reconcile
 
 ARGUMENTS = {
     "cache_dir": {"type": "path", "required": True},
@@ -72,15 +69,6 @@ ARGUMENTS = {
     "version": {"type": "str", "required": True},
     "wheel": {"type": "str", "choices": ["nixl-cu12", "nixl-cu13"], "required": True},
 }
-
-
-def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    release = (params["wheel"], params["version"])
-    entry = cache_entry(Path(params["cache_dir"]).absolute(), params["python_version"], *release)
-    if check_mode:
-        return {"changed": not entry.is_dir(), "path": str(entry)}
-    changed = install(entry, params["python"], *release, params["pip_args"])
-    return {"changed": changed, "path": str(entry)}
 
 
 def main() -> None:

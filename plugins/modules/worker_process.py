@@ -45,14 +45,10 @@ exists:
   type: bool
 """
 
-import base64
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.module import finish
-from ..module_utils.worker.launch import start
-from ..module_utils.workspace import Workspace
+from ..module_utils.worker.launch import reconcile
 
 ARGUMENTS = {
     # no_log keeps 50 kB of base64 out of the node's journal.
@@ -61,16 +57,6 @@ ARGUMENTS = {
     "path": {"type": "path", "required": True},
     "state": {"type": "str", "choices": ["started", "stopped", "absent"], "required": True},
 }
-
-
-def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    workspace = Workspace(params["path"])
-    if params["state"] == "absent":
-        return {"changed": workspace.remove()}
-    if params["state"] == "stopped":
-        return {"changed": workspace.stop_processes(), "exists": workspace.exists()}
-    start(workspace, base64.b64decode(params["bundle"]), params["config"])
-    return {"changed": True}
 
 
 def main() -> None:

@@ -48,7 +48,8 @@ class RunInfo(TypedDict):
     nodes: list[str]  # after --limit
     settings: dict[str, str]
     launcher: NotRequired[str]  # host if absent
-    containers: NotRequired[bool]  # may have been started
+    login: NotRequired[str]  # Slurm's login node
+    containers: NotRequired[bool]  # may have been started, or a Slurm job
     launched: NotRequired[bool]
     error: NotRequired[str]
     criteria: NotRequired[dict[str, Any]]
@@ -86,6 +87,16 @@ class ClusterState(TypedDict):
     devices: NotRequired[dict[str, dict[str, str]]]  # what each node's pod claims for its rails
     fake_gpus: NotRequired[list[str]]  # the nodes whose pods claim one
     checks: list[dict[str, Any]]
+
+
+class SlurmState(TypedDict):
+    version: str
+    python: str  # on the login node
+    job_id: str | None
+    own_job: bool  # not one that the user brought
+    whole_nodes: bool  # the job is sure to see every GPU of its nodes
+    granted: bool
+    relay: str | None  # its folder, while the login node may hold one
 
 
 class Image(TypedDict):
@@ -158,6 +169,7 @@ class RunFolder:
         self.checks_file = path / "checks.json"
         self.cluster_file = path / "cluster.json"
         self.objects_file = path / "objects.json"  # is there while the cluster may hold any
+        self.slurm_file = path / "slurm.json"
         self.image_file = path / "image.json"
         self.image_dir = path / "image"
 
@@ -206,7 +218,7 @@ class RunFolder:
             raise NixlopsError(f"{self.path} already holds a run; choose another nixlops_run_id")
         for name in ("nodes", "manifests"):
             shutil.rmtree(self.path / name, ignore_errors=True)
-        for name in ("plan.json", *OUTPUTS):
+        for name in ("plan.json", self.slurm_file.name, *OUTPUTS):
             (self.path / name).unlink(missing_ok=True)
         for file in (self.baseline_file, self.checks_file, self.cluster_file, self.image_file):
             file.unlink(missing_ok=True)
@@ -238,6 +250,15 @@ class RunFolder:
     @property
     def cluster(self) -> ClusterState | None:
         return cast(ClusterState | None, read_json(self.cluster_file))
+
+    @property
+    def slurm(self) -> SlurmState | None:
+        return cast(SlurmState | None, read_json(self.slurm_file))
+
+    @property
+    def holds_slurm_job(self) -> bool:
+        """Or steps in the user's own."""
+        return bool((state := self.slurm) and state["relay"])
 
     @property
     def checks(self) -> list[Check]:

@@ -13,20 +13,24 @@ from pathlib import Path
 
 from support import browser
 
-from . import engines, first_process, gpu_hosts, ssh_hosts, trees
+from . import engines, first_process, gpu_hosts, slurm_hosts, ssh_hosts, trees
 
-OVER_SSH = {**dict.fromkeys(("ssh", "ssh_faults", "verdict"), ssh_hosts), "toolkit": gpu_hosts}
+OVER_SSH = {
+    **dict.fromkeys(("ssh", "ssh_faults", "verdict"), ssh_hosts),
+    "slurm": slurm_hosts,
+    "toolkit": gpu_hosts,
+}
 
 
 def lack(scenario):
-    if scenario == "default":
+    if scenario in ("default", "elastic"):
         return None
     if (
         os.geteuid()
         or subprocess.run([*first_process.UNSHARE, "--uts", "--ipc", "true"]).returncode
     ):
         return "root, to make namespaces for its hosts"
-    if OVER_SSH.get(scenario) is not ssh_hosts and platform.machine() != "x86_64":
+    if OVER_SSH.get(scenario) not in (ssh_hosts, slurm_hosts) and platform.machine() != "x86_64":
         return "an x86_64 kernel"
     if scenario in engines.WITH_CLUSTER and not shutil.which("micromamba"):
         return "micromamba, for conda-forge's Kubernetes"
@@ -37,6 +41,7 @@ def prepare():
     """Take apt's lock and the cache's now, since tests that run side by side would meet on them."""
     if not lack("image"):
         ssh_hosts.provide_packages()
+        slurm_hosts.packages()
         trees.provide_mmdebstrap()
         browser.find_chromium()
 

@@ -7,11 +7,12 @@ import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..errors import NixlopsError
 from ..network import host_port, listen
 from ..workspace import Workspace
-from .binary import environment
+from .binary import environment, obtain
 from .client import Etcd, EtcdError
 
 _START_SECONDS = 30
@@ -79,3 +80,16 @@ def start(
         workspace.remove()
         raise
     return endpoint
+
+
+def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    workspace = Workspace(params["path"])
+    if params["state"] == "absent":
+        return {"changed": workspace.exists() if check_mode else workspace.remove()}
+    address, lifetime = params["address"], params["lifetime"]
+    endpoint = running_endpoint(workspace, address, lifetime)
+    if endpoint or check_mode:
+        return {"changed": not endpoint, "endpoint": endpoint}
+    etcd = obtain(Path(params["cache_dir"]).absolute(), params["url"], params["sha256"])
+    endpoint = start(workspace, etcd, address, params["port_range"], lifetime)
+    return {"changed": True, "endpoint": endpoint}

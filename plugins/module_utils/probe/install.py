@@ -9,7 +9,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from .. import commands
 from ..cache import fill_once
@@ -108,3 +108,12 @@ def install(entry: Path, python: str, wheel: str, version: str, pip_args: Sequen
             )
 
     return fill_once(entry, fill)
+
+
+def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    release = (params["wheel"], params["version"])
+    entry = cache_entry(Path(params["cache_dir"]).absolute(), params["python_version"], *release)
+    if check_mode:
+        return {"changed": not entry.is_dir(), "path": str(entry)}
+    changed = install(entry, params["python"], *release, params["pip_args"])
+    return {"changed": changed, "path": str(entry)}

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import json
 import os
 import sys
 import time
+from typing import Any
 
 from ..errors import NixlopsError
 from ..workspace import Workspace
@@ -34,3 +36,13 @@ def start(workspace: Workspace, bundle: bytes, config: layout.Config) -> None:
         if failed:
             raise NixlopsError(f"the worker did not start: {log.read_text()[-500:]}")
         time.sleep(0.02)
+
+
+def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    workspace = Workspace(params["path"])
+    if params["state"] == "absent":
+        return {"changed": workspace.remove()}
+    if params["state"] == "stopped":
+        return {"changed": workspace.stop_processes(), "exists": workspace.exists()}
+    start(workspace, base64.b64decode(params["bundle"]), params["config"])
+    return {"changed": True}

@@ -48,7 +48,7 @@ def lost(node: Node) -> Iterator[Check]:
     if silent := [gpu["address"] for gpu in on_bus if not gpu["answers"]]:
         message = f"fallen off the PCI bus: {listed(silent)}"
         yield Check("gpu-lost", "fail", message, _LOST_FIX, faulty=True)
-    elif len(driven) > found and not (node.in_pod or node.stack["in_container"]):
+    elif len(driven) > found and not (node.in_pod or node.in_part or node.stack["in_container"]):
         known = {gpu["bus_id"] for gpu in node.stack["gpu_details"]}
         absent = listed(address for address in driven if address not in known)
         message = f"nvidia-smi lists {found} of the {len(driven)} GPUs on the PCI bus, not {absent}"

@@ -31,6 +31,7 @@ class Node:
     expected: Expected
     cuda: CudaNeed | None = None
     in_pod: bool = False  # where nvidia-smi lists only the pod's own GPUs
+    in_part: bool = False  # the same for a Slurm job that may hold only some of them
 
     @property
     def has_gpus(self) -> bool:

@@ -1,7 +1,6 @@
 """The `nixlops_*` variables of one host, checked and typed. Secrets become placeholders here."""
 
 import re
-import shlex
 import tomllib
 from collections.abc import Mapping
 from dataclasses import fields
@@ -24,6 +23,8 @@ _DEFAULTS_FILE = Path(__file__).resolve().parents[3] / "roles/nixlops/defaults/m
 VARIABLES: dict[str, Any] = yaml.safe_load(_DEFAULTS_FILE.read_text(encoding="utf-8"))
 SUSPECTS = "suspects"
 _SAMPLED_PEERS = 4
+SCHEDULERS = ("kubernetes", "slurm")  # the launchers whose nodes need not be in the inventory
+_LAUNCHERS = ("host", "docker", *SCHEDULERS)
 _STEPS = ("build", "render", "deploy")
 _SECRET_VARIABLE = re.compile(
     r"(^|_)(SECRET|TOKEN|PASSWORD|PASSWD|KEY|CREDENTIALS?|CONNECTION_STRING)(_|$)", re.IGNORECASE
@@ -109,7 +110,7 @@ class Settings(Variables):
     def __init__(self, variables: Mapping[str, Any]) -> None:
         super().__init__(variables)
         self.secrets: dict[str, str] = {}
-        self.launcher = values.choice(*self.raw("launcher"), ["host", "docker", "kubernetes"])
+        self.launcher = values.choice(*self.raw("launcher"), _LAUNCHERS)
         profile = values.choice(*self.raw("pod_profile"), PROFILES)
         self.profile = PROFILES[profile if self.launcher == "kubernetes" else "tcp"]
         self.engine = values.choice(*self.raw("engine"), ["auto", "nixlbench", "probe"])
@@ -126,7 +127,7 @@ class Settings(Variables):
         self.gpus, self.smi_timeout, self.levels  # noqa: B018 - checked before any node is touched
         self.port_range = self._port_range()
         self.etcd = self._etcd()
-        self.pip_args = self._pip_args()
+        self.pip_args = values.arguments(*self.raw("probe_pip_args"))
         timeout = self.optional("test_timeout")
         self.test_timeout = values.count(*self.raw("test_timeout"), 1, 10**6) if timeout else None
 
@@ -257,15 +258,10 @@ class Settings(Variables):
             raise NixlopsError(f"etcd certificates are set, but {name} is not an https:// URL")
         return access if schemes else None
 
-    def _pip_args(self) -> list[str]:
-        name, written = self.raw("probe_pip_args")
-        arguments = values.structure(name, written or [])
-        if isinstance(arguments, list):
-            return [values.text(name, argument) for argument in arguments]
-        try:
-            return shlex.split(values.text(name, arguments))
-        except ValueError as error:
-            raise NixlopsError(f"{name}: {error}") from error
+    @property
+    def picks_gpus(self) -> bool:
+        """Whether tests choose their GPUs, whatever CUDA_VISIBLE_DEVICES said before."""
+        return bool(self.fabric["rails"])
 
     @property
     def etcd_uses_tls(self) -> bool:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
@@ -125,3 +126,14 @@ def words(name: str, value: Any) -> list[str]:
     listed = structure(name, "" if value is None else value)
     items = listed if isinstance(listed, list) else [listed]
     return [word for item in items for word in re.split(r"[,\s]+", text(name, item)) if word]
+
+
+def arguments(name: str, value: Any) -> list[str]:
+    """A list, or one string that is split as a shell would."""
+    given = structure(name, value or [])
+    if isinstance(given, list):
+        return [text(name, argument) for argument in given]
+    try:
+        return shlex.split(text(name, given))
+    except ValueError as error:
+        raise NixlopsError(f"{name}: {error}") from error

@@ -125,7 +125,7 @@ def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
     info, has_faulty_node = run.info, bool(results.bad_nodes)
     obstacle = info.get("error")
     if _was_stopped(run):
-        obstacle = "the run was stopped before it had finished"
+        obstacle = obstacle or "the run was stopped before it had finished"
     if not any(test.passed or test.ranks for test in results.tests):
         obstacle = obstacle or "no test was executed"
     results.status = "fail" if results.findings else "pass"

@@ -17,6 +17,9 @@ module, function = {{
     "submit": ("worker.control", "submit"),
     "follow": ("worker.control", "follow"),
     "probe": ("probe.main", "main"),
+    "relay": ("slurm.relay", "main"),
+    "ask": ("slurm.login", "ask"),
+    "agent": ("slurm.agent", "main"),
 }}[sys.argv[1]]
 getattr(importlib.import_module("{_PACKAGE}." + module), function)()
 """

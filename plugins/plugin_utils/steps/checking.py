@@ -52,7 +52,7 @@ def engine_cuda(facts: NodeFacts, engine: str) -> CudaNeed | None:
 
 def workers(step: Step) -> None:
     """Judge what the workers see: their host, or the inside of their container."""
-    run, healthy = step.run, step.run.healthy_nodes()
+    run, healthy, slurm = step.run, step.run.healthy_nodes(), step.run.slurm
     inspections = {name: found for name in run.info["nodes"] if (found := run.inspection(name))}
     working = {name: found for name, found in inspections.items() if name in healthy}
     engine = planner.choose_engine(step.settings.engine, working)
@@ -64,6 +64,7 @@ def workers(step: Step) -> None:
             found["expected"],
             _stated_cuda(found["expected"]) or engine_cuda(found["facts"], engine),
             in_pod=run.launcher == "kubernetes",
+            in_part=bool(slurm and not slurm["whole_nodes"]),
         )
         for name, found in inspections.items()
     ]

@@ -239,12 +239,16 @@ class Step:
             action._fixup_perms2((folder, remote))
         return remote
 
+    def _execute(self, command: list[str], line: str) -> Mapping[str, Any]:
+        with self._connected():
+            result: Mapping[str, Any] = self._action._low_level_execute_command(
+                shlex.join(command), in_data=line.encode()
+            )
+        return result
+
     def command(self, command: list[str], request: Any) -> str:
         """Run a command on the node with JSON on its standard input, and return its output."""
-        with self._connected():
-            result = self._action._low_level_execute_command(
-                shlex.join(command), in_data=json.dumps(request).encode() + b"\n"
-            )
+        result = self._execute(command, json.dumps(request) + "\n")
         if result["rc"] != 0:
             last_words = result["stderr"].strip().splitlines()[-1:]
             raise NixlopsError(

@@ -8,15 +8,23 @@ from pathlib import Path
 from ...module_utils.errors import NixlopsError
 from ..cluster.options import PodOptions
 from ..plan import planner, suspects, unseen, values
-from ..plan.settings import SUSPECTS
+from ..plan.settings import SCHEDULERS, SUSPECTS
 from ..report import terminal
 from ..results.analysis import load_baseline
 from ..results.from_run import analyze_run
 from ..run_folder import Baseline, RunFolder, write_json
+from ..slurm.options import SlurmOptions
+from ..slurm.preflight import check_request
 from ..verdict import baseline
 from . import checking, images, kubernetes, retesting
 from .context import GROUP, NO_NODES, STAND_IN, Step, private_dir
 from .stopping import abort, halt, write_results
+
+_UNSEEN = {
+    "docker": "image",
+    "kubernetes": "image, GPUs and RDMA ports",
+    "slurm": "engine, GPUs and RDMA ports",
+}
 
 
 def check_inventory(step: Step) -> None:
@@ -31,11 +39,13 @@ def _output_dir(step: Step) -> Path:
 
 
 def _announce(step: Step, run: RunFolder, new: bool, image_only: bool = False) -> None:
-    """`once` says whether a step on nodes runs once for all, and `builds` what is left of any."""
+    """A step on nodes runs `once` for all, or on each; and on the host `login`, if there is one."""
     step.result.update(path=str(run.path), new=new, image_only=image_only)
     step.result.update(
-        launcher=run.launcher, once=run.launcher == "kubernetes", builds=run.started_builds()
+        launcher=run.launcher, once=run.launcher in SCHEDULERS, builds=run.started_builds()
     )
+    if login := run.info.get("login"):
+        step.result["login"] = login
 
 
 def _create_run(step: Step, inventory: list[str], nodes: list[str]) -> RunFolder:
@@ -62,18 +72,22 @@ def open_run(step: Step) -> None:
     settings = step.settings
     inventory, nodes = list(dict.fromkeys(step.inventory + step.play_hosts)), step.play_hosts
     stands_in = STAND_IN in step.templated
-    if settings.launcher == "kubernetes":
-        PodOptions(settings)
-        if stands_in or inventory == ["localhost"]:  # the cluster is asked for its nodes
-            inventory = nodes = []
+    if settings.launcher in SCHEDULERS and (stands_in or inventory == ["localhost"]):
+        inventory = nodes = []  # the cluster is asked for its nodes
     elif stands_in:
         raise NixlopsError(NO_NODES)
+    if settings.launcher == "kubernetes":
+        PodOptions(settings)
+    on_slurm = SlurmOptions(settings) if settings.launcher == "slurm" else None
+    if on_slurm:
+        check_request(on_slurm, inventory)
     step.toolkit  # noqa: B018 - checked before a run folder is made
     if inventory:
         planner.check_selection(settings.pairs, inventory, nodes)
     if settings.launcher != "host":
-        unseen.valid_cases(settings, images.engine(step), {0, 1})
-    with_workers = values.boolean(*settings.raw("preflight_workers"))
+        unseen.valid_cases(settings, settings.engine if on_slurm else images.engine(step), {0, 1})
+    # Slurm's nodes can be seen only from inside a job.
+    with_workers = values.boolean(*settings.raw("preflight_workers")) or bool(on_slurm)
     # Earlier runs are read first, since `latest` is about to move.
     judging: dict[str, object] = {"criteria": asdict(settings.criteria)}
     if settings.pairs == SUSPECTS:
@@ -82,7 +96,7 @@ def open_run(step: Step) -> None:
         )
     earlier = _baseline(step)
     run = _create_run(step, inventory, nodes)
-    run.update_info(**judging)
+    run.update_info(**judging, **({"login": on_slurm.login} if on_slurm else {}))
     if earlier:
         write_json(run.baseline_file, earlier)
     _announce(step, run, new=True)
@@ -106,7 +120,7 @@ def find_run(step: Step) -> None:
         _announce(step, step.run, step.opened["new"], step.opened["image_only"])
     else:
         run = RunFolder.find(_output_dir(step), step.variables.optional("run_id"))
-        if STAND_IN in step.templated and run.launcher != "kubernetes" and run.info["nodes"]:
+        if STAND_IN in step.templated and run.launcher not in SCHEDULERS and run.info["nodes"]:
             raise NixlopsError(NO_NODES)
         _announce(step, run, new=False)
 
@@ -139,15 +153,19 @@ def _make_plan(step: Step) -> None:
             step.warn(f"Left out, and the run will fail: {terminal.finding_text(finding)}")
 
 
+def _slurm_chooses(run: RunFolder) -> bool:
+    return run.launcher == "slurm" and not run.info["nodes"]
+
+
 def plan(step: Step) -> None:
     if step.run.launcher == "docker":
         checking.docker_hosts(step)
     if step.run.launcher == "host":
         _make_plan(step)
-    elif step.selects("deploy") and not step.run.healthy_nodes():
+    elif step.selects("deploy") and not step.run.healthy_nodes() and not _slurm_chooses(step.run):
         abort(step, NixlopsError("no node passed preflight"))
     else:
-        unseen_yet = "image" if step.run.launcher == "docker" else "image, GPUs and RDMA ports"
+        unseen_yet = _UNSEEN[step.run.launcher]
         step.say(f"Not checked until the workers start: their {unseen_yet}. The plan follows then.")
 
 
@@ -162,7 +180,8 @@ def render(step: Step) -> None:
 def choose_image(step: Step) -> None:
     if step.deploys:
         try:
-            images.chosen(step)
+            if step.run.launcher != "slurm":  # Pyxis looks its image up itself
+                images.chosen(step)
         except NixlopsError as error:
             abort(step, error)
         step.run.update_info(containers=True)
@@ -193,6 +212,7 @@ def _leftovers(step: Step) -> str | None:
     nodes = [node for node in step.run.leftovers() if node in step.play_hosts]
     nodes += [build["host"] for build in step.run.started_builds()]
     nodes += ["the cluster"] if step.run.objects_file.exists() else []
+    nodes += ["the Slurm cluster"] if step.run.holds_slurm_job else []
     if not nodes or step.check_mode:
         return None
     return (

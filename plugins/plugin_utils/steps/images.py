@@ -48,8 +48,11 @@ def architectures(step: Step) -> list[str]:
 
 
 def _why_no_build(step: Step) -> str | None:
-    if step.run.launcher == "host" and not (step.opened["image_only"] or step.builds_fake_gpus):
-        return "the launcher host needs no image"
+    if not (step.opened["image_only"] or step.builds_fake_gpus):
+        if step.run.launcher == "host":
+            return "the launcher host needs no image"
+        if step.run.launcher == "slurm":
+            return "the launcher slurm runs on the host, or in the image that nixlops_image names"
     if step.image_options.given:
         return f"{step.image_options.variable} names the image"
     return None if step.selects("build") else "nixlops_steps leaves it out"

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from types import ModuleType
 
 from ...module_utils.errors import NixlopsError
+from ..plan.settings import SCHEDULERS
+from ..slurm import launcher as slurm
+from ..slurm import preflight as slurm_preflight
 from . import docker, etcd, kind, kubernetes, setup, worker
 from .context import Step, Unreachable
 from .stopping import halt
@@ -49,7 +52,7 @@ def _best_effort(action: Action) -> Action:
         try:
             action(step)
         except NixlopsError as error:
-            place = "the cluster" if step.run.launcher == "kubernetes" else step.node
+            place = "the cluster" if step.run.launcher in SCHEDULERS else step.node
             step.warn(f"Cannot clean up on {place}: {error}")
 
     return run
@@ -93,6 +96,13 @@ _LAUNCHERS: dict[str, dict[str, Action]] = {
         "fetch": kubernetes.launcher_step("fetch"),
         "retest": kubernetes.launcher_step("retest"),
         "remove_worker": _best_effort(kubernetes.launcher_step("remove_worker")),
+    },
+    "slurm": {
+        "inspect": _halting(slurm_preflight.inspect),
+        **{name: _halting(slurm.step(name)) for name in (*_DEPLOYING, "retest")},
+        "fetch": _halting(slurm.step("follow")),
+        "remove_worker": _best_effort(slurm.step("remove_worker")),
+        "remove_etcd": _best_effort(slurm.step("release")),
     },
 }
 

@@ -20,6 +20,8 @@ def _waits(step: Step, node: str) -> bool:
     run, state = step.run, step.run.state(node)
     if run.launcher == "kubernetes":
         is_in_reach = bool(state.get("job")) and run.objects_file.exists()
+    elif run.launcher == "slurm":
+        is_in_reach = bool(state.get("workspace"))
     else:
         is_in_reach = bool(state.get("workspace")) and node in step.play_hosts
     is_out = state.get("problems") or state.get("dismissed") or state.get("stopped")

@@ -34,7 +34,7 @@ def request(step: Step) -> dict[str, Any]:
     }
 
 
-def _record(step: Step, facts: NodeFacts) -> None:
+def record(step: Step, facts: NodeFacts) -> None:
     settings, folder = step.settings, step.run.node_dir(step.node)
     for name, output in facts["system_info"].items():
         write_text(folder / f"{slug(name)}.txt", output)
@@ -53,7 +53,7 @@ def _record(step: Step, facts: NodeFacts) -> None:
 
 def inspect(step: Step) -> None:
     check_run_wide(step)
-    _record(step, step.module("node_info", **request(step))["node"])
+    record(step, step.module("node_info", **request(step))["node"])
 
 
 def record_container(step: Step, facts: NodeFacts, given_gpus: int) -> None:
@@ -64,7 +64,7 @@ def record_container(step: Step, facts: NodeFacts, given_gpus: int) -> None:
         )
     # Containers that share a kernel, as in kind, still have each its own limit on memory.
     facts["machine"] += f" {step.node}"
-    _record(step, facts)
+    record(step, facts)
     if seen < given_gpus:
         advice = "check nvidia-container-toolkit and, on Kubernetes, nixlops_runtime_class"
         message = f"its container sees {seen} of the {given_gpus} GPU(s) it was given; {advice}"

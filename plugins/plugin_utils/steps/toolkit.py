@@ -18,10 +18,11 @@ from ..toolkit import judge
 from . import checking
 from .context import KIND_NODE, NO_NODES, STAND_IN, Step, private_dir
 
-_ON_KUBERNETES = (
-    "the launcher kubernetes reaches no node's host; "
-    "run toolkit.yml with an SSH inventory, or use the GPU Operator"
-)
+_OUT_OF_REACH = {
+    "kubernetes": "the launcher kubernetes reaches no node's host; "
+    "run toolkit.yml with an SSH inventory, or use the GPU Operator",
+    "slurm": "the launcher slurm has no SSH to the nodes; run toolkit.yml with an SSH inventory",
+}
 
 
 def _notes(node: str) -> Path:
@@ -48,8 +49,8 @@ def _note(step: Step, checks: Iterable[Check]) -> None:
 
 
 def _why_not(step: Step) -> str | None:
-    if values.text(*step.variables.raw("launcher")).strip().lower() == "kubernetes":
-        return _ON_KUBERNETES
+    if cause := _OUT_OF_REACH.get(values.text(*step.variables.raw("launcher")).strip().lower()):
+        return cause
     if STAND_IN in step.templated:
         raise NixlopsError(NO_NODES)
     if step.variables.gpus == 0:
@@ -202,8 +203,9 @@ def report(step: Step) -> None:
         step.say(checks_text(checks, len(notes)))
     if failed := [str(check.node) for check in checks if check.level == "fail"]:
         raise NixlopsError(f"the toolkit phase failed on {listed(failed)}")
-    if skipped[_ON_KUBERNETES] and step.toolkit.manage and not step.opened:
-        raise NixlopsError(f"nothing was configured: {_ON_KUBERNETES}")
+    for cause in _OUT_OF_REACH.values():
+        if skipped[cause] and step.toolkit.manage and not step.opened:
+            raise NixlopsError(f"nothing was configured: {cause}")
 
 
 def _on_node(action: Callable[[Step], None]) -> Callable[[Step], None]:

@@ -95,6 +95,20 @@ nixlops_pod_spec: {}
 nixlops_pod_metadata: {}
 nixlops_etcd_image: registry.k8s.io/etcd:3.5.21-0
 
+nixlops_slurm_login: localhost
+nixlops_slurm_partition: null
+nixlops_slurm_account: null
+nixlops_slurm_nodes: null
+nixlops_slurm_gpus: null
+nixlops_slurm_time_limit: 1h
+nixlops_slurm_exclusive: true
+nixlops_slurm_job_id: null
+nixlops_slurm_job_options: []
+nixlops_slurm_step_options: []
+nixlops_slurm_python: python3
+nixlops_slurm_work_dir: /tmp
+nixlops_slurm_idle_timeout: null
+
 nixlops_kind_name: nixlops
 nixlops_kind_workers: 3
 nixlops_kind_image: null

@@ -9,8 +9,8 @@ argument_specs:
         type: str
         default: host
         description: >-
-          How a worker starts: `host` (a plain process, locally or over SSH), `docker` or
-          `kubernetes`.
+          How a worker starts: `host` (a plain process, locally or over SSH), `docker`, `kubernetes`
+          or `slurm`.
       nixlops_engine:
         type: str
         default: auto
@@ -274,7 +274,8 @@ argument_specs:
       nixlops_image:
         type: str
         description: >-
-          An image with Python and an engine, to use instead of building one.
+          An image with Python and an engine, to use instead of building one. On Slurm, Pyxis runs
+          it, and it may be a `.sqsh` file.
       nixlops_image_python:
         type: str
         default: python3
@@ -359,8 +360,8 @@ argument_specs:
         type: raw
         default: 1800
         description: >-
-          The seconds that a container may take to start, with its image pull, and a device plugin
-          to offer GPUs.
+          The seconds that a container may take to start, with its image pull, a device plugin to
+          offer GPUs, and a Slurm job to get its nodes.
       nixlops_docker_host:
         type: str
         description: >-
@@ -436,6 +437,67 @@ argument_specs:
         default: registry.k8s.io/etcd:3.5.21-0
         description: >-
           The image of the private etcd on Kubernetes.
+      nixlops_slurm_login:
+        type: str
+        default: localhost
+        description: >-
+          The login node: this machine, or a host that Ansible reaches.
+      nixlops_slurm_partition:
+        type: str
+        description: >-
+          The partition. If nothing else gives the nodes, all of its nodes are tested.
+      nixlops_slurm_account:
+        type: str
+        description: >-
+          The account that is charged.
+      nixlops_slurm_nodes:
+        type: raw
+        description: >-
+          A number of nodes, or their names, such as `gpu[01-04]`; instead of the group
+          `nixl_nodes`.
+      nixlops_slurm_gpus:
+        type: raw
+        description: >-
+          The GPUs to ask for on each node.
+      nixlops_slurm_time_limit:
+        type: raw
+        default: 1h
+        description: >-
+          The job's time limit, as `90m`, `2h` or `1-12:00:00`. A bare number is seconds.
+      nixlops_slurm_exclusive:
+        type: raw
+        default: true
+        description: >-
+          Asks for whole nodes with all their memory, so that no other job disturbs the figures.
+      nixlops_slurm_job_id:
+        type: raw
+        description: >-
+          A job of yours to run in, instead of a new one. It is never released.
+      nixlops_slurm_job_options:
+        type: raw
+        default: []
+        description: >-
+          Further long options for `salloc`, such as `--qos=high` or `--reservation=burn-in`.
+      nixlops_slurm_step_options:
+        type: raw
+        default: []
+        description: >-
+          Further long options for `srun`, such as `--container-mounts=/data:/data`. Per host.
+      nixlops_slurm_python:
+        type: str
+        default: python3
+        description: >-
+          The Python of the compute nodes, 3.9 or later. Per host.
+      nixlops_slurm_work_dir:
+        type: str
+        default: /tmp
+        description: >-
+          The folder on the login node under which a run keeps its files until clean-up.
+      nixlops_slurm_idle_timeout:
+        type: raw
+        description: >-
+          The seconds without a word from the controller after which the job is released; by default
+          60, and one more for each node.
       nixlops_kind_name:
         type: str
         default: nixlops

@@ -3,11 +3,13 @@
   nixlops.bench.node_step:
     step: retest
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Run the retests
   nixlops.bench.node_step:
     step: follow
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Follow up on them
   ansible.builtin.include_tasks:

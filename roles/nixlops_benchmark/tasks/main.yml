@@ -8,16 +8,19 @@
   nixlops.bench.node_step:
     step: start_worker
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Hand the plan to the workers
   nixlops.bench.node_step:
     step: hand_over
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Run the tests
   nixlops.bench.node_step:
     step: follow
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Retest
   ansible.builtin.import_role:

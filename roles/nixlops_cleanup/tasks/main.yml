@@ -8,11 +8,13 @@
   nixlops.bench.node_step:
     step: remove_worker
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
-- name: Remove etcd, or the run's keys in it
+- name: Remove etcd, or the run's keys in it, and release a Slurm job
   nixlops.bench.node_step:
     step: remove_etcd
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Remove unfinished builds
   nixlops.bench.build_step:

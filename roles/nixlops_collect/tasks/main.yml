@@ -8,6 +8,7 @@
   nixlops.bench.node_step:
     step: fetch
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Retest, unless that is done
   ansible.builtin.import_role:

@@ -3,4 +3,5 @@
   nixlops.bench.node_step:
     step: provide_etcd
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
   any_errors_fatal: true

@@ -8,6 +8,7 @@
   nixlops.bench.node_step:
     step: inspect
   run_once: "{{ _nixlops_once }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Plan the tests
   nixlops.bench.run_step:

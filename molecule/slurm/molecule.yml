@@ -1,0 +1,3 @@
+---
+scenario:
+  test_sequence: [destroy, create, verify, destroy]

@@ -1,0 +1,114 @@
+"""The task that srun starts on a compute node. It does there what modules do over SSH.
+
+Requests and replies are JSON lines on its standard input and output. When its input or its job
+ends, it removes all that it has started.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..errors import NixlopsError
+from ..etcd import endpoint, server
+from ..node.facts import gather
+from ..probe import install
+from ..worker import launch
+from ..worker.peers import in_background
+from ..workspace import Workspace
+
+REPLY = '{"reply": '
+# The code comes as the first line of input, so that the nodes need no shared file system.
+LOADER = """\
+import base64, runpy, sys, tempfile
+if sys.version_info < (3, 9):
+    sys.exit(sys.executable + " is older than Python 3.9; set nixlops_slurm_python")
+code = tempfile.TemporaryFile()
+code.write(base64.b64decode(sys.stdin.buffer.readline()))
+code.flush()
+sys.argv[1:] = ["agent"]
+runpy.run_path("/proc/self/fd/%d" % code.fileno(), run_name="__main__")
+"""
+_PATHS = ("path", "python", "_dir", "_file")
+
+
+def _inspect(params: dict[str, Any], _: bool) -> dict[str, Any]:
+    return {"node": gather(params), "given_gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
+
+
+_MODULES: dict[str, Callable[[dict[str, Any], bool], dict[str, Any]]] = {
+    "etcd_endpoint": endpoint.reconcile,
+    "etcd_server": server.reconcile,
+    "node_info": _inspect,
+    "probe_install": install.reconcile,
+    "worker_process": launch.reconcile,
+}
+
+
+def _parameters(arguments: dict[str, Any]) -> dict[str, Any]:
+    """As Ansible gives them to a module."""
+    params: dict[str, Any] = defaultdict(lambda: None, arguments)
+    for name, value in arguments.items():
+        if name.endswith(_PATHS) and value:
+            params[name] = os.path.expanduser(os.path.expandvars(value))  # noqa: PTH111
+    return params
+
+
+class Agent:
+    def __init__(self) -> None:
+        self._output = threading.Lock()
+        self._workspaces: set[Path] = set()
+
+    def _perform(self, request: dict[str, Any]) -> Any:
+        if "module" in request:
+            params = _parameters(request["arguments"])
+            if params["path"]:
+                self._workspaces.add(Workspace(params["path"]).path)
+            return _MODULES[request["module"]](params, False)
+        finished = subprocess.run(
+            request["command"], input=request["input"], capture_output=True, text=True, check=False
+        )
+        return {"rc": finished.returncode, "stdout": finished.stdout, "stderr": finished.stderr}
+
+    def _answer(self, request: dict[str, Any]) -> None:
+        try:
+            outcome = {"result": self._perform(request)}
+        except Exception as error:
+            is_expected = isinstance(error, (NixlopsError, OSError))
+            outcome = {"error": str(error) if is_expected else repr(error)}
+        with self._output:
+            # The leading line break ends whatever a task prolog has printed.
+            print("\n" + json.dumps({"reply": request["id"], **outcome}), flush=True)
+
+    def serve(self) -> None:
+        for line in sys.stdin.buffer:
+            in_background(functools.partial(self._answer, json.loads(line)))
+
+    def leave(self) -> NoReturn:
+        for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(signum, signal.SIG_IGN)
+        self._output.acquire(timeout=5)  # a worker that is stopped here has not died by itself
+        for path in sorted(self._workspaces, reverse=True):  # the worker before its etcd
+            with contextlib.suppress(NixlopsError, OSError):
+                Workspace(path).remove()
+        os._exit(0)
+
+
+def main() -> None:
+    agent = Agent()
+    for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(signum, lambda *_: agent.leave())
+    try:
+        agent.serve()
+    finally:
+        agent.leave()

@@ -1,0 +1,81 @@
+"""Start and remove a run's relay, and pass the controller's requests to it."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import os
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from ..errors import NixlopsError
+from ..worker.layout import BUNDLE
+from ..workspace import Workspace
+from . import client
+
+SOCKET = "relay.sock"
+_PROCESS_ID = "relay.pid"
+_START_SECONDS = 30
+_END_SECONDS = 15
+
+
+def _start(workspace: Workspace, bundle: bytes, job_name: str, idle_seconds: int) -> None:
+    workspace.create()
+    code, log = workspace.path / BUNDLE, workspace.path / "relay.log"
+    code.write_bytes(bundle)
+    command = [sys.executable, "-I", str(code), "relay", job_name, str(idle_seconds)]
+    process = workspace.spawn_daemon(command, os.environ, log)
+    (workspace.path / _PROCESS_ID).write_text(str(process.pid))
+    deadline = time.monotonic() + _START_SECONDS
+    while not (workspace.path / SOCKET).exists():
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise NixlopsError(f"the relay did not start: {log.read_text()[-500:]}")
+        time.sleep(0.01)
+
+
+def _stop(workspace: Workspace) -> None:
+    """Only the relay gets the signal: an srun that gets it kills its agent at once."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        relay = int((workspace.path / _PROCESS_ID).read_text())
+        if relay in workspace.processes():
+            os.kill(relay, signal.SIGTERM)
+            deadline = time.monotonic() + _END_SECONDS
+            while workspace.exists() and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+def _release(job_name: str) -> None:
+    job = client.job_by_name(job_name)
+    if job and job["state"] in ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED"):
+        client.cancel(job_name)
+
+
+def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    workspace = Workspace(params["path"])
+    if params["state"] == "started":
+        code = base64.b64decode(params["bundle"])
+        _start(workspace, code, params["job_name"], params["idle_timeout"])
+        return {"changed": True, "path": str(workspace.path)}
+    was_there = workspace.exists()
+    if was_there:
+        _stop(workspace)
+        workspace.remove()
+    _release(params["job_name"])
+    return {"changed": was_there}
+
+
+def ask() -> None:
+    """Pass a line of standard input to the relay, and print its answer."""
+    os.chdir(Path(sys.argv[0]).parent)
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            connection.connect(SOCKET)
+            connection.sendall(sys.stdin.buffer.readline())
+            # The leading line break ends whatever a login script has printed.
+            sys.stdout.buffer.write(b"\n" + connection.makefile("rb").readline())
+        except OSError as error:
+            sys.exit(f"the relay has ended: {error.strerror}")
