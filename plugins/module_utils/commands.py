@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+_PR_SET_PDEATHSIG = 1
 
 
 class Finished(NamedTuple):
@@ -50,3 +53,11 @@ def run(
             process.wait(1)
         return Finished(None, "", f"{command[0]} did not end within {timeout:g} s", True)
     return Finished(process.returncode, stdout, stderr)
+
+
+def bound_to_parent() -> Callable[[], None]:
+    """A `preexec_fn` with which the kernel kills a child when the thread that started it ends."""
+    import ctypes  # only here, since most modules import this file
+
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))

@@ -51,7 +51,8 @@ class _Rails(TypedDict, total=False):
     rails: list[Rail]
 
 
-class _Retests(TypedDict, total=False):
+class _Special(TypedDict, total=False):
+    elastic: bool  # its cases are elastic tests, which their `options` describe
     retests: list[Retest]  # a plan that has them runs these instead, one at a time
 
 
@@ -61,7 +62,7 @@ class PlanNode(_Rails):
     engine_version: str
 
 
-class Plan(_Retests):
+class Plan(_Special):
     format: int
     run_id: str
     engine: str

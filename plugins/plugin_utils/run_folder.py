@@ -39,6 +39,16 @@ class Baseline(TypedDict):
     figures: list[list[Any]]  # case, initiator, target, rail and GB/s
 
 
+class ElasticRequest(TypedDict):
+    plans: dict[str, list[list[int]]]  # by name
+    kinds: list[str]
+    processes: int
+    requires_ep: bool
+    script: str
+    options: dict[str, Any]
+    timeout: int
+
+
 class RunInfo(TypedDict):
     format: int
     run_id: str
@@ -54,6 +64,7 @@ class RunInfo(TypedDict):
     error: NotRequired[str]
     criteria: NotRequired[dict[str, Any]]
     suspects: NotRequired[Suspects]  # of an earlier run, which this one tests
+    elastic: NotRequired[ElasticRequest]  # in a run of elastic.yml
     retested: NotRequired[bool]  # no further retest is wanted
 
 

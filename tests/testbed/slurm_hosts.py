@@ -71,6 +71,7 @@ def on(folder, name, script):
 
 def start_daemons(folder, tree, name):
     at, stepd = shlex.quote(str(folder)), shlex.quote(str(next(tree.glob("usr/sbin/slurmstepd*"))))
+    daemon = "slurmctld" if name == LOGIN else f"slurmd -d {stepd}"
     on(
         folder,
         name,
@@ -79,7 +80,7 @@ def start_daemons(folder, tree, name):
         mkdir /run/munge /run/slurm
         munged --force --key-file={at}/munge.key --log-file=/run/munge/log \\
             --seed-file=/run/munge/seed 2>/dev/null
-        {"slurmctld" if name == LOGIN else f"slurmd -d {stepd}"} </dev/null >>{at}/slurm-start.log 2>&1""",
+        {daemon} </dev/null >>{at}/slurm-start.log 2>&1""",
     )
 
 

@@ -36,7 +36,9 @@ class NodeFacts(TypedDict):
 
 def executable(facts: NodeFacts, engine_name: str) -> str:
     """nixlbench, or the probe's Python."""
-    return str(facts["probe"]["python"] if engine_name == "probe" else facts["nixlbench"]["path"])
+    if engine_name == "probe":
+        return facts["probe"]["python"] or facts["python"]
+    return str(facts["nixlbench"]["path"])
 
 
 def gather(request: Mapping[str, Any]) -> NodeFacts:

@@ -1,4 +1,4 @@
-"""The TCP connection over which two probes agree on a test. It carries no payload."""
+"""The connection over which two processes of the probe agree on a test. It carries no payload."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ _MAX_MESSAGE = 16 << 20
 
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if connection.family != socket.AF_UNIX:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._connection = connection
         self._lines = connection.makefile("rb")
 

@@ -26,7 +26,7 @@ AGENT_OPTIONS = ("backend", "enable_pt", "device_list", "posix_api_type")
 _POSIX_PARAMETERS = {"AIO": "use_aio", "URING": "use_uring", "POSIXAIO": "use_posix_aio"}
 
 
-def _create_agent(module: str | None, options: Mapping[str, Any]) -> Any:
+def create_agent(module: str | None, options: Mapping[str, Any]) -> Any:
     installed = filter(importlib.util.find_spec, ("nixl", "nixl_cu12", "nixl_cu13"))
     api = importlib.import_module(f"{module or next(installed, 'nixl')}._api")
     config = api.nixl_agent_config(enable_prog_thread=options["enable_pt"], backends=[])
@@ -63,7 +63,7 @@ def main() -> None:
             if agent is None:
                 # The context comes first, so that UCX sees the GPU when it sets itself up.
                 cuda = Cuda() if request["uses_gpu"] else None
-                agent = _create_agent(request["module"], request["options"])
+                agent = create_agent(request["module"], request["options"])
             _run(Transfers(agent, request["options"], cuda), request)
             for stream in (sys.stderr, sys.stdout):
                 print(END_OF_TEST, file=stream, flush=True)

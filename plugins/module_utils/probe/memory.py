@@ -112,16 +112,17 @@ class FileBuffer:
         self._file.close()
 
 
-def _pattern(seed: int, length: int) -> Iterator[tuple[int, bytes]]:
+def _pattern(seed: int, length: int, start: int) -> Iterator[tuple[int, bytes]]:
     piece = random.Random(seed).randbytes(min(length, _PATTERN_BYTES))
     for offset in range(0, length, len(piece)):
-        yield offset, piece[: length - offset]
+        yield start + offset, piece[: length - offset]
 
 
-def fill(buffer: Buffer, seed: int, length: int) -> None:
-    for offset, piece in _pattern(seed, length):
+def fill(buffer: Buffer, seed: int, length: int, start: int = 0) -> None:
+    for offset, piece in _pattern(seed, length, start):
         buffer.write(offset, piece)
 
 
-def holds(buffer: Buffer, seed: int, length: int) -> bool:
-    return all(buffer.read(offset, len(piece)) == piece for offset, piece in _pattern(seed, length))
+def holds(buffer: Buffer, seed: int, length: int, start: int = 0) -> bool:
+    pieces = _pattern(seed, length, start)
+    return all(buffer.read(offset, len(piece)) == piece for offset, piece in pieces)

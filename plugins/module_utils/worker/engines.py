@@ -1,4 +1,4 @@
-"""Start one rank of a test with nixlbench or with the probe."""
+"""Start one rank of a test with nixlbench or with the probe, or a whole elastic test."""
 
 from __future__ import annotations
 
@@ -20,6 +20,13 @@ from .layout import BUNDLE, Config, Stage
 from .ranks import EngineProcess, Rank
 
 _ALARM_MARGIN = 60
+# With these, nixl_ep would miss the GPU's own NIC, or meet through an etcd.
+_UNSET_FOR_EP = (
+    "UCX_NET_DEVICES",
+    "NIXL_ETCD_ENDPOINTS",
+    "NIXL_ETCD_PEER_URLS",
+    "NIXL_ETCD_NAMESPACE",
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,12 @@ def _environment(stage: Stage, launch: Launch) -> tuple[dict[str, str], dict[str
         pins = {"CUDA_VISIBLE_DEVICES": launch.rail["gpu"], "UCX_NET_DEVICES": launch.rail["nic"]}
         chosen.update({name: device for name, device in pins.items() if device})
     return chosen, environment(stage["install_dir"], Secrets(stage["secrets"]).reveal(chosen))
+
+
+def _add_probe_packages(stage: Stage, env: dict[str, str]) -> None:
+    if stage["probe_packages"]:
+        search_path = (stage["probe_packages"], env.get("PYTHONPATH"))
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
 
 
 def _cpus(rail: Rail | None) -> set[int]:
@@ -105,9 +118,7 @@ class Probe:
     def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
         case = launch.case
         shown_env, env = _environment(self._stage, launch)
-        if self._stage["probe_packages"]:
-            search_path = (self._stage["probe_packages"], env.get("PYTHONPATH"))
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+        _add_probe_packages(self._stage, env)
         request = {
             "role": role,
             "options": {**case["effective"], **launch.scratch},
@@ -135,3 +146,40 @@ class Probe:
         while self._running:
             _, (_, process) = self._running.popitem()
             process.kill()
+
+
+class Elastic:
+    """One process leads all ranks of a test. They share its process group, and end with it."""
+
+    def __init__(self, workspace: Workspace, config: Config, stage: Stage) -> None:
+        self._workspace = workspace
+        self._stage = stage
+        self._node = next(n for n in stage["plan"]["nodes"] if n["name"] == config["node"])
+
+    def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
+        request = {**launch.case["options"], "gpus": self._node["gpus"]}
+        shown_env, env = _environment(self._stage, launch)
+        if request["kind"] == "drill":
+            entry, request["module"], unset = "drill", self._stage["probe_module"], [*PROTO_INFO]
+            _add_probe_packages(self._stage, env)
+        else:
+            entry, unset = "ep", [*PROTO_INFO, *_UNSET_FOR_EP]
+            request["has_ports"] = self._node["name"] in request.pop("nodes_with_ports")
+        for name in unset:
+            shown_env.pop(name, None)
+            env.pop(name, None)
+        code = str(self._workspace.path / BUNDLE)
+        command = [self._stage["executable"], code, entry, json.dumps(request)]
+        rank.describe(command=command, env=shown_env)
+        lifetime = launch.case["timeout"] + _ALARM_MARGIN
+        return EngineProcess(self._workspace, command, env, rank, lifetime, _cpus(None))
+
+    def rest(self) -> None:
+        """All ranks end with their test."""
+
+
+def for_stage(workspace: Workspace, config: Config, stage: Stage) -> Engine:
+    if stage["plan"].get("elastic"):
+        return Elastic(workspace, config, stage)
+    is_probe = stage["plan"]["engine"] == "probe"
+    return Probe(workspace, stage) if is_probe else Nixlbench(workspace, config, stage)

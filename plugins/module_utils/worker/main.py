@@ -20,9 +20,8 @@ from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
 from ..masking import Secrets
 from ..workspace import Workspace
-from . import layout
+from . import engines, layout
 from .attempt import Attempt, Context, needs_rerun
-from .engines import Nixlbench, Probe
 from .peers import Peers, in_background
 from .spool import Spool
 
@@ -118,8 +117,7 @@ class Worker:
         signal.alarm(await_peers + config["patience"] + schedule.time_limit(plan))
         if self.peers and "retests" not in plan:
             self.peers.start_listening([node["name"] for node in plan["nodes"]], await_peers)
-        is_probe = plan["engine"] == "probe"
-        engine = Probe(workspace, stage) if is_probe else Nixlbench(workspace, config, stage)
+        engine = engines.for_stage(workspace, config, stage)
         secrets = Secrets(stage["secrets"])
         rails = next(n.get("rails", []) for n in plan["nodes"] if n["name"] == config["node"])
         context = Context(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import os
 import signal
@@ -13,7 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from .. import signatures
+from .. import commands, signatures
 from ..masking import Secrets
 from ..node import memory, ports
 from ..workspace import Workspace
@@ -22,7 +21,6 @@ from .spool import Spool
 
 MAX_STREAM_BYTES = 64 << 20
 _MAX_LINE_BYTES = 1 << 20
-_PR_SET_PDEATHSIG = 1
 _STREAMS = ("stdout", "stderr")
 _WATCHED = (
     signatures.REGISTERED,
@@ -101,10 +99,10 @@ class EngineProcess:
         cpus: set[int],
         end_marker: str | None = None,
     ) -> None:
-        prctl = ctypes.CDLL(None).prctl
+        die_with_worker = commands.bound_to_parent()
 
         def bind_to_worker() -> None:
-            prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            die_with_worker()
             signal.alarm(lifetime)  # holds even if the worker freezes
             os.sched_setaffinity(0, cpus)
 

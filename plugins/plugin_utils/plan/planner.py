@@ -49,7 +49,7 @@ def _offer(engine: str, facts: NodeFacts) -> offer.Offer:
     return offer.Probe() if is_probe else offer.Nixlbench.from_help(facts["nixlbench"]["flags"])
 
 
-def _engine_version(engine: str, node: Inspection) -> str:
+def engine_version(engine: str, node: Inspection) -> str:
     facts = node["facts"]
     at_hand = _offer(engine, facts)
     if isinstance(at_hand, offer.Nixlbench):
@@ -111,7 +111,7 @@ def make_plan(
         run_id=run["run_id"],
         engine=engine,
         nodes=[
-            PlanNode(name=name, gpus=gpus[name], engine_version=_engine_version(engine, node))
+            PlanNode(name=name, gpus=gpus[name], engine_version=engine_version(engine, node))
             for name, node in nodes.items()
         ],
         pairs=pairing(pairs, len(run["inventory"]), nodes),

@@ -259,10 +259,5 @@ class Settings(Variables):
         return access if schemes else None
 
     @property
-    def picks_gpus(self) -> bool:
-        """Whether tests choose their GPUs, whatever CUDA_VISIBLE_DEVICES said before."""
-        return bool(self.fabric["rails"])
-
-    @property
     def etcd_uses_tls(self) -> bool:
         return self.etcd is not None and self.etcd["endpoints"][0].startswith("https:")

@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 from ...module_utils.logs.parser import Row
 from ..results.model import Results, TestResult, shallow
 from ..run_folder import RunFolder, write_pieces
+from . import terminal, timeline
 
 _TEST_COLUMNS = (
     "id",
@@ -107,6 +108,9 @@ def as_junit(results: Results) -> Iterator[str]:
     yield f"  {_xml(suite).removesuffix(' />')}>\n"
     for test, outcome in zip(results.tests, of_tests, strict=True):
         rows = [f"{r.block_size} B x {r.batch_size}: {r.bandwidth_gb_s} GB/s" for r in test.rows]
+        if test.elastic:
+            rows = [timeline.title(test.elastic, test.initiator)]
+            rows += terminal.table(list(timeline.rows(test.elastic)))
         lines = test.reasons + rows + test.notes
         yield _junit_case(str(test.backend), test.id, outcome, lines, test.seconds)
     for finding, outcome in zip(results.findings, of_findings, strict=True):

@@ -18,7 +18,7 @@ from ..results.model import RankResult, Results, TestResult
 from ..run_folder import RunFolder
 from ..verdict.diagnosis import signatures
 from ..verdict.speed import shortfall
-from . import charts, heatmap, terminal
+from . import charts, heatmap, terminal, timeline
 from .checks import check_rows
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -121,6 +121,9 @@ def render(results: Results, run: RunFolder | None) -> Iterator[str]:
         maps=list(heatmap.heat_maps(results.tests, list(results.nodes))),
         charts=list(charts.charts(executed)),
         frame=charts,
+        timeline=timeline,
+        elastic=[test for test in shown if test.elastic],
+        skips=terminal.skips(results.tests),
         checks=list(check_rows(run.all_checks, len(run.info["nodes"]))) if run else [],
         versions=list(_versions(results)),
         anchors={test.id: number for number, test in enumerate(shown)},

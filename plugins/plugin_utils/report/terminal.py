@@ -12,6 +12,7 @@ from ..plan.values import show_size
 from ..results.model import Finding, Results, TestResult
 from ..verdict.culprits import RECHECK
 from ..verdict.speed import percent
+from . import timeline
 from .heatmap import badness
 from .progress import show_duration
 
@@ -33,8 +34,20 @@ def _span(low: str, high: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
+def _elastic_plan_text(plan: Plan, tests: Sequence[schedule.Test]) -> str:
+    rows = [("case", "phases", "deadline", "nodes")]
+    planned = Counter(test.case["name"] for test in tests)
+    for case in plan["cases"]:
+        phases, deadline = len(case["options"]["phases"]), show_duration(case["timeout"])
+        rows.append((case["name"], str(phases), deadline, str(planned[case["name"]])))
+    heading = f"Plan: {len(tests)} elastic test(s) on {len(plan['nodes'])} node(s), each by itself"
+    return "\n".join([heading, *table(rows)])
+
+
 def plan_text(plan: Plan) -> str:
     tests = list(schedule.all_tests(plan))
+    if plan.get("elastic"):
+        return _elastic_plan_text(plan, tests)
     planned = Counter(test.case["name"] for test in tests if not test.skip)
     skipped = Counter(test.case["name"] for test in tests if test.skip)
     rows = [("case", "blocks", "batches", "buffer", "runtime", "deadline", "tests")]
@@ -66,6 +79,10 @@ def _kind(test: TestResult) -> tuple[str, str, str]:
     return test.backend or "-", test.op_type or "-", memory or "-"
 
 
+def _name(test: TestResult) -> str:
+    return test.case if test.engine == "nixl_ep" else " ".join(_kind(test))
+
+
 def _test_row(test: TestResult) -> tuple[str, ...]:
     """The judged row, or else the best."""
     figures, share = ("-", "-"), "-"
@@ -85,11 +102,14 @@ def finding_text(finding: Finding) -> str:
     return f"{listed(finding.nodes)}: {finding.message}" if is_named else finding.message
 
 
+def skips(tests: Sequence[TestResult]) -> list[str]:
+    skipped = Counter(_name(test) for test in tests if test.status == "skipped")
+    reasons = {_name(t): t.reasons[0] for t in reversed(tests) if t.status == "skipped"}
+    return [f"skipped: {count} x {kind}: {reasons[kind]}" for kind, count in skipped.items()]
+
+
 def _remarks(tests: Sequence[TestResult], worst: Sequence[TestResult]) -> Iterator[str]:
-    skipped = Counter(" ".join(_kind(test)) for test in tests if test.status == "skipped")
-    reasons = {" ".join(_kind(t)): t.reasons[0] for t in reversed(tests) if t.status == "skipped"}
-    for kind, count in skipped.items():
-        yield f"skipped: {count} x {kind}: {reasons[kind]}"
+    yield from skips(tests)
     for note, count in Counter(note for test in tests for note in test.notes).items():
         yield f"note on {count} test(s): {note}"
     # The table and the findings already say all about a slow test.
@@ -156,7 +176,11 @@ def results_text(results: Results) -> str:
     executed = [test for test in results.tests if test.status != "skipped"]
     worst = executed if len(executed) <= _MAX_LISTED else sorted(executed, key=badness)[:_WORST]
     lines = []
-    if worst:
+    for test in worst:
+        if test.elastic:
+            heading = f"{test.status}: {timeline.title(test.elastic, test.initiator)}"
+            lines += ["", heading, *table(list(timeline.rows(test.elastic)))]
+    if worst and not any(test.elastic or test.engine == "nixl_ep" for test in worst):
         header = ("initiator", "target", "backend", "op", "memory", "path", "GB/s", "block")
         lines = table([(*header, "share", "status"), *map(_test_row, worst)])
     if len(worst) < len(executed):

@@ -24,7 +24,7 @@ _UNSTATED = Fabric(expected_gb_s=None, expect_rdma=None, rails=None)
 Record = dict[str, Any]
 
 
-def _gaps(name: str, record: Record, files: dict[str, Path]) -> Iterator[str]:
+def gaps(name: str, record: Record, files: dict[str, Path]) -> Iterator[str]:
     if not record:
         yield f"{name} did not start"
     elif record.get("exit_code") is None:
@@ -114,7 +114,7 @@ class Attempts:
         folder = self._run.attempt_dir(test.id, result.attempt)
         present = {path.name: path for path in folder.iterdir()}
         processes, records = [], []
-        gaps: list[str] = []
+        flaws: list[str] = []
         for rank, role in enumerate(test.case["roles"]):
             name = f"rank {rank} on {test.node_of(rank)}"
             record = read_json(folder / f"rank{rank}.json", {})
@@ -122,9 +122,9 @@ class Attempts:
             log = parse_files(files.values(), diagnosis.recognise)
             processes.append(Process.recorded(name, log, record))
             records.append(record)
-            gaps += _gaps(name, record, files)
+            flaws += gaps(name, record, files)
             if log.role not in (None, role) or (rank and log.tables):
-                gaps.append(f"{name} did not take its place as {role}")
+                flaws.append(f"{name} did not take its place as {role}")
             result.ranks.append(self._rank(test, rank, record, files))
             if test.target:
                 of_ucx = record.get("env", {}).get("UCX_NET_DEVICES")
@@ -139,7 +139,7 @@ class Attempts:
         )
         reasons, result.notes = judge(processes, test.case["effective"])
         started = any(rank.command for rank in result.ranks)
-        details = [*reasons, *consequences, *gaps] if started or not abandoned else []
+        details = [*reasons, *consequences, *flaws] if started or not abandoned else []
         result.reasons = list(dict.fromkeys([*causes, *details] or consequences))
         if any(entry["timed_out"] for entry in abandoned):
             result.status = "timeout"

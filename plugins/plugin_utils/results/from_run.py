@@ -12,9 +12,10 @@ from ..plan.criteria import Criteria
 from ..run_folder import Baseline, RunFolder
 from ..verdict import baseline
 from ..verdict.culprits import RECHECK
-from ..verdict.inquiry import Layer
+from ..verdict.inquiry import CUT_SHORT, Layer
 from ..verdict.judge import Brief, inquire, judge
 from ..verdict.speed import References
+from . import from_elastic
 from .attempts import Attempts
 from .coverage import of_run
 from .model import Finding, Results, TestResult
@@ -78,10 +79,17 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
     criteria = replace(Criteria(**info.get("criteria", {})), **overrides.criteria)
     if not plan or not info.get("launched"):
         return results, Brief(References(criteria))
+    if plan.get("elastic"):
+        from_elastic.add_tests(results, run, plan)
+        results.nodes = dict(baseline.versions(run, plan))
+        return results, Brief(References(criteria), judges_speed=False)
     attempts = Attempts(run, plan, overrides.expect_rdma)
     results.tests = list(map(attempts.result, schedule.all_tests(plan)))
     retests: Plan = {**plan, "retests": [retest for wave in run.waves for retest in wave]}
     results.retests = list(map(attempts.result, schedule.all_tests(retests)))
+    for test in (*results.tests, *results.retests) if _was_stopped(run) else ():
+        if any(rank.exit_code is None for rank in test.ranks):
+            test.reasons.insert(0, CUT_SHORT)
     results.cases, results.nodes = baseline.cases_of(plan), dict(baseline.versions(run, plan))
     results.coverage = list(of_run(run, plan, results.tests, attempts.ports))
     given: dict[str | None, float | None] = {
@@ -126,7 +134,10 @@ def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
     obstacle = info.get("error")
     if _was_stopped(run):
         obstacle = obstacle or "the run was stopped before it had finished"
-    if not any(test.passed or test.ranks for test in results.tests):
+    is_refused = "elastic" in info and results.findings  # as where nixl_ep is required, and missing
+    if not (
+        any(test.passed or test.ranks for test in results.tests) or (is_refused and results.tests)
+    ):
         obstacle = obstacle or "no test was executed"
     results.status = "fail" if results.findings else "pass"
     if obstacle:

@@ -10,6 +10,7 @@ from ..run_folder import FORMAT
 RunStatus = Literal["pass", "fail", "error"]
 TestStatus = Literal["pass", "warn", "slow", "failed", "timeout", "skipped"]
 Reference = Literal["expected", "fleet", "baseline"]
+RankState = Literal["joined", "ran", "left", "killed", "spared", "died", "unfinished", "missing"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,31 @@ class Speed:
     retest_gb_s: float | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class ElasticPhase:
+    ranks: list[int]  # that are to live through it
+    kills: list[int]
+    gb_s: float | None  # the median of its ranks
+    detect_seconds: float | None  # from a kill until the last survivor saw it; of the drill only
+
+
+@dataclass(frozen=True, slots=True)
+class ElasticRank:
+    rank: int
+    states: list[RankState | None]  # by phase
+
+
+@dataclass(frozen=True, slots=True)
+class Elastic:
+    kind: Literal["drill", "nvlink", "rdma"]
+    label: str
+    plan: str
+    planned_kills: int
+    sigterm_exits: int
+    phases: list[ElasticPhase]
+    timeline: list[ElasticRank]
+
+
 @dataclass(slots=True)
 class TestResult:
     __test__ = False  # keeps pytest from collecting it in users' test modules
@@ -76,6 +102,7 @@ class TestResult:
     route: Route | None = None
     speed: Speed | None = None
     signatures: dict[str, list[str]] = field(default_factory=dict)  # to the nodes that showed it
+    elastic: Elastic | None = None
 
     @property
     def passed(self) -> bool:

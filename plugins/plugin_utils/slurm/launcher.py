@@ -29,7 +29,8 @@ def _check_gpu_share(step: Step, given: str | None) -> None:
     """Without a cgroup, only CUDA_VISIBLE_DEVICES keeps a job off the GPUs of other jobs."""
     seen = len(step.run.inspection(step.node)["facts"]["gpus"]["devices"])
     held = len(given.split(",")) if given else seen
-    if held < seen and step.settings.picks_gpus:
+    picks_gpus = step.settings.fabric["rails"] or "elastic" in step.run.info
+    if held < seen and picks_gpus:
         raise NixlopsError(
             f"the job holds {held} of its {seen} GPUs, and this run would use the others too; "
             "ask for all of them"

@@ -55,7 +55,9 @@ def workers(step: Step) -> None:
     run, healthy, slurm = step.run, step.run.healthy_nodes(), step.run.slurm
     inspections = {name: found for name in run.info["nodes"] if (found := run.inspection(name))}
     working = {name: found for name, found in inspections.items() if name in healthy}
-    engine = planner.choose_engine(step.settings.engine, working)
+    engine = planner.choose_engine(
+        "probe" if "elastic" in run.info else step.settings.engine, working
+    )
     fleet = [
         Node(
             name,

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
 from ..cluster.options import PodOptions
+from ..elastic import options as elastic_options
+from ..elastic import planner as elastic_planner
 from ..plan import planner, suspects, unseen, values
+from ..plan.preflight import Problem
 from ..plan.settings import SCHEDULERS, SUSPECTS
 from ..report import terminal
 from ..results.analysis import load_baseline
@@ -17,7 +20,7 @@ from ..slurm.options import SlurmOptions
 from ..slurm.preflight import check_request
 from ..verdict import baseline
 from . import checking, images, kubernetes, retesting
-from .context import GROUP, NO_NODES, STAND_IN, Step, private_dir
+from .context import ELASTIC, GROUP, NO_NODES, STAND_IN, Step, private_dir
 from .stopping import abort, halt, write_results
 
 _UNSEEN = {
@@ -68,6 +71,20 @@ def _baseline(step: Step) -> Baseline | None:
     return load_baseline(next(filter(Path.exists, places), places[0]), step.settings.criteria)
 
 
+def _benchmark_request(step: Step, inventory: list[str], nodes: list[str]) -> dict[str, object]:
+    settings = step.settings
+    if inventory:
+        planner.check_selection(settings.pairs, inventory, nodes)
+    if settings.launcher != "host":
+        engine = settings.engine if settings.launcher == "slurm" else images.engine(step)
+        unseen.valid_cases(settings, engine, {0, 1})
+    judging: dict[str, object] = {"criteria": asdict(settings.criteria)}
+    if settings.pairs == SUSPECTS:
+        rails = bool(settings.fabric["rails"])
+        judging["suspects"] = suspects.of_last_run(_output_dir(step), rails)
+    return judging
+
+
 def open_run(step: Step) -> None:
     settings = step.settings
     inventory, nodes = list(dict.fromkeys(step.inventory + step.play_hosts)), step.play_hosts
@@ -82,19 +99,13 @@ def open_run(step: Step) -> None:
     if on_slurm:
         check_request(on_slurm, inventory)
     step.toolkit  # noqa: B018 - checked before a run folder is made
-    if inventory:
-        planner.check_selection(settings.pairs, inventory, nodes)
-    if settings.launcher != "host":
-        unseen.valid_cases(settings, settings.engine if on_slurm else images.engine(step), {0, 1})
     # Slurm's nodes can be seen only from inside a job.
     with_workers = values.boolean(*settings.raw("preflight_workers")) or bool(on_slurm)
-    # Earlier runs are read first, since `latest` is about to move.
-    judging: dict[str, object] = {"criteria": asdict(settings.criteria)}
-    if settings.pairs == SUSPECTS:
-        judging["suspects"] = suspects.of_last_run(
-            _output_dir(step), bool(settings.fabric["rails"])
-        )
-    earlier = _baseline(step)
+    judging: dict[str, object]  # earlier runs are read first, since `latest` is about to move
+    if ELASTIC in step.templated:
+        judging, earlier = {"elastic": elastic_options.read(settings)}, None
+    else:
+        judging, earlier = _benchmark_request(step, inventory, nodes), _baseline(step)
     run = _create_run(step, inventory, nodes)
     run.update_info(**judging, **({"login": on_slurm.login} if on_slurm else {}))
     if earlier:
@@ -132,15 +143,17 @@ def _make_plan(step: Step) -> None:
             run.add_problem(node, "Ansible dropped the host before preflight", faulty=True)
     checking.workers(step)
     inspections = {node: run.inspection(node) for node in run.healthy_nodes()}
+
+    def exclude(node: str, problem: Problem) -> None:
+        run.add_problem(node, *problem)
+
     try:
-        made = planner.make_plan(
-            step.settings,
-            run.info,
-            inspections,
-            lambda node, problem: run.add_problem(node, *problem),
-        )
-        planner.check_not_empty(made)
-        planner.check_judgeable(made, step.settings)
+        if "elastic" in run.info:
+            made = elastic_planner.make_plan(run.info, inspections, exclude)
+        else:
+            made = planner.make_plan(step.settings, run.info, inspections, exclude)
+            planner.check_not_empty(made)
+            planner.check_judgeable(made, step.settings)
         if earlier := run.baseline:
             baseline.match(earlier, made["engine"], baseline.cases_of(made))
     except NixlopsError as error:

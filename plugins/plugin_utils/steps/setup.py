@@ -76,7 +76,8 @@ def is_working(step: Step) -> bool:
 
 
 def install_probe(step: Step) -> None:
-    if step.plan["engine"] != "probe":
+    elastic = step.run.info.get("elastic")
+    if step.plan["engine"] != "probe" or (elastic and "drill" not in elastic["kinds"]):
         return
     inspection = step.run.inspection(step.node)
     interpreter = inspection["facts"]["probe"]

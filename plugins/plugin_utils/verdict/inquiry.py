@@ -11,6 +11,7 @@ from ..results.model import TestResult
 from . import diagnosis, speed
 from .attribution import Edge, Ends, Explanation, Rules, explain
 
+CUT_SHORT = "the run ended during this test"
 _MAX_VOID_RETESTS = 2
 
 
@@ -31,7 +32,7 @@ def _share(test: TestResult) -> float | None:
     if test.passed:
         share = test.speed.share if test.speed else None
         return 1 if share is None else max(share, 1e-9)
-    has_run = test.status != "skipped" and test.ranks
+    has_run = test.status != "skipped" and test.ranks and CUT_SHORT not in test.reasons
     return 0 if has_run and not diagnosis.says_nothing_of_nodes(test) else None
 
 

@@ -28,6 +28,7 @@ class Brief:
     can_retest: bool = False
     left_out: Collection[str] = ()  # nodes that have a finding already
     able: Callable[[Layer], Sequence[str]] = lambda _: ()  # the nodes that can run a retest
+    judges_speed: bool = True
 
 
 def _coverage(results: Results, brief: Brief) -> Iterator[str]:
@@ -93,7 +94,7 @@ def judge(results: Results, brief: Brief) -> None:
     results.bad_nodes += [n for f in named if f.kind in ("node", "rail") for n in f.nodes]
     results.criteria = asdict(criteria)
     results.comparison = earlier.comparison(results.tests, criteria) if earlier else None
-    if results.tests:
+    if results.tests and brief.judges_speed:
         results.coverage += _coverage(results, brief)
     if results.status == "pass" and (named or any(test.failed for test in results.tests)):
         results.status = "fail"

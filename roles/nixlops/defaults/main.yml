@@ -109,6 +109,14 @@ nixlops_slurm_python: python3
 nixlops_slurm_work_dir: /tmp
 nixlops_slurm_idle_timeout: null
 
+nixlops_elastic_plans: [no_expansion, expansion_fault_contraction]
+nixlops_elastic_tests: [drill, nvlink, rdma]
+nixlops_elastic_processes: 4
+nixlops_elastic_timeout: 300
+nixlops_elastic_require_ep: false
+nixlops_elastic_script: /workspace/nixl/examples/device/ep/tests/elastic/elastic.py
+nixlops_elastic_options: {}
+
 nixlops_kind_name: nixlops
 nixlops_kind_workers: 3
 nixlops_kind_image: null

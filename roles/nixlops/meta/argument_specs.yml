@@ -498,6 +498,41 @@ argument_specs:
         description: >-
           The seconds without a word from the controller after which the job is released; by default
           60, and one more for each node.
+      nixlops_elastic_plans:
+        type: raw
+        default: [no_expansion, expansion_fault_contraction]
+        description: >-
+          The plans: the names of shipped ones, or files on the controller.
+      nixlops_elastic_tests:
+        type: raw
+        default: [drill, nvlink, rdma]
+        description: >-
+          Any of the probe's `drill`, and the `nvlink` and `rdma` passes of NIXL's own test.
+      nixlops_elastic_processes:
+        type: raw
+        default: 4
+        description: >-
+          The processes on each node.
+      nixlops_elastic_timeout:
+        type: raw
+        default: 300
+        description: >-
+          The deadline of each test in seconds.
+      nixlops_elastic_require_ep:
+        type: raw
+        default: false
+        description: >-
+          Fails a node that cannot run NIXL's own test, instead of skipping it.
+      nixlops_elastic_script:
+        type: str
+        default: /workspace/nixl/examples/device/ep/tests/elastic/elastic.py
+        description: >-
+          Where the image or the node has NIXL's own test.
+      nixlops_elastic_options:
+        type: raw
+        default: {}
+        description: >-
+          Flags of NIXL's own test by their names, as in `{num-tokens: 128}`.
       nixlops_kind_name:
         type: str
         default: nixlops
