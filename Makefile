@@ -16,7 +16,7 @@ ALONE := ssh verdict
 # An idle kind cluster takes a tenth of two cores, so these take turns.
 CLUSTERS := kubernetes kind_gpu fake_gpu
 # The longest first, so that no core is idle at the end.
-LONGEST := toolkit ssh_faults docker image
+LONGEST := toolkit ssh_faults docker slurm image
 OTHERS := $(LONGEST) $(filter-out $(ALONE) $(CLUSTERS) $(LONGEST),$(SCENARIOS))
 
 .PHONY: run test check integration scenarios clusters bench
@@ -57,6 +57,8 @@ bench: .venv/has-test
 	$(BIN)/python tests/benchmarks/overhead.py
 	$(WITH_TESTS) -m benchmarks.verdict
 	if $(WITH_TESTS) -m testbed check ssh; then $(WITH_TESTS) -m benchmarks.preflight; \
+	else [ $$? = 77 ]; fi
+	if $(WITH_TESTS) -m testbed check slurm; then $(WITH_TESTS) -m benchmarks.on_slurm; \
 	else [ $$? = 77 ]; fi
 	if $(WITH_TESTS) -m testbed check kubernetes; then $(WITH_TESTS) -m benchmarks.on_kubernetes; \
 	else [ $$? = 77 ]; fi

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import PREFIX, VARIABLES
@@ -49,9 +49,10 @@ def run(
     on_progress: Callable[[Progress], None] | None = None,
     on_output: Callable[[str], None] | None = None,
     cancel: threading.Event | None = None,
+    playbook: Literal["full", "elastic"] = "full",
     **settings: Any,
 ) -> Run:
-    """Run `full.yml` and return its results, whether it passed or not.
+    """Run `full.yml`, or `elastic.yml`, and return its results, whether it passed or not.
 
     `inventory` is a path or a dict; None is this machine. `settings` are the `nixlops_*`
     variables without their prefix. Setting `cancel` stops the run, cleans up and returns what
@@ -65,11 +66,13 @@ def run(
             for progress in Progress.find(text):
                 on_progress(progress)
 
+    if playbook not in ("full", "elastic"):
+        raise NixlopsError(f"playbook is {playbook!r}; use full or elastic")
     arguments = [*ansible_args, *(["--limit", limit] if limit else [])]
     playbooks = Playbooks(inventory, _variables(variables, settings), arguments, relay)
     opened: list[Path] = []
     try:
-        outcome = playbooks.play("full", (cancel or threading.Event()).is_set, opened.append)
+        outcome = playbooks.play(playbook, (cancel or threading.Event()).is_set, opened.append)
     except BaseException:
         if opened:
             with contextlib.suppress(NixlopsError):

@@ -46,6 +46,12 @@ def test_containers_stay_for_retests(bench):
     assert [test["status"] for test in bench.results["retests"]] == ["slow"] * 3
 
 
+def test_the_elastic_drill_runs_in_the_image(bench):
+    bench.passes("elastic", "--limit=a", elastic_plans="expansion_fault_contraction")
+    assert [test["status"] for test in bench.results["tests"]] == ["pass", "skipped", "skipped"]
+    assert "has no nixl_ep" in bench.told
+
+
 def test_a_build_host_of_the_inventory_builds_a_nixlbench_image_that_is_then_run(bench, tmp_path):
     bench.inventory = read(INVENTORY) | {"nixl_build_hosts": {"hosts": {"c": {}}}}
     release = standin_release(tmp_path / "nixl")

@@ -7,6 +7,7 @@ from typing import Any
 from ...module_utils.errors import NixlopsError
 from ...module_utils.overlay import merge
 from ...module_utils.workload import process_roles
+from ..elastic import options as elastic_options
 from ..plan import values
 from ..plan.flags import DEFAULTS
 from ..plan.preflight import MEMORY_SHARE, bytes_needed
@@ -42,7 +43,9 @@ class PodOptions:
         self.etcd_image = settings.required("etcd_image")
         self.start_seconds = settings.start_timeout
         self.gpus = 0 if settings.gpus == 0 else self._gpus_needed()
-        self.has_rails = bool(settings.fabric["rails"])
+        self._elastic = elastic_options.read(settings) if settings.is_elastic else None
+        runs_ep = self._elastic is not None and self._elastic["kinds"] != ["drill"]
+        self._claims_all = bool(settings.fabric["rails"]) or runs_ep
         self._resources = self._given_resources()
         has_network = any(name in self.metadata["annotations"] for name in _NETWORK_ANNOTATIONS)
         default = self.profile.host_network and not has_network
@@ -108,6 +111,8 @@ class PodOptions:
         return max(counts)
 
     def _memory_needed(self, alone: bool, has_vram: bool) -> int:
+        if self._elastic:
+            return (self._elastic["processes"] + 1) * _ENGINE_BYTES[has_vram]
         needs = [0]
         for entry in self._settings.entries:
             options = DEFAULTS | entry.options
@@ -121,12 +126,12 @@ class PodOptions:
     def all_devices(
         self, allocatable: Mapping[str, str], rdma_resource: str | None
     ) -> dict[str, str]:
-        """What a pod claims for its rails. One share of an `rdma/` resource has all its NICs."""
+        """What a pod claims for rails or nixl_ep. One share of an `rdma/` resource has all NICs."""
         names = [self.gpu_resource] if self.gpus else []
         names += [rdma_resource] if rdma_resource and not rdma_resource.startswith("rdma/") else []
         offered = (name for name in names if allocatable.get(name, "0") != "0")
         claims = {name: allocatable[name] for name in offered if name not in self._resources}
-        return claims if self.has_rails else {}
+        return claims if self._claims_all else {}
 
     def resources(
         self,

@@ -192,5 +192,5 @@ def inspect(step: Step) -> None:
             run.add_problem(check.node, check.text, check.faulty)
     if general := [f"{check.id}: {check.text}" for check in failed if not check.node]:
         raise NixlopsError("; ".join(general))
-    if preflight.names:
+    if preflight.names and not step.settings.is_elastic:
         planner.check_selection(step.settings.pairs, run.info["inventory"], preflight.names)

@@ -78,8 +78,10 @@ class Judge:
                 for victim in victims(self._phases[phase]) if has_met_them else ():
                     if (phase, victim) in dead and (phase, victim) not in life.lost:
                         yield f"rank {term.rank} did not see rank {victim} fail in phase {phase}"
-            for phase, peer in life.lost.keys() - dead if life else ():
-                yield f"rank {term.rank} lost rank {peer} in phase {phase}, which had not died"
+            for phase, peer in life.lost if life else ():
+                # A death at the very end of a phase shows only in the next.
+                if dead.isdisjoint([(phase, peer), (phase - 1, peer)]):
+                    yield f"rank {term.rank} lost rank {peer} in phase {phase}, which had not died"
 
     def faults(self) -> list[str]:
         """Empty only if the plan was carried out to the letter."""

@@ -27,7 +27,12 @@ def _cases(request: ElasticRequest, nodes: Mapping[str, Inspection]) -> Iterator
         is_drill = kind == "drill"
         for plan, phases in request["plans"].items():
             for memory in sorted(present) if is_drill else ["VRAM"]:
-                options = {"kind": kind, "plan": plan, "phases": phases, "memory": memory}
+                options: dict[str, object] = {
+                    "kind": kind,
+                    "plan": plan,
+                    "phases": phases,
+                    "memory": memory,
+                }
                 if not is_drill:
                     options |= {name: request[name] for name in ("processes", "script", "options")}
                     options["nodes_with_ports"] = with_ports

@@ -110,6 +110,7 @@ class Settings(Variables):
     def __init__(self, variables: Mapping[str, Any]) -> None:
         super().__init__(variables)
         self.secrets: dict[str, str] = {}
+        self.is_elastic = "_nixlops_elastic" in variables  # set by elastic.yml
         self.launcher = values.choice(*self.raw("launcher"), _LAUNCHERS)
         profile = values.choice(*self.raw("pod_profile"), PROFILES)
         self.profile = PROFILES[profile if self.launcher == "kubernetes" else "tcp"]

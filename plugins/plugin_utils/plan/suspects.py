@@ -12,10 +12,10 @@ _PEERS = 3
 
 
 def _last_run(output_dir: Path) -> RunFolder:
-    """`latest` may be a preflight, or an attempt that was refused."""
+    """`latest` may be a preflight, an elastic test, or an attempt that was refused."""
     records = sorted(output_dir.glob("*/run.json"), key=lambda path: -path.stat().st_mtime)
     runs = (RunFolder(path.parent) for path in records if not path.parent.is_symlink())
-    launched = [run for run in runs if run.info.get("launched")]
+    launched = [run for run in runs if run.info.get("launched") and "elastic" not in run.info]
     if not launched:
         raise NixlopsError(f"nixlops_pairs is suspects, but {output_dir} holds no earlier run")
     return max(launched, key=lambda run: run.info["created"])

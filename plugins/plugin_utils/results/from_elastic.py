@@ -11,8 +11,9 @@ from ..elastic import trace
 from ..elastic.judge import Judge
 from ..report.checks import reservations
 from ..run_folder import RunFolder, read_json
+from ..verdict.inquiry import CUT_SHORT
 from .attempts import STREAMS, gaps
-from .model import Elastic, Finding, RankResult, Results, TestResult
+from .model import Elastic, Finding, RankResult, TestResult
 
 _LABELS = {
     "drill": "the probe's drill",
@@ -52,14 +53,15 @@ def _read(run: RunFolder, test: Test, result: TestResult) -> None:
     seen, code = trace.read(_lines(files.values())), record.get("exit_code")
     abandoned = [read_json(path) for path in folder.glob("abandoned-*")]
     incomplete = [entry["reason"] for entry in abandoned] + list(gaps("the test", record, files))
+    logs = ["/".join(path.parts[-4:]) for path in files.values()]
+    command = seen.command or record.get("command", [])
+    result.ranks = [RankResult(test.initiator, None, code, command, logs, record.get("env", {}))]
     if seen.lack and code == 0 and not incomplete:
         variable = _is_required(run, test, seen.lack[0])
         result.status = "failed" if variable else "skipped"
         result.reasons = [seen.lack[1] + (f", and {variable} is set" if variable else "")]
+        result.ranks = result.ranks if variable else []
         return
-    logs = ["/".join(path.parts[-4:]) for path in files.values()]
-    command = seen.command or record.get("command", [])
-    result.ranks = [RankResult(test.initiator, None, code, command, logs, record.get("env", {}))]
     result.seconds = record.get("seconds")
     judge = Judge(options["phases"], seen)
     result.elastic = Elastic(
@@ -108,7 +110,12 @@ def _result(run: RunFolder, test: Test, versions: dict[str, str]) -> TestResult:
     return result
 
 
-def _coverage(run: RunFolder, tests: list[TestResult]) -> Iterator[str]:
+def tests(run: RunFolder, plan: Plan) -> list[TestResult]:
+    versions = {node["name"]: node["engine_version"] for node in plan["nodes"]}
+    return [_result(run, test, versions) for test in schedule.all_tests(plan)]
+
+
+def coverage(run: RunFolder, tests: list[TestResult]) -> Iterator[str]:
     for kind, label in _LABELS.items():
         nodes = {str(t.initiator) for t in tests if t.elastic and t.elastic.kind == kind}
         where = f"ran on {len(nodes)} of {len(run.info['inventory'])} node(s)"
@@ -117,19 +124,12 @@ def _coverage(run: RunFolder, tests: list[TestResult]) -> Iterator[str]:
     yield from reservations(run.checks)
 
 
-def _findings(tests: list[TestResult]) -> Iterator[Finding]:
+def findings(tests: list[TestResult]) -> Iterator[Finding]:
     """No node is to be drained for these: the fault may lie in NIXL, or in the plan."""
     failures: dict[tuple[str, str], list[str]] = {}
     for test in tests:
-        if test.failed and test.reasons != ["the test did not run"]:
+        if test.failed and test.ranks and CUT_SHORT not in test.reasons:
             failures.setdefault((test.case, test.reasons[0]), []).append(str(test.initiator))
     for (case, reason), nodes in failures.items():
         step = f"read the log of {case} on {listed(nodes)} in report.html"
         yield Finding("node", nodes, f"{case}: {reason}", step)
-
-
-def add_tests(results: Results, run: RunFolder, plan: Plan) -> None:
-    versions = {node["name"]: node["engine_version"] for node in plan["nodes"]}
-    results.tests = [_result(run, test, versions) for test in schedule.all_tests(plan)]
-    results.coverage = list(_coverage(run, results.tests))
-    results.findings += _findings(results.tests)

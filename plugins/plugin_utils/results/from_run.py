@@ -1,11 +1,13 @@
 """Results as a pure function of a run folder."""
 
+import signal
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils import schedule
+from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan, Retest
 from ...module_utils.signatures import WORKER_GONE
 from ..plan.criteria import Criteria
@@ -21,6 +23,7 @@ from .coverage import of_run
 from .model import Finding, Results, TestResult
 
 MAX_WAVES = 12
+_CUT_OFF_CODES = (None, 128 + signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,13 @@ def _was_stopped(run: RunFolder) -> bool:
     return any(run.state(node).get("stopped") for node in run.info["nodes"])
 
 
+def _mark_cut_short(run: RunFolder, results: Results) -> None:
+    """Such a test has failed, but says nothing of its nodes."""
+    for test in (*results.tests, *results.retests) if _was_stopped(run) else ():
+        if any(rank.exit_code in _CUT_OFF_CODES for rank in test.ranks):
+            test.reasons.insert(0, CUT_SHORT)
+
+
 def _able(plan: Plan, layer: Layer, left_out: set[str]) -> list[str]:
     [case] = (case for case in plan["cases"] if case["name"] == layer.case)
     return [
@@ -80,16 +90,19 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
     if not plan or not info.get("launched"):
         return results, Brief(References(criteria))
     if plan.get("elastic"):
-        from_elastic.add_tests(results, run, plan)
+        if overrides.baseline or overrides.expected_gb_s:
+            raise NixlopsError(f"{info['run_id']} is an elastic run, whose speed is not judged")
+        results.tests = from_elastic.tests(run, plan)
+        _mark_cut_short(run, results)
+        results.coverage = list(from_elastic.coverage(run, results.tests))
+        results.findings += from_elastic.findings(results.tests)
         results.nodes = dict(baseline.versions(run, plan))
         return results, Brief(References(criteria), judges_speed=False)
     attempts = Attempts(run, plan, overrides.expect_rdma)
     results.tests = list(map(attempts.result, schedule.all_tests(plan)))
     retests: Plan = {**plan, "retests": [retest for wave in run.waves for retest in wave]}
     results.retests = list(map(attempts.result, schedule.all_tests(retests)))
-    for test in (*results.tests, *results.retests) if _was_stopped(run) else ():
-        if any(rank.exit_code is None for rank in test.ranks):
-            test.reasons.insert(0, CUT_SHORT)
+    _mark_cut_short(run, results)
     results.cases, results.nodes = baseline.cases_of(plan), dict(baseline.versions(run, plan))
     results.coverage = list(of_run(run, plan, results.tests, attempts.ports))
     given: dict[str | None, float | None] = {
@@ -134,10 +147,7 @@ def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
     obstacle = info.get("error")
     if _was_stopped(run):
         obstacle = obstacle or "the run was stopped before it had finished"
-    is_refused = "elastic" in info and results.findings  # as where nixl_ep is required, and missing
-    if not (
-        any(test.passed or test.ranks for test in results.tests) or (is_refused and results.tests)
-    ):
+    if not any(test.passed or test.ranks for test in results.tests):
         obstacle = obstacle or "no test was executed"
     results.status = "fail" if results.findings else "pass"
     if obstacle:

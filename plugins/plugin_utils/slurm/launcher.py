@@ -29,7 +29,7 @@ def _check_gpu_share(step: Step, given: str | None) -> None:
     """Without a cgroup, only CUDA_VISIBLE_DEVICES keeps a job off the GPUs of other jobs."""
     seen = len(step.run.inspection(step.node)["facts"]["gpus"]["devices"])
     held = len(given.split(",")) if given else seen
-    picks_gpus = step.settings.fabric["rails"] or "elastic" in step.run.info
+    picks_gpus = step.settings.fabric["rails"] or step.settings.is_elastic
     if held < seen and picks_gpus:
         raise NixlopsError(
             f"the job holds {held} of its {seen} GPUs, and this run would use the others too; "

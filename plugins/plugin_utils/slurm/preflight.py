@@ -85,7 +85,7 @@ def check_request(options: SlurmOptions, inventory: list[str]) -> None:
 
 def adopt_nodes(step: Step, nodes: list[str]) -> None:
     """The nodes of a run whose inventory names none."""
-    if "elastic" not in step.run.info:
+    if not step.settings.is_elastic:
         planner.check_selection(step.settings.pairs, nodes, nodes)
     step.run.update_info(inventory=nodes, nodes=nodes)
 

@@ -26,7 +26,6 @@ from ..toolkit.options import ToolkitOptions
 
 GROUP = "nixl_nodes"
 STAND_IN = "_nixlops_stands_in"  # marks the host that _inventory.yml adds to an empty group
-ELASTIC = "_nixlops_elastic"  # set by elastic.yml
 KIND_NODE = "_nixlops_kind_node"  # the container of a host that kind.yml adds
 _BUILDS_FAKE_GPUS = "_nixlops_builds_fake_gpus"  # tells the image role which image is meant
 # What a playbook of ours must set, even against -e.

@@ -20,7 +20,7 @@ from ..slurm.options import SlurmOptions
 from ..slurm.preflight import check_request
 from ..verdict import baseline
 from . import checking, images, kubernetes, retesting
-from .context import ELASTIC, GROUP, NO_NODES, STAND_IN, Step, private_dir
+from .context import GROUP, NO_NODES, STAND_IN, Step, private_dir
 from .stopping import abort, halt, write_results
 
 _UNSEEN = {
@@ -102,7 +102,7 @@ def open_run(step: Step) -> None:
     # Slurm's nodes can be seen only from inside a job.
     with_workers = values.boolean(*settings.raw("preflight_workers")) or bool(on_slurm)
     judging: dict[str, object]  # earlier runs are read first, since `latest` is about to move
-    if ELASTIC in step.templated:
+    if settings.is_elastic:
         judging, earlier = {"elastic": elastic_options.read(settings)}, None
     else:
         judging, earlier = _benchmark_request(step, inventory, nodes), _baseline(step)
