@@ -5,5 +5,5 @@ nixl_nodes:
     localhost:
       ansible_connection: local
       ansible_python_interpreter: "{{ ansible_playbook_python }}"
-      # With the launcher kubernetes, localhost stands for the cluster's nodes instead.
-      nixlops_env: "{{ {} if nixlops_launcher | lower == 'kubernetes' else {'UCX_NET_DEVICES': 'lo'} }}"
+      # With the launchers kubernetes and slurm, localhost stands for the cluster's nodes instead.
+      nixlops_env: "{{ {} if nixlops_launcher | lower in ['kubernetes', 'slurm'] else {'UCX_NET_DEVICES': 'lo'} }}"

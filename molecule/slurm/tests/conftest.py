@@ -43,5 +43,5 @@ def nothing_is_left(request, login):
     yield
     wait_until(lambda: login.check_output("squeue --noheader") == "", 45)
     for host in request.getfixturevalue("hosts").values():
-        assert host.file(WORK_DIR).listdir() == []
-        assert host.run("grep -l NIXLOPS_OWNER= /proc/[0-9]*/environ").stdout == ""
+        left = host.run(f"ls -A {WORK_DIR}; grep -l NIXLOPS_OWNER= /proc/[0-9]*/environ")
+        assert left.stdout == ""

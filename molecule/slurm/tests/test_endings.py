@@ -9,8 +9,8 @@ from support.runs import wait_until
 
 import nixlops
 
-# On the shaped links a test takes 40 s, and its first round is still running when a fault comes.
-LONG = {"max_block_size": "4MiB", "num_iter": 256}
+# On the shaped links a test takes 45 s, so that it is still running when a fault comes.
+LONG = {"start_block_size": "4MiB", "max_block_size": "4MiB", "num_iter": 256, "warmup_iter": 1}
 
 
 def await_transfers(bench):
@@ -21,7 +21,7 @@ def test_a_cancel_releases_the_job(bench, login):
     cancel = threading.Event()
     run = nixlops.run(
         bench.inventory,
-        variables=bench.variables | {"nixlops_options": {**LONG, "num_iter": 8}},
+        variables=bench.variables | {"nixlops_options": {**LONG, "num_iter": 16}},
         output_dir=bench.folder / "results",
         on_progress=lambda _: cancel.set(),
         cancel=cancel,

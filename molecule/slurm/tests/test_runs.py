@@ -39,6 +39,20 @@ def test_a_drained_node_of_the_inventory_is_named_and_the_others_are_tested(benc
     assert "Slurm lists it as drained (bad cable)" in bench.told
 
 
+def test_a_node_whose_step_is_killed_is_named_and_its_worker_goes_too(bench, hosts):
+    options = {"max_block_size": "4MiB", "start_block_size": "4MiB", "num_iter": 16}
+    pairs = [["b", "c"], ["a", "b"], ["b", "a"], ["c", "b"]]
+    playbook = bench.start(options=options | {"warmup_iter": 1}, pairs=pairs)
+    bench.await_round(1)
+    [step] = hosts["c"].check_output("scontrol listpids | awk '$4 == 0 {print $1}'").split()
+    hosts["c"].check_output("kill -KILL %s", step)
+
+    assert playbook.wait(300) != 0
+    assert bench.results["bad_nodes"] == ["c"]
+    assert "its job step ended: srun: error: c: task 0: Killed" in bench.told
+    assert [bench.statuses[tuple(pair)] for pair in pairs] == ["pass", "pass", "pass", "failed"]
+
+
 def test_on_the_login_node_an_image_runs_in_the_users_job_which_stays(bench, login, users_job):
     """Pyxis is a stand-in, and the host's Python with NIXL's wheel is that of the image."""
     log, folder = bench.folder / "srun.log", bench.folder

@@ -16,7 +16,6 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import NixlopsError
@@ -40,6 +39,12 @@ sys.argv[1:] = ["agent"]
 runpy.run_path("/proc/self/fd/%d" % code.fileno(), run_name="__main__")
 """
 _PATHS = ("path", "python", "_dir", "_file")
+_ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def _ignore_signals() -> None:
+    for signum in _ENDINGS:
+        signal.signal(signum, signal.SIG_IGN)
 
 
 def _inspect(params: dict[str, Any], _: bool) -> dict[str, Any]:
@@ -64,16 +69,52 @@ def _parameters(arguments: dict[str, Any]) -> dict[str, Any]:
     return params
 
 
+class Sweeper:
+    """A process that removes the agent's workspaces when the agent ends, even by SIGKILL.
+
+    Without cgroups, Slurm would lose track of a killed agent's worker, and leave it on the GPUs.
+    """
+
+    def __init__(self) -> None:
+        receiving, self._sending = os.pipe()
+        self._id = os.fork()
+        if self._id == 0:
+            try:
+                os.setsid()
+                os.close(self._sending)
+                os.closerange(0, 3)
+                self._sweep(receiving)
+            finally:
+                os._exit(0)
+        os.close(receiving)
+
+    @staticmethod
+    def _sweep(receiving: int) -> None:
+        _ignore_signals()
+        with os.fdopen(receiving) as lines:
+            paths = set(map(json.loads, lines))
+        for path in paths:
+            with contextlib.suppress(NixlopsError, OSError):
+                Workspace(path).remove()
+
+    def note(self, workspace: str) -> None:
+        os.write(self._sending, json.dumps(workspace).encode() + b"\n")
+
+    def finish(self) -> None:
+        os.close(self._sending)
+        os.waitpid(self._id, 0)
+
+
 class Agent:
     def __init__(self) -> None:
         self._output = threading.Lock()
-        self._workspaces: set[Path] = set()
+        self._sweeper = Sweeper()
 
     def _perform(self, request: dict[str, Any]) -> Any:
         if "module" in request:
             params = _parameters(request["arguments"])
             if params["path"]:
-                self._workspaces.add(Workspace(params["path"]).path)
+                self._sweeper.note(params["path"])
             return _MODULES[request["module"]](params, False)
         finished = subprocess.run(
             request["command"], input=request["input"], capture_output=True, text=True, check=False
@@ -95,18 +136,15 @@ class Agent:
             in_background(functools.partial(self._answer, json.loads(line)))
 
     def leave(self) -> NoReturn:
-        for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(signum, signal.SIG_IGN)
+        _ignore_signals()
         self._output.acquire(timeout=5)  # a worker that is stopped here has not died by itself
-        for path in sorted(self._workspaces, reverse=True):  # the worker before its etcd
-            with contextlib.suppress(NixlopsError, OSError):
-                Workspace(path).remove()
+        self._sweeper.finish()
         os._exit(0)
 
 
 def main() -> None:
     agent = Agent()
-    for signum in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for signum in _ENDINGS:
         signal.signal(signum, lambda *_: agent.leave())
     try:
         agent.serve()

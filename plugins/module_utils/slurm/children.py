@@ -16,6 +16,8 @@ from ..worker.peers import in_background
 from . import client
 from .agent import REPLY
 
+_HARMLESS = "lacks support for cpu binding"
+
 
 class Child:
     def __init__(self, command: Sequence[str], changed: threading.Condition) -> None:
@@ -47,7 +49,8 @@ class Child:
         self._input.put(None)
 
     def kill(self) -> None:
-        self._process.terminate()
+        """After a SIGTERM, srun would have its step killed before that could clean up."""
+        self._process.kill()
 
     def _write(self) -> None:
         assert self._process.stdin is not None
@@ -58,7 +61,8 @@ class Child:
 
     def _listen(self) -> None:
         for line in self._process.stderr or ():
-            if text := line.decode(errors="replace").strip():
+            text = line.decode(errors="replace").strip()
+            if text and _HARMLESS not in text:
                 self._said.append(text[-300:])
 
     def _read(self) -> None:

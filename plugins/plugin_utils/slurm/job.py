@@ -1,15 +1,17 @@
 """A run's job: wait for it in the queue, and say why it has ended."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.slurm.client import Job
-from .link import Link
+from .link import CommandFailed, Link
 
 _WAITING = ("PENDING", "CONFIGURING")
 _LONGEST_PAUSE = 5  # slurmctld serves everyone
+_RETRY_PAUSES = (2, 5, 5, 5)
 _COMPLETING_SECONDS = 45
 
 
@@ -29,13 +31,22 @@ def why_ended(job: Job | None) -> str:
     return f"Slurm job {job['id']} is {job['state']}{reason}, no longer running"
 
 
+def _look_up(link: Link, job_id: str | None) -> Any:
+    """A busy slurmctld lets a request time out now and then."""
+    for pause in _RETRY_PAUSES:
+        with contextlib.suppress(CommandFailed):
+            return link.call("job", job_id=job_id)
+        time.sleep(pause)
+    return link.call("job", job_id=job_id)
+
+
 def await_nodes(
     link: Link, job_id: str | None, seconds: int, say: Callable[[str], None]
 ) -> tuple[str, list[str]]:
     """The job's id and its nodes, once it runs. Without an id, the relay's own job is meant."""
     started, shown, pause = time.monotonic(), None, 0.05
     while True:
-        seen: dict[str, Any] = link.call("job", job_id=job_id)
+        seen = _look_up(link, job_id)
         job: Job | None = seen["job"]
         if job and job["state"] == "RUNNING":
             return job["id"], seen["nodes"]
@@ -58,7 +69,7 @@ def check_running(link: Link, job_id: str | None) -> None:
     """While its processes are being ended, Slurm does not yet say why."""
     deadline = time.monotonic() + _COMPLETING_SECONDS
     while True:
-        job: Job | None = link.call("job", job_id=job_id)["job"]
+        job: Job | None = _look_up(link, job_id)["job"]
         if job and job["state"] == "RUNNING":
             return
         if not job or job["state"] != "COMPLETING" or time.monotonic() > deadline:

@@ -31,6 +31,10 @@ class RelayEnded(LinkLost):
     pass
 
 
+class CommandFailed(LinkLost):
+    """One of Slurm's, on the login node."""
+
+
 class AgentEnded(NixlopsError):
     pass
 
@@ -73,7 +77,7 @@ class Link:
                 "killed, or the controller was silent for nixlops_slurm_idle_timeout"
             ) from error
         if "error" in answer:
-            raise LinkLost(answer["error"])
+            raise CommandFailed(answer["error"])
         return answer["result"]
 
     def ask(self, agent: str, request: Mapping[str, Any], seconds: float) -> Any:
