@@ -33,6 +33,15 @@ def cut_to(stored, value):
     return value
 
 
+def test_a_stored_elastic_run_on_slurm_gives_the_results_that_were_stored_with_it():
+    folder = ROOT / "tests/fixtures/format-1-elastic"
+    stored, results = json.loads((folder / "results.json").read_text()), nixlops.analyze(folder)
+    assert cut_to(stored, results.to_dict()) == stored
+    assert [test.status for test in results.tests] == ["pass"]
+    with pytest.raises(nixlops.NixlopsError, match="whose speed is not judged"):
+        nixlops.analyze(folder, expected_gb_s=50)
+
+
 def test_a_stored_run_gives_the_results_that_were_stored_with_it():
     document = nixlops.analyze(STORED).to_dict()
     jsonschema.validate(document, SCHEMA)

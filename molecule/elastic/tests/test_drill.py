@@ -74,6 +74,7 @@ def test_a_crash_a_kill_that_does_not_happen_and_bad_data_each_fail(bench):
         "crash": [[0, 1, 2], [0, 1, 2, 3], [0, 1, 2, 3]],
         "bad data": [[2, 4]],
         "returns": [[0, 1], [0, -1], [0, 1]],
+        "alone": [[0]],
     }
     for name, phases in plans.items():
         (bench.folder / f"{name}.json").write_text(json.dumps(phases))
@@ -87,7 +88,7 @@ def test_a_crash_a_kill_that_does_not_happen_and_bad_data_each_fail(bench):
         elastic_processes=5,
         elastic_tests="drill",
     )
-    spared, crash, bad_data, returns = bench.results["tests"]
+    spared, crash, bad_data, returns, alone = bench.results["tests"]
 
     assert run.status == "fail"
     assert crash["reasons"] == ["rank 2 died in phase 1 (SIGABRT), which the plan does not mark"]
@@ -101,6 +102,7 @@ def test_a_crash_a_kill_that_does_not_happen_and_bad_data_each_fail(bench):
     assert (returns["status"], states(returns)[1]) == ("pass", ["joined", "killed", "joined"])
     junit = ElementTree.parse(bench.latest / "junit.xml")
     assert crash["reasons"][0] in [failure.get("message") for failure in junit.iter("failure")]
+    assert alone["status"] == "skipped"
     assert run.bad_nodes == []
 
 

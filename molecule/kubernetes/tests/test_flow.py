@@ -30,6 +30,13 @@ def test_every_pair_was_measured_in_the_image_that_the_run_built():
     assert kubectl("get", KINDS, "--selector=nixlops.bench/run", "--output=name") == ""
 
 
+def test_the_elastic_drill_runs_in_a_pod(bench):
+    (bench.folder / "plan.json").write_text("[[0, 1], [0, -1]]")
+    selector = f"kubernetes.io/hostname={NODES[0]}"
+    bench.passes("elastic", node_selector=selector, elastic_plans="plan.json", elastic_processes=2)
+    assert [test["status"] for test in bench.results["tests"]] == ["pass", "skipped", "skipped"]
+
+
 def test_rendered_files_run_without_a_controller(bench, namespace):
     bench.passes(steps="2")
     assert namespace.run_objects() == []

@@ -1,6 +1,6 @@
 import pytest
 import yaml
-from support.runs import ENGINE, NIXLBENCH, SMALL, Bench, wait_until
+from support.runs import SMALL, Bench, wait_until
 from support.ssh_fixtures import TESTBED, hosts, inventory  # noqa: F401
 from testbed.slurm_hosts import LOGIN
 from testbed.ssh_hosts import WORK_DIR
@@ -19,8 +19,7 @@ def bench(tmp_path):
     return Bench(
         tmp_path,
         on_slurm,
-        nixlops_engine=ENGINE,
-        nixlops_nixlbench_path=NIXLBENCH,
+        nixlops_engine="probe",
         nixlops_judge_fleet=False,
         nixlops_options=SMALL,
         nixlops_suite=[{"op_type": "WRITE"}],

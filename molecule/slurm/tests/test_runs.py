@@ -6,7 +6,7 @@ import sys
 from itertools import permutations
 
 import yaml
-from support.runs import ENGINE, ROOT, wait_until
+from support.runs import ROOT, wait_until
 from testbed.slurm_hosts import COMMAND_DIR, NODES
 from testbed.ssh_hosts import CACHE, HOSTS
 
@@ -81,7 +81,6 @@ def test_on_the_login_node_an_image_runs_in_the_users_job_which_stays(bench, log
 
     assert played.rc == 0, played.stdout + played.stderr
     assert bench.statuses == {("a", "c"): "pass", ("c", "a"): "pass"}
-    assert bench.results["engine"] == ENGINE
     assert login.check_output("squeue -h -o '%i %T'") == f"{users_job} RUNNING"
     assert "nixlops" not in login.check_output("squeue -h --steps")
     steps = [json.loads(line) for line in log.read_text().splitlines()]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 from ...module_utils.elastic.member import BLOCK_BYTES
-from ...module_utils.elastic.phases import rank_count, terms
+from ...module_utils.elastic.phases import Phases, rank_count, survivors, terms
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Case, Plan, PlanNode
 from ..checks.node import Node
@@ -14,6 +14,11 @@ from ..run_folder import FORMAT, ElasticRequest, Inspection, RunInfo
 
 _AGENT_BYTES = 200 << 20
 _DRILLS: dict[str, Literal["gpus", "no_gpus"]] = {"VRAM": "gpus", "DRAM": "no_gpus"}
+
+
+def _why_no_drill(phases: Phases) -> str | None:
+    has_pair = any(len(survivors(phase)) > 1 for phase in phases)
+    return None if has_pair else "no phase has two ranks, so no data would move"
 
 
 def _cases(request: ElasticRequest, nodes: Mapping[str, Inspection]) -> Iterator[Case]:
@@ -47,7 +52,7 @@ def _cases(request: ElasticRequest, nodes: Mapping[str, Inspection]) -> Iterator
                     timeout=request["timeout"],
                     gpus={"initiator": 0},  # the test itself says what it lacks
                     only_if=_DRILLS[memory] if is_drill else None,
-                    skip=None,
+                    skip=_why_no_drill(phases) if is_drill else None,
                 )
 
 

@@ -79,8 +79,13 @@ def _kind(test: TestResult) -> tuple[str, str, str]:
     return test.backend or "-", test.op_type or "-", memory or "-"
 
 
+def _is_elastic(test: TestResult) -> bool:
+    """Also where it has not run, and so has no timeline."""
+    return test.case.startswith("elastic-")
+
+
 def _name(test: TestResult) -> str:
-    return test.case if test.engine == "nixl_ep" else " ".join(_kind(test))
+    return test.case if _is_elastic(test) else " ".join(_kind(test))
 
 
 def _test_row(test: TestResult) -> tuple[str, ...]:
@@ -180,7 +185,7 @@ def results_text(results: Results) -> str:
         if test.elastic:
             heading = f"{test.status}: {timeline.title(test.elastic, test.initiator)}"
             lines += ["", heading, *table(list(timeline.rows(test.elastic)))]
-    if worst and not any(test.elastic or test.engine == "nixl_ep" for test in worst):
+    if worst and not any(map(_is_elastic, worst)):
         header = ("initiator", "target", "backend", "op", "memory", "path", "GB/s", "block")
         lines = table([(*header, "share", "status"), *map(_test_row, worst)])
     if len(worst) < len(executed):

@@ -92,7 +92,7 @@ def _result(run: RunFolder, test: Test, versions: dict[str, str]) -> TestResult:
     is_drill = options["kind"] == "drill"
     result = TestResult(
         id=test.id,
-        status="failed",
+        status="skipped" if test.skip else "failed",
         initiator=test.initiator,
         backend="UCX",
         op_type="WRITE" if is_drill else None,
@@ -100,7 +100,7 @@ def _result(run: RunFolder, test: Test, versions: dict[str, str]) -> TestResult:
         engine="probe" if is_drill else "nixl_ep",
         engine_version=versions[test.initiator] if is_drill else None,
         case=test.case["name"],
-        reasons=["the test did not run"],
+        reasons=[test.skip or "the test did not run"],
     )
     try:
         if run.attempt_dir(test.id, 1).is_dir():
