@@ -106,6 +106,7 @@ class SlurmState(TypedDict):
     job_id: str | None
     own_job: bool  # not one that the user brought
     whole_nodes: bool  # the job is sure to see every GPU of its nodes
+    manages_gpus: bool
     granted: bool
     relay: str | None  # its folder, while the login node may hold one
 

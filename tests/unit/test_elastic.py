@@ -73,6 +73,7 @@ def test_a_plan_is_read_however_it_was_saved(tmp_path, encoding):
         ({"elastic_processes": "3"}, "needs 4 processes"),
         ({"elastic_tests": "drill", "elastic_require_ep": "yes"}, "holds only the drill"),
         ({"elastic_options": {"num_processes": 8}}, "must set itself"),
+        ({"elastic_options": {"etcd-server": "http://me:secret@etcd"}}, "holds a login"),
     ],
 )
 def test_bad_variables_are_refused(variables, cause):

@@ -1,5 +1,7 @@
 """What the launcher slurm asks for, and what it refuses."""
 
+import contextlib
+
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.module_utils.slurm import client
@@ -112,6 +114,24 @@ def test_a_partition_gives_its_nodes_and_only_those_out_of_service_are_left_out(
 def test_nodes_that_cannot_be_had_are_refused_before_the_queue(given, named, job, cause):
     with pytest.raises(NixlopsError, match=cause):
         preflight.choose_nodes(options(**given), named, FOUND | {"job": job})
+
+
+@pytest.mark.parametrize(
+    ("seen", "given", "picks_gpus", "held"),
+    [
+        (8, None, False, 0),
+        (8, "2,3", True, 2),
+        (8, "2,3", False, None),
+        (2, "0,1", True, None),  # a cgroup hides the others
+        (0, None, True, None),
+    ],
+)
+def test_no_run_uses_the_gpus_of_another_job(seen, given, picks_gpus, held):
+    state = {"whole_nodes": False, "manages_gpus": True}
+    refusal = pytest.raises(NixlopsError, match=f"holds {held} of its 8")
+    with contextlib.nullcontext() if held is None else refusal:
+        preflight.check_gpu_share(state, seen, given, picks_gpus)
+    preflight.check_gpu_share(state | {"manages_gpus": False}, seen, given, picks_gpus)
 
 
 def test_the_nodes_are_given_once():

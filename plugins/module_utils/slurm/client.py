@@ -32,6 +32,7 @@ class Job(TypedDict):
 class Node(TypedDict):
     state: str
     reason: str
+    has_gpus: bool  # that Slurm hands out
     partitions: list[str]
 
 
@@ -84,10 +85,10 @@ def host_names(abbreviated: str) -> list[str]:
 
 def _nodes() -> dict[str, Node]:
     nodes: dict[str, Node] = {}
-    for line in run("sinfo", "--all", "--noheader", "--Node", "--format=%N|%R|%T|%E"):
-        name, partition, state, reason = line.split("|", 3)
-        node = nodes.setdefault(name, Node(state=state, reason=reason, partitions=[]))
-        node["partitions"].append(partition)
+    for line in run("sinfo", "--all", "--noheader", "--Node", "--format=%N|%R|%T|%G|%E"):
+        name, partition, state, resources, reason = line.split("|", 4)
+        new = Node(state=state, reason=reason, has_gpus="gpu" in resources, partitions=[])
+        nodes.setdefault(name, new)["partitions"].append(partition)
     return nodes
 
 

@@ -44,8 +44,7 @@ class PodOptions:
         self.start_seconds = settings.start_timeout
         self.gpus = 0 if settings.gpus == 0 else self._gpus_needed()
         self._elastic = elastic_options.read(settings) if settings.is_elastic else None
-        runs_ep = self._elastic is not None and self._elastic["kinds"] != ["drill"]
-        self._claims_all = bool(settings.fabric["rails"]) or runs_ep
+        self._claims_all = bool(settings.fabric["rails"]) or elastic_options.runs_ep(self._elastic)
         self._resources = self._given_resources()
         has_network = any(name in self.metadata["annotations"] for name in _NETWORK_ANNOTATIONS)
         default = self.profile.host_network and not has_network

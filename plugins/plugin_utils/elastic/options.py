@@ -6,12 +6,16 @@ from typing import Any
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ..plan import values
-from ..plan.settings import Variables
+from ..plan.settings import URL_WITH_SECRET, Variables
 from ..run_folder import ElasticRequest
 from . import plan_file
 
 KINDS = ("drill", "nvlink", "rdma")
 _SET_BY_US = ("plan", "num-processes", "disable-ll-nvlink", "nvlink-backend", "tcp-server")
+
+
+def runs_ep(request: ElasticRequest | None) -> bool:
+    return request is not None and request["kinds"] != ["drill"]
 
 
 def _plans(variables: Variables, processes: int) -> dict[str, list[list[int]]]:
@@ -37,6 +41,8 @@ def _flags(name: str, written: Any) -> dict[str, Any]:
         if flag in _SET_BY_US or flag.startswith("validate-"):
             raise NixlopsError(f"{name} holds {key}, which nixlops must set itself")
         text = values.text(f"{name}: {key}", value)
+        if URL_WITH_SECRET.search(text):
+            raise NixlopsError(f"{name}: {key} holds a login, which the run folder would show")
         flags[flag] = {"true": True, "false": False}.get(text.lower(), text)
     return flags
 

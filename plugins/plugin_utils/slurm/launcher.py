@@ -11,6 +11,7 @@ from typing import cast
 
 from ...module_utils.errors import NixlopsError
 from ..checks.model import listed
+from ..elastic.options import runs_ep
 from ..run_folder import SlurmState, update_json
 from ..steps import bundle, etcd, retesting, setup, worker
 from ..steps.context import Step
@@ -23,18 +24,6 @@ Action = Callable[[Step], None]
 _INSTALL_SECONDS = 1200  # longer than pip and apt are given
 _START_SECONDS = 120
 _REMOVAL_SECONDS = 30
-
-
-def _check_gpu_share(step: Step, given: str | None) -> None:
-    """Without a cgroup, only CUDA_VISIBLE_DEVICES keeps a job off the GPUs of other jobs."""
-    seen = len(step.run.inspection(step.node)["facts"]["gpus"]["devices"])
-    held = len(given.split(",")) if given else seen
-    picks_gpus = step.settings.fabric["rails"] or step.settings.is_elastic
-    if held < seen and picks_gpus:
-        raise NixlopsError(
-            f"the job holds {held} of its {seen} GPUs, and this run would use the others too; "
-            "ask for all of them"
-        )
 
 
 class Launcher:
@@ -136,8 +125,9 @@ class Launcher:
             setup.record_container(step, found["node"], 0)
         else:
             setup.record(step, found["node"])
-        _check_gpu_share(step, found["given_gpus"])
         seen, wanted = len(found["node"]["gpus"]["devices"]), self._options.gpus or 0
+        picks_gpus = bool(step.settings.fabric["rails"]) or runs_ep(step.run.info.get("elastic"))
+        preflight.check_gpu_share(self._state, seen, found["given_gpus"], picks_gpus)
         if seen < wanted and step.settings.gpus != 0:
             message = f"its job step sees {seen} of the {wanted} GPU(s) that were asked for"
             step.run.add_problem(step.node, message, faulty=True)

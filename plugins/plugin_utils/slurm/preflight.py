@@ -1,4 +1,4 @@
-"""What can be known from the login node, before anything is allocated."""
+"""Which nodes and GPUs a run may use. Most of it is known before anything is allocated."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -83,6 +83,18 @@ def check_request(options: SlurmOptions, inventory: list[str]) -> None:
         )
 
 
+def check_gpu_share(state: SlurmState, seen: int, given: str | None, picks_gpus: bool) -> None:
+    """Without a cgroup, only CUDA_VISIBLE_DEVICES, `given`, keeps a job off others' GPUs."""
+    if state["whole_nodes"] or not state["manages_gpus"]:
+        return
+    held = len(given.split(",")) if given and given != "NoDevFiles" else 0
+    if held < seen and (picks_gpus or not held):
+        raise NixlopsError(
+            f"the job holds {held} of its {seen} GPU(s), and this run would use others too; "
+            "ask for more, or set nixlops_gpus=none"
+        )
+
+
 def adopt_nodes(step: Step, nodes: list[str]) -> None:
     """The nodes of a run whose inventory names none."""
     if not step.settings.is_elastic:
@@ -111,6 +123,7 @@ def inspect(step: Step) -> None:
         job_id=job_id,
         own_job=not job_id,
         whole_nodes=options.holds_whole_nodes,
+        manages_gpus=any(node["has_gpus"] for node in found["nodes"].values()),
         granted=False,
         relay=None,
     )
