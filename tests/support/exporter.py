@@ -41,8 +41,9 @@ class Exporter:
         """The workload lasts as long as the returned connection."""
         connection = socket.socket(socket.AF_UNIX)
         connection.connect(str(self.socket))
-        connection.sendall(content if isinstance(content, bytes) else json.dumps(content).encode())
-        connection.sendall(b"\n")
+        line = content if isinstance(content, bytes) else json.dumps(content).encode()
+        with contextlib.suppress(BrokenPipeError):  # too long a line is refused before its end
+            connection.sendall(line + b"\n")
         return connection
 
     def client(self, *arguments, devices="card1"):
