@@ -49,8 +49,8 @@ def ratio(bench, namespace):
 def fault_delays(bench, namespace):
     """Seconds from when the cluster knew until the cause was shown, and until the run ended."""
     from support.cluster import NODES, fault_settings
-    from support.containers import AROUND_A_FAULT, BIG_BUFFER, TOO_LITTLE_MEMORY, read
-    from support.runs import wait_until
+    from support.containers import BIG_BUFFER, TOO_LITTLE_MEMORY, read
+    from support.runs import AROUND_A_FAULT, wait_until
 
     def first_event(reasons):
         events = read(bench.latest / "events.json")

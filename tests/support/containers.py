@@ -11,12 +11,6 @@ from . import standin_nixlbench
 TESTBED = Path(os.environ["NIXLOPS_TESTBED"])  # set on the way in, so that nothing runs outside
 INVENTORY = TESTBED / "hosts.yml"
 SCENARIO_RUN = TESTBED / "results/latest"
-# A test that ends, one that runs until a fault ends it, and one that each node runs by itself.
-AROUND_A_FAULT = [
-    {"start_block_size": "4MiB"},
-    {"start_block_size": "4MiB", "num_iter": 10**6},
-    {"start_block_size": "4MiB", "backend": "POSIX"},
-]
 # The buffer fits the limit, and the engine around it does not.
 TOO_LITTLE_MEMORY = 160 << 20
 BIG_BUFFER = {"suite": [{"start_block_size": "142MiB", "max_block_size": "142MiB"}]}

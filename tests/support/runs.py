@@ -18,6 +18,12 @@ NIXLBENCH = os.environ.get("NIXLBENCH_BIN")
 ENGINE = "nixlbench" if NIXLBENCH else "probe"
 LOCAL = ROOT / "inventories/local"
 SMALL = {"max_block_size": "64KiB", "num_iter": 4}
+# A test that ends, one that runs until a fault ends it, and one that each node runs by itself.
+AROUND_A_FAULT = [
+    {"start_block_size": "4MiB"},
+    {"start_block_size": "4MiB", "num_iter": 10**6},
+    {"start_block_size": "4MiB", "backend": "POSIX"},
+]
 
 
 def read_results(folder):

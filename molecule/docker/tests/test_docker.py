@@ -2,7 +2,6 @@ import itertools
 
 import pytest
 from support.containers import (
-    AROUND_A_FAULT,
     BIG_BUFFER,
     INVENTORY,
     SCENARIO_RUN,
@@ -13,7 +12,7 @@ from support.containers import (
     read,
     standin_release,
 )
-from support.runs import Bench, processes_of, read_results
+from support.runs import AROUND_A_FAULT, Bench, processes_of, read_results
 from testbed.engines import HOSTS, REGISTRY
 
 

@@ -1,12 +1,12 @@
 from support.cluster import NODES, fault_settings, kubectl
 from support.containers import (
-    AROUND_A_FAULT,
     BIG_BUFFER,
     TOO_LITTLE_MEMORY,
     assert_secret,
     login,
     read,
 )
+from support.runs import AROUND_A_FAULT
 from testbed.engines import REGISTRY
 
 A, B, C = NODES

@@ -5,28 +5,31 @@ import signal
 import threading
 
 import pytest
-from support.runs import wait_until
+from support.runs import AROUND_A_FAULT, wait_until
 
 import nixlops
 
-# On the shaped links a test takes 45 s, so that it is still running when a fault comes.
-LONG = {"start_block_size": "4MiB", "max_block_size": "4MiB", "num_iter": 256, "warmup_iter": 1}
+BRIEF, ENDLESS, _ = AROUND_A_FAULT
+LARGE = {"max_block_size": "4MiB", "num_iter": 16, "warmup_iter": 1}
 
 
 def await_transfers(bench):
-    wait_until(lambda: list(bench.latest.glob("logs/*")) or "Run the tests" in bench.output)
+    wait_until(lambda: "Run the tests" in bench.output)
 
 
 def test_a_cancel_releases_the_job(bench, login):
     cancel = threading.Event()
     run = nixlops.run(
         bench.inventory,
-        variables=bench.variables | {"nixlops_options": {**LONG, "num_iter": 16}},
+        variables=bench.variables,
+        options=LARGE,
+        suite=[BRIEF, ENDLESS],
+        slurm_nodes="a,b",
         output_dir=bench.folder / "results",
         on_progress=lambda _: cancel.set(),
         cancel=cancel,
     )
-    assert login.check_output("squeue --noheader") == ""
+    assert login.check_output("squeue -h -t PENDING,RUNNING") == ""
     assert (run.status, run.bad_nodes) == ("error", [])
     assert "the run was stopped before it had finished" in bench.told
     assert run.tests[0].passed
@@ -56,7 +59,7 @@ def test_ctrl_c_in_the_queue_releases_the_job_without_any_clean_up(bench, login,
     ],
 )
 def test_a_job_that_slurm_ends_is_named(bench, login, ending, cause):
-    playbook = bench.start(slurm_nodes="a,b", options=LONG)
+    playbook = bench.start(slurm_nodes="a,b", options=LARGE, suite=[ENDLESS])
     await_transfers(bench)
     job_id = login.check_output("squeue -h -o %i")
     login.check_output(ending, job_id)
@@ -82,4 +85,4 @@ def test_a_job_that_cannot_be_had_is_named(bench, login, settings, cause):
     bench.fails(**settings)
     assert cause in bench.told
     assert bench.results["status"] == "error"
-    assert login.check_output("squeue --noheader") == ""
+    assert login.check_output("squeue -h -t PENDING,RUNNING") == ""

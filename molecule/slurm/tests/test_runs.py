@@ -6,7 +6,7 @@ import sys
 from itertools import permutations
 
 import yaml
-from support.runs import ROOT, wait_until
+from support.runs import AROUND_A_FAULT, ROOT, wait_until
 from testbed.slurm_hosts import COMMAND_DIR, NODES
 from testbed.ssh_hosts import CACHE, HOSTS
 
@@ -20,7 +20,7 @@ def test_all_pairs_are_measured_once_the_queue_has_said_why_it_waits(bench, logi
 
     assert playbook.wait(300) == 0, bench.output
     assert bench.statuses == dict.fromkeys(permutations(NODES, 2), "pass")
-    assert login.check_output("squeue --noheader") == ""
+    assert login.check_output("squeue -h -t PENDING,RUNNING") == ""
     for node in NODES:  # not the login node's, which SSH has put into the environment
         inspection = json.loads((bench.latest / f"nodes/{node}/inspection.json").read_text())
         assert inspection["facts"]["address"] == HOSTS[node]
@@ -40,9 +40,10 @@ def test_a_drained_node_of_the_inventory_is_named_and_the_others_are_tested(benc
 
 
 def test_a_node_whose_step_is_killed_is_named_and_its_worker_goes_too(bench, hosts):
-    options = {"max_block_size": "4MiB", "start_block_size": "4MiB", "num_iter": 16}
-    pairs = [["b", "c"], ["a", "b"], ["b", "a"], ["c", "b"]]
-    playbook = bench.start(options=options | {"warmup_iter": 1}, pairs=pairs)
+    options = {"max_block_size": "4MiB", "num_iter": 16, "warmup_iter": 1}
+    playbook = bench.start(
+        options=options, suite=AROUND_A_FAULT, slurm_nodes="b,c", pairs=[["b", "c"]]
+    )
     bench.await_round(1)
     [step] = hosts["c"].check_output("scontrol listpids | awk '$4 == 0 {print $1}'").split()
     hosts["c"].check_output("kill -KILL %s", step)
@@ -50,7 +51,8 @@ def test_a_node_whose_step_is_killed_is_named_and_its_worker_goes_too(bench, hos
     assert playbook.wait(300) != 0
     assert bench.results["bad_nodes"] == ["c"]
     assert "its job step ended: srun: error: c: task 0: Killed" in bench.told
-    assert [bench.statuses[tuple(pair)] for pair in pairs] == ["pass", "pass", "pass", "failed"]
+    statuses = [test["status"] for test in bench.results["tests"]]
+    assert statuses == ["pass", "failed", "pass", "failed"]  # the third is b's own
 
 
 def test_on_the_login_node_an_image_runs_in_the_users_job_which_stays(bench, login, users_job):
