@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, Literal, TypedDict, Union
 
 from .names import slug
@@ -53,6 +53,7 @@ class _Rails(TypedDict, total=False):
 
 class _Special(TypedDict, total=False):
     elastic: bool  # its cases are elastic tests, which their `options` describe
+    kept: list[list[int]]  # the first and last numbers of tests that an earlier run has measured
     retests: list[Retest]  # a plan that has them runs these instead, one at a time
 
 
@@ -80,6 +81,7 @@ class Test:
     skip: str | None
     rail: int | None = None
     is_retest: bool = False
+    is_kept: bool = False
 
     @property
     def label(self) -> str:
@@ -100,10 +102,19 @@ class Test:
         return self.nodes[self.case["roles"][rank] == "target"]
 
 
+def _turns(nodes: int, peers: int) -> int:
+    """Of an odd number of nodes, each sits one turn out."""
+    return min(peers, nodes - 1) + nodes % 2
+
+
+def _peers(nodes: int, pairing: str) -> int:
+    return nodes if pairing == "all" else int(pairing.removeprefix(SAMPLE))
+
+
 def _round_robin(names: list[str], peers: int) -> Iterator[list[Pair]]:
     """Each node with at least so many peers, both ways, by the circle method."""
     first, *others = [*names, None] if len(names) % 2 else names
-    turns = min(peers + len(names) % 2, len(others))  # of an odd number, each node sits one out
+    turns = _turns(len(names), peers)
     for turn in range(turns):
         # Spread over the circle, since neighbours in the inventory tend to share a switch.
         cut = len(others) - turn * len(others) // turns
@@ -127,14 +138,22 @@ def _first_fit(pairs: list[Pair]) -> list[list[Pair]]:
     return [members for _, members in packed]
 
 
-def pair_rounds(names: list[str], pairing: Pairing) -> list[list[Pair]]:
+def pair_rounds(names: list[str], pairing: Pairing) -> Iterable[list[Pair]]:
     """Rounds in which no node takes part in two pairs."""
     if not isinstance(pairing, str):
         return _first_fit([(initiator, target) for initiator, target in pairing])
     if pairing == "ring" or len(names) < 2:
         return _first_fit([(a, b) for a, b in zip(names, names[1:] + names[:1]) if a != b])
-    peers = len(names) if pairing == "all" else int(pairing.removeprefix(SAMPLE))
-    return list(_round_robin(names, peers))
+    return _round_robin(names, _peers(len(names), pairing))
+
+
+def count_pairs(nodes: int, pairing: Pairing) -> int:
+    """Without listing them."""
+    if not isinstance(pairing, str):
+        return len(pairing)
+    if nodes < 2:
+        return 0
+    return nodes if pairing == "ring" else nodes // 2 * 2 * _turns(nodes, _peers(nodes, pairing))
 
 
 def _skip_reason(case: Case, members: dict[str, str], gpus: dict[str, int]) -> str | None:
@@ -156,20 +175,27 @@ def _retests(plan: Plan) -> Iterator[list[Test]]:
         yield [Test(entry["number"], cases[entry["case"]], *ends, None, entry["rail"], True)]
 
 
+def _layout(plan: Plan, case: Case) -> Iterator[tuple[int | None, list[dict[str, str]]]]:
+    """Each round's rail, and the nodes of each of its tests by their roles."""
+    names = [node["name"] for node in plan["nodes"]]
+    if "target" not in case["roles"]:
+        yield None, [{"initiator": name} for name in names]
+        return
+    most_rails = max((len(node.get("rails", ())) for node in plan["nodes"]), default=0)
+    each_rail: list[int | None] = [*range(most_rails)] or [None]
+    # Rail after rail, since the probe starts anew when its devices change.
+    for rail in each_rail:
+        for pairs in pair_rounds(names, plan["pairs"]):
+            yield rail, [{"initiator": initiator, "target": target} for initiator, target in pairs]
+
+
 def _measurements(plan: Plan) -> Iterator[list[Test]]:
     gpus = {node["name"]: node["gpus"] for node in plan["nodes"]}
     rails = {node["name"]: len(node.get("rails", ())) for node in plan["nodes"]}
-    each_rail: list[int | None] = [*range(max(rails.values(), default=0))] or [None]
-    paired = [
-        [{"initiator": initiator, "target": target} for initiator, target in pairs]
-        for pairs in pair_rounds(list(gpus), plan["pairs"])
-    ]
-    alone = [[{"initiator": name} for name in gpus]]
+    kept_edges = [edge for first, last in plan.get("kept", ()) for edge in (first, last + 1)]
     number = 0
     for case in plan["cases"]:
-        # Rail after rail, since the probe starts anew when its devices change.
-        layout = product(each_rail, paired) if "target" in case["roles"] else product([None], alone)
-        for rail, groups in layout:
+        for rail, groups in _layout(plan, case):
             batch = []
             for members in groups:
                 if not applies(case, [gpus[node] for node in members.values()]):
@@ -180,7 +206,8 @@ def _measurements(plan: Plan) -> Iterator[list[Test]]:
                     if rail is not None and rail >= rails[node]:
                         skip = skip or f"{node} has no rail {rail}"
                 ends = (members["initiator"], members.get("target"))
-                batch.append(Test(number, case, *ends, skip, rail))
+                is_kept = bisect_right(kept_edges, number) % 2 == 1
+                batch.append(Test(number, case, *ends, skip, rail, is_kept=is_kept))
             yield batch
 
 
@@ -189,7 +216,7 @@ def _batches(plan: Plan) -> Iterator[list[Test]]:
 
 
 def all_tests(plan: Plan) -> Iterator[Test]:
-    """Every test of the plan, the skipped ones too."""
+    """Every test of the plan, the skipped and the kept ones too."""
     for batch in _batches(plan):
         yield from batch
 
@@ -197,7 +224,7 @@ def all_tests(plan: Plan) -> Iterator[Test]:
 def rounds(plan: Plan) -> Iterator[list[Test]]:
     """The tests to execute, in rounds that share no node."""
     for batch in _batches(plan):
-        executed = [test for test in batch if test.skip is None]
+        executed = [test for test in batch if test.skip is None and not test.is_kept]
         if executed:
             yield executed
 

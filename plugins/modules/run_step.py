@@ -14,7 +14,7 @@ options:
     type: str
     choices: [check_inventory, open, find, plan, launch, report, confirm_clean, verdict,
               open_for_image, prepare_image, assign_builds, confirm_image, render, choose_image,
-              plan_containers, plan_retests]
+              plan_containers, plan_retests, confirm_hand_over]
     required: true
 """
 

@@ -66,6 +66,15 @@ class RunInfo(TypedDict):
     suspects: NotRequired[Suspects]  # of an earlier run, which this one tests
     elastic: NotRequired[ElasticRequest]  # in a run of elastic.yml
     retested: NotRequired[bool]  # no further retest is wanted
+    handing_over: NotRequired[bool]  # some workers may still lack their tests or retests
+    misspelt: NotRequired[list[str]]  # a warning for each variable that is ignored
+    resumes: NotRequired[str]  # the folder of the run that this one completes
+
+
+class Resumption(TypedDict):
+    run_id: str
+    changed: dict[str, str]  # the nodes whose tests are all repeated, to what has changed
+    failed: dict[str, str]  # tests, to the last run in which they failed
 
 
 class Inspection(TypedDict):
@@ -75,6 +84,8 @@ class Inspection(TypedDict):
     probe_version: str
     expected: Expected
     fabric: NotRequired[Fabric]
+    environment: NotRequired[dict[str, Any]]  # what the node's variables give its engine
+    misspelt: NotRequired[list[str]]
 
 
 class NodeState(TypedDict, total=False):
@@ -144,9 +155,13 @@ def write_pieces(path: Path, pieces: Iterable[str]) -> None:
     """Replace a file in one step, so that a killed controller leaves none half written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
-    with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        file.writelines(pieces)
-    partial.replace(path)
+    try:
+        with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            file.writelines(pieces)
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
 
 
 def write_text(path: Path, text: str) -> None:
@@ -178,6 +193,7 @@ class RunFolder:
         self.path = path
         self.baseline_file = path / "baseline.json"
         self.retests_file = path / "retests.json"
+        self.resumption_file = path / "resumed.json"
         self.checks_file = path / "checks.json"
         self.cluster_file = path / "cluster.json"
         self.objects_file = path / "objects.json"  # is there while the cluster may hold any
@@ -228,9 +244,9 @@ class RunFolder:
         """A run that has measured nothing may be set up again; its token keeps its etcd."""
         if self.info.get("launched") or self.info.get("containers") or self.started_builds():
             raise NixlopsError(f"{self.path} already holds a run; choose another nixlops_run_id")
-        for name in ("nodes", "manifests"):
+        for name in ("nodes", "manifests", "logs"):
             shutil.rmtree(self.path / name, ignore_errors=True)
-        for name in ("plan.json", self.slurm_file.name, *OUTPUTS):
+        for name in ("plan.json", self.slurm_file.name, self.resumption_file.name, *OUTPUTS):
             (self.path / name).unlink(missing_ok=True)
         for file in (self.baseline_file, self.checks_file, self.cluster_file, self.image_file):
             file.unlink(missing_ok=True)
@@ -311,6 +327,10 @@ class RunFolder:
         return cast(Baseline | None, read_json(self.baseline_file))
 
     @property
+    def resumption(self) -> Resumption | None:
+        return cast(Resumption | None, read_json(self.resumption_file))
+
+    @property
     def image(self) -> Image | None:
         return cast(Image | None, read_json(self.image_file))
 
@@ -349,8 +369,11 @@ class RunFolder:
         if problem not in self.problems(node):
             self.update_state(node, {"problems": [*self.problems(node), problem]})
 
+    def logs_dir(self, test_id: str) -> Path:
+        return self.path / "logs" / test_id
+
     def attempt_dir(self, test_id: str, attempt: int) -> Path:
-        return self.path / "logs" / test_id / f"attempt{attempt}"
+        return self.logs_dir(test_id) / f"attempt{attempt}"
 
     def leftovers(self) -> list[str]:
         """The nodes on which clean-up still has work."""

@@ -26,7 +26,8 @@ _JUDGING = {
     "judge_block_size": "the block size to judge (default: the largest, from 1MiB)",
     "judge_fleet": "false: do not judge against the fleet's median",
 }
-_SETTINGS = ("suite", "engine", "pairs", "rails", "baseline", "output_dir", "run_id", *_JUDGING)
+_CHOICES = ("suite", "engine", "pairs", "rails", "resume", "baseline", "output_dir", "run_id")
+_SETTINGS = (*_CHOICES, *_JUDGING)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,6 +55,13 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--engine", help="auto (default), nixlbench or probe")
     run.add_argument("--pairs", help="all (default), ring, sample, suspects, or a JSON list")
     run.add_argument("--rails", help="none (default), all, or a list of NICs")
+    run.add_argument(
+        "--resume",
+        nargs="?",
+        const="latest",
+        metavar="RUN",
+        help="repeat only what is missing or failed in that run (default: the latest)",
+    )
     analyze.add_argument(
         "paths", nargs="+", metavar="PATH", help="a run folder, logs, or - for stdin"
     )

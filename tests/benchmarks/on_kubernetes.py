@@ -2,7 +2,6 @@
 
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -83,12 +82,9 @@ def fault_delays(bench, namespace):
 
 
 def inside(folder):
-    from support.cluster import INVENTORIES, Namespace
-    from support.runs import Bench
+    from support.cluster import Namespace, make_cluster
 
-    bench = Bench(folder, INVENTORIES)
-    bench.passes("kind")
-    bench.passes()  # builds the image, and brings it and etcd's to the nodes
+    bench = make_cluster(folder)
     namespace = Namespace("bench")
     bench.variables["nixlops_namespace"] = namespace.name
     too_slow = ratio(bench, namespace) > MAX_RATIO
@@ -105,14 +101,7 @@ def main():
     if "NIXLOPS_TESTBED" in os.environ:
         with tempfile.TemporaryDirectory() as folder:
             sys.exit(inside(Path(folder)))
-    with tempfile.TemporaryDirectory() as parent:
-        testbed = Path(parent, "testbed")
-        try:
-            engines.up(testbed, "kubernetes")
-            command = [testbed / "bin/inside", sys.executable, "-m", __spec__.name]
-            sys.exit(subprocess.run(command).returncode)
-        finally:
-            engines.down(testbed)
+    sys.exit(engines.run_inside("kubernetes", __spec__.name))
 
 
 if __name__ == "__main__":

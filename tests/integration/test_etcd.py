@@ -1,87 +1,34 @@
 """Against real etcd servers: the user's own, with and without TLS, and the private one."""
 
-import contextlib
-import datetime
 import functools
 import hashlib
 import http.server
-import ipaddress
 import os
 import shutil
-import subprocess
 import tarfile
 import threading
 from pathlib import Path
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils import network
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary, server
-from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import Etcd, EtcdError
 from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from support.runs import NIXLBENCH, local_nodes, wait_until
+from support.etcd import find_binary, users_etcd
+from support.runs import NIXLBENCH, local_nodes
 
 from nixlops import NixlopsError
 
 
 @pytest.fixture(scope="module")
 def etcd_binary():
-    return binary.obtain(Path(VARIABLES["nixlops_cache_dir"]).expanduser())
-
-
-def self_signed(folder):
-    """One certificate that serves as the CA's, the server's and the client's."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.ORGANIZATION_NAME, "nixlops test")])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(loopback, critical=False)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
-        .sign(key, hashes.SHA256())
-    )
-    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
-    (folder / "key.pem").write_bytes(key.private_bytes(pem, pkcs8, serialization.NoEncryption()))
-    return str(folder / "cert.pem"), str(folder / "key.pem")
-
-
-@contextlib.contextmanager
-def users_etcd(etcd_binary, folder, tls):
-    with network.listen("127.0.0.1", None) as one, network.listen("127.0.0.1", None) as other:
-        client, peer = (f"127.0.0.1:{port.getsockname()[1]}" for port in (one, other))
-    url = f"{'https' if tls else 'http'}://{client}"
-    cert, key = self_signed(folder) if tls else (None, None)
-    command = [etcd_binary, f"--data-dir={folder}/etcd", f"--listen-peer-urls=http://{peer}"]
-    command += [f"--listen-client-urls={url}", f"--advertise-client-urls={url}"]
-    if tls:
-        command += [f"--cert-file={cert}", f"--key-file={key}", f"--trusted-ca-file={cert}"]
-        command += ["--client-cert-auth"]
-    etcd = Etcd({"endpoints": [url], "ca_file": cert, "cert_file": cert, "key_file": key})
-
-    def answers():
-        with contextlib.suppress(EtcdError):
-            return etcd.read("x")
-
-    with subprocess.Popen(command, env=binary.environment(), stderr=subprocess.DEVNULL) as process:
-        try:
-            wait_until(answers, 30)
-            files = {"etcd_ca_file": cert, "etcd_cert_file": cert, "etcd_key_file": key}
-            yield etcd, {"etcd_endpoint": url, **files}
-        finally:
-            process.kill()
+    return find_binary()
 
 
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
-def test_the_users_etcd_is_used_and_keeps_only_its_own_keys(bench, etcd_binary, tmp_path, tls):
+def test_the_users_etcd_is_used_and_keeps_only_its_own_keys(bench, tmp_path, tls):
     bench.inventory = local_nodes("a", "b")
     theirs = {"nixlops/other-run/alive/a": "1", "xferbench/default//size": "2", "v1/instance": "3"}
     engine = {"engine": "nixlbench", "nixlbench_path": NIXLBENCH, "runtime": "etcd"}
-    with users_etcd(etcd_binary, tmp_path, tls) as (etcd, settings):
+    with users_etcd(tmp_path, tls=tls) as (etcd, settings):
         for key, value in theirs.items():
             etcd.put(key, value)
         before = etcd.read("x")[1]
@@ -90,8 +37,8 @@ def test_the_users_etcd_is_used_and_keeps_only_its_own_keys(bench, etcd_binary, 
         assert {**etcd.read("n")[0], **etcd.read("v")[0], **etcd.read("x")[0]} == theirs
 
 
-def test_an_etcd_whose_certificate_is_not_trusted_is_refused(bench, etcd_binary, tmp_path):
-    with users_etcd(etcd_binary, tmp_path, tls=True) as (_, settings):
+def test_an_etcd_whose_certificate_is_not_trusted_is_refused(bench, tmp_path):
+    with users_etcd(tmp_path, tls=True) as (_, settings):
         bench.fails(etcd_endpoint=settings["etcd_endpoint"])
     assert "certificate verify failed" in bench.output
 

@@ -6,7 +6,7 @@ import json
 import yaml
 
 from .containers import INVENTORY, TESTBED, run
-from .runs import ROOT
+from .runs import ROOT, Bench
 
 KUBECONFIG = TESTBED / "kubeconfig"
 INVENTORIES = [ROOT / "inventories/kind", INVENTORY]
@@ -16,6 +16,13 @@ KINDS = "jobs,pods,deployments,replicasets,services,configmaps,secrets,networkpo
 
 def kubectl(*arguments, stdin=None):
     return run("kubectl", f"--kubeconfig={KUBECONFIG}", *arguments, stdin=stdin)
+
+
+def make_cluster(folder):
+    bench = Bench(folder, INVENTORIES)
+    bench.passes("kind")
+    bench.passes()  # builds the image, and brings it and etcd's to the nodes
+    return bench
 
 
 def offered(resource="nvidia.com/gpu"):

@@ -13,6 +13,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
@@ -142,6 +143,19 @@ def up(folder, kind):
     )
     _write_commands(folder, pid, programs, hosts)
     _write_inventory(folder, kind, password, hosts)
+
+
+def run_inside(kind, module, *arguments):
+    """Run a Python module in the network of a fresh testbed, and return its exit code."""
+    with tempfile.TemporaryDirectory() as parent:
+        folder = Path(parent, "testbed")
+        try:
+            up(folder, kind)
+            return subprocess.call(
+                [folder / "bin/inside", sys.executable, "-m", module, *arguments]
+            )
+        finally:
+            down(folder)
 
 
 def down(folder):

@@ -16,14 +16,14 @@ class Links:
         self._addresses = addresses(count)
         self._repairs = []
 
-    def _process_in(self, host):
+    def process_in(self, host):
         """Each host's `unshare` is a child of the first process, in the order of the hosts."""
         [first] = Path(f"/proc/{self._switch}/task/{self._switch}/children").read_text().split()
         children = Path(f"/proc/{first}/task/{first}/children").read_text().split()
         return children[list(self._addresses).index(host)]
 
     def _run(self, host, script):
-        pid = self._process_in(host) if host else self._switch
+        pid = self.process_in(host) if host else self._switch
         subprocess.run(["nsenter", f"--net=/proc/{pid}/ns/net", "sh", "-ec", script], check=True)
 
     def _change(self, host, script, repair):
@@ -55,6 +55,10 @@ class Links:
             tc class add dev eth0 parent 1: classid 1:2 htb rate 120mbit {_BURSTS}
             tc filter add dev eth0 parent 1: protocol ip u32 match ip dst {to} flowid 1:2""",
         )
+
+    def unshape(self, host, device):
+        root = f"dev {device} root"
+        self._change(host, f"tc qdisc del {root}", f"tc qdisc add {root} {LINK}")
 
     def unplug(self, host):
         self._change(None, f"ip link set to-{host} down", f"ip link set to-{host} up")

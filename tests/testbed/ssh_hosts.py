@@ -8,6 +8,7 @@ import socket
 import string
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -22,6 +23,7 @@ from . import first_process
 from .trees import CACHE
 
 LINK = "tbf rate 200mbit burst 256kb latency 100ms"
+SWITCH = "10.77.0.254"
 LIFETIME = 2400
 WORK_DIR = "/run/nixlops"  # on each host's own tmpfs
 SELF = ["env", f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", "testbed.ssh_hosts"]
@@ -136,7 +138,7 @@ def start_host(folder, name, address):
 
 
 def inside(folder, count):
-    sh("ip link add switch type bridge; ip address add 10.77.0.254/24 dev switch")
+    sh(f"ip link add switch type bridge; ip address add {SWITCH}/24 dev switch")
     sh("ip link set switch up; ip link set lo up; ip link add rail-switch up type bridge")
     for name, address in addresses(count).items():
         start_host(folder, name, address)
@@ -167,6 +169,18 @@ def down(folder):
     first_process.stop(folder)
     if (folder / "sshd_config").exists() or (folder / "pid").exists():
         shutil.rmtree(folder)
+
+
+@contextlib.contextmanager
+def running(count):
+    """Yields the testbed's folder, and its inventory."""
+    with tempfile.TemporaryDirectory() as parent:
+        folder = Path(parent, "testbed")
+        try:
+            up(folder, count)
+            yield folder, yaml.safe_load((folder / "hosts.yml").read_text())
+        finally:
+            down(folder)
 
 
 def relay(address):

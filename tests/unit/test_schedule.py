@@ -10,6 +10,12 @@ from support.plans import node, plan_for
 NAMES = st.lists(st.text(min_size=1, max_size=80), min_size=2, max_size=12, unique=True)
 
 
+def rounds_of(names, pairing):
+    rounds = list(schedule.pair_rounds(names, pairing))
+    assert schedule.count_pairs(len(names), pairing) == sum(map(len, rounds))
+    return rounds
+
+
 def pairs_of(rounds):
     for pairs in rounds:
         members = [name for pair in pairs for name in pair]
@@ -19,14 +25,14 @@ def pairs_of(rounds):
 
 @given(NAMES)
 def test_all_is_every_directed_pair_once_in_the_fewest_rounds(names):
-    rounds = schedule.pair_rounds(names, "all")
+    rounds = rounds_of(names, "all")
     assert pairs_of(rounds) == sorted(itertools.permutations(names, 2))
     assert len(rounds) == 2 * (len(names) - 1 + len(names) % 2)
 
 
 @given(NAMES)
 def test_in_a_ring_every_node_initiates_once_and_is_a_target_once(names):
-    rounds = schedule.pair_rounds(names, "ring")
+    rounds = rounds_of(names, "ring")
     initiators, targets = zip(*pairs_of(rounds), strict=True)
     assert sorted(initiators) == sorted(targets) == sorted(names)
     assert len(rounds) <= 3
@@ -34,7 +40,7 @@ def test_in_a_ring_every_node_initiates_once_and_is_a_target_once(names):
 
 @given(NAMES, st.integers(2, 12))
 def test_a_sample_tests_each_node_against_several_peers_both_ways(names, peers):
-    rounds = schedule.pair_rounds(names, f"sample:{peers}")
+    rounds = rounds_of(names, f"sample:{peers}")
     pairs = pairs_of(rounds)
     assert len(set(pairs)) == len(pairs) and pairs == sorted((b, a) for a, b in pairs)
     assert all(sum(a == name for a, _ in pairs) >= min(peers, len(names) - 1) for name in names)

@@ -6,14 +6,16 @@ import base64
 import contextlib
 import http.client
 import json
+import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypedDict
 from urllib.parse import urlsplit
 
 from ..errors import NixlopsError
 
 TIMEOUT = 4
+OnConnect = Callable[[socket.socket], None]
 
 
 class EtcdError(NixlopsError):
@@ -77,7 +79,9 @@ class Etcd:
             return http.client.HTTPSConnection(url.netloc, timeout=timeout, context=context)
         return http.client.HTTPConnection(url.netloc, timeout=timeout)
 
-    def _replies(self, path: str, request: dict[str, Any], timeout: float) -> Iterator[Any]:
+    def _replies(
+        self, path: str, request: dict[str, Any], timeout: float, connected: OnConnect | None = None
+    ) -> Iterator[Any]:
         """The JSON lines of the answer, from the first endpoint that gives one."""
         failures = []
         for endpoint in self._endpoints:
@@ -85,6 +89,8 @@ class Etcd:
             try:
                 with contextlib.closing(self._connect(endpoint, timeout)) as connection:
                     connection.request("POST", f"/v3/{path}", json.dumps(request))
+                    if connected:
+                        connected(connection.sock)
                     response = connection.getresponse()
                     if response.status != 200:
                         body = response.read(200).decode(errors="replace").strip()
@@ -128,10 +134,12 @@ class Etcd:
     def revoke(self, lease: str) -> None:
         self._call("lease/revoke", ID=lease)
 
-    def watch(self, prefix: str, after: int, quiet: float) -> Iterator[tuple[str, str | None]]:
+    def watch(
+        self, prefix: str, after: int, quiet: float, connected: OnConnect
+    ) -> Iterator[tuple[str, str | None]]:
         """Changes after a revision; None is a deletion. Raises after `quiet` s of silence."""
         request = {"create_request": {**_prefix_range(prefix), "start_revision": after + 1}}
-        for reply in self._replies("watch", request, quiet):
+        for reply in self._replies("watch", request, quiet, connected):
             if reply.get("canceled"):
                 raise EtcdError("etcd cancelled the watch")
             for event in reply.get("events", []):

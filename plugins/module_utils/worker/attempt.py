@@ -99,7 +99,7 @@ class Attempt:
             return None
         peer_outcomes = self._received("end")
         if peer_outcomes is None:
-            return self._peers.why_gone(self._peer)
+            return self._peers.why_gone()
         all_well = set(peer_outcomes.split()) <= {"ok", "measuring"}
         return None if all_well else f"the test failed on {self._peer}"
 
@@ -139,7 +139,7 @@ class Attempt:
         offered = self._await_signal("port")
         if not (offered.isdecimal() and 0 < int(offered) < 65536):
             raise NixlopsError(f"{self._test.initiator} offered no valid port")
-        meeting = (self._peers.address_of(self._test.initiator), int(offered))
+        meeting = (self._peers.address(), int(offered))
         try:
             socket.create_connection(meeting, _CONNECT_SECONDS).close()
         except OSError as error:
@@ -201,14 +201,14 @@ class Attempt:
 
     def _exchange(self, outcomes: set[str]) -> set[str]:
         """Both workers must learn both outcomes, or only one of them would start a rerun."""
-        peer = self._peer
-        if not peer:
+        if not self._peer:
             return outcomes
         self._send("end", " ".join(sorted(outcomes)))
         with self._context.changed:
             self._context.changed.wait_for(
-                lambda: self._received("end") is not None or self._peers.why_gone(peer)
+                lambda: self._received("end") is not None or self._peers.why_gone()
             )
+        self._peers.discard(f"{self._test.label}/{self._number}/")
         return outcomes | set((self._received("end") or "failed").split())
 
     def run(self) -> set[str]:
@@ -216,6 +216,8 @@ class Attempt:
         outcomes = set()
         if self._runtime == "etcd":
             self._peers.group = self._group
+        if self._peer:
+            self._peers.turn_to(self._peer)
         try:
             self._send("ready")
             self._await_signal("ready")

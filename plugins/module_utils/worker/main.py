@@ -115,8 +115,8 @@ class Worker:
         self._measuring = True
         plan, workspace = stage["plan"], self.workspace
         signal.alarm(await_peers + config["patience"] + schedule.time_limit(plan))
-        if self.peers and "retests" not in plan:
-            self.peers.start_listening([node["name"] for node in plan["nodes"]], await_peers)
+        if self.peers:
+            self.peers.allow_to_join(await_peers)
         engine = engines.for_stage(workspace, config, stage)
         secrets = Secrets(stage["secrets"])
         rails = next(n.get("rails", []) for n in plan["nodes"] if n["name"] == config["node"])

@@ -1,6 +1,7 @@
 """How workers find and signal each other through etcd.
 
-Every key hangs on its writer's lease, so a dead worker's keys vanish and its peers notice.
+Every key hangs on its writer's lease, so a dead worker's keys vanish and its peers notice. A worker
+watches only its inbox and its present peer, so that etcd's load grows with the tests alone.
 """
 
 from __future__ import annotations
@@ -13,13 +14,11 @@ from collections.abc import Callable, Sequence
 
 from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
+from ..etcd.mirror import RETRY_SECONDS, Mirror
 from ..names import nixlbench_keys, signal_prefix, slug
 from ..schedule import Test
 from ..signatures import WORKER_GONE
 from .layout import HEARTBEAT_SECONDS, SILENCE_SECONDS, Config
-
-_RETRY_SECONDS = 0.5
-_WATCH_QUIET_SECONDS = 30
 
 
 def in_background(work: Callable[[], None]) -> threading.Thread:
@@ -35,16 +34,18 @@ class Peers:
         self._changed = changed
         self._prefix = signal_prefix(config["token"])
         self._name = config["node"]
-        self._addresses: dict[str, str] = {}
-        self._inbox: dict[str, str] = {}
-        self._finished: dict[str, str] | None = None
+        self._peer: tuple[str, Mirror] | None = None
+        self._have_joined: set[str] = set()
+        self._all_joined_by = 0.0
+        self._finished: Mirror | None = None
         self._lost: str | None = None
         self._lease = etcd.grant(SILENCE_SECONDS)
         etcd.put(self._alive_key(self._name), config["address"] or "", self._lease)
         in_background(self._keep_lease)
+        self._inbox = self._mirror(self._inbox_key(self._name, ""))
 
     def _alive_key(self, node: str) -> str:
-        return f"{self._prefix}alive/{slug(node)}"
+        return f"{self._prefix}alive/{slug(node)}/"
 
     def _inbox_key(self, node: str, signal: str) -> str:
         return f"{self._prefix}inbox/{slug(node)}/{signal}"
@@ -66,7 +67,7 @@ class Peers:
             except EtcdError as error:
                 if time.monotonic() > deadline:
                     self._lose(str(error))
-                time.sleep(_RETRY_SECONDS)
+                time.sleep(RETRY_SECONDS)
         return None
 
     def _keep_lease(self) -> None:
@@ -74,82 +75,70 @@ class Peers:
             time.sleep(HEARTBEAT_SECONDS)
         self._lose("its lease ran out")
 
-    def _mirror(self, prefix: str, copy: dict[str, str], forget_deleted: bool) -> None:
-        def load() -> int:
-            keys, revision = self._etcd.read(prefix)
-            with self._changed:
-                if forget_deleted:
-                    copy.clear()
-                copy.update(keys)
-                self._changed.notify_all()
-            return revision
+    def _mirror(self, prefix: str) -> Mirror:
+        return Mirror(self._etcd, prefix, self._changed, self._insist)
 
-        def follow(revision: object) -> None:
-            while isinstance(revision, int):
-                with contextlib.suppress(EtcdError):
-                    for key, value in self._etcd.watch(prefix, revision, _WATCH_QUIET_SECONDS):
-                        with self._changed:
-                            if value is not None:
-                                copy[key] = value
-                            elif forget_deleted:
-                                copy.pop(key, None)
-                            self._changed.notify_all()
-                time.sleep(_RETRY_SECONDS)
-                revision = self._insist(load)
+    def allow_to_join(self, seconds: int) -> None:
+        """Whoever has not joined by then is gone."""
+        self._all_joined_by = time.monotonic() + seconds
 
-        first = self._insist(load)
-        in_background(lambda: follow(first))
-
-    def start_listening(self, nodes: list[str], patience: int) -> None:
-        """Whoever has not joined within `patience` seconds is gone."""
-        self._mirror(self._alive_key(""), self._addresses, forget_deleted=True)
-        self._mirror(self._inbox_key(self._name, ""), self._inbox, forget_deleted=False)
-        awaited = set(map(self._alive_key, nodes))
-
-        def all_have_come() -> bool:
-            awaited.difference_update(self._addresses)
-            return not awaited or bool(self._lost)
-
-        with self._changed:
-            self._changed.wait_for(all_have_come, patience)
+    def turn_to(self, node: str) -> None:
+        """Make it the present peer."""
+        if self._peer:
+            name, alive = self._peer
+            if name == node:
+                return
+            alive.close()
+            self._have_joined.update([name] if alive.values else [])
+        self._peer = (node, self._mirror(self._alive_key(node)))
 
     def send(self, node: str, signal: str, value: str = "") -> None:
         self._insist(lambda: self._etcd.put(self._inbox_key(node, signal), value, self._lease))
 
     def received(self, signal: str) -> str | None:
-        return self._inbox.get(self._inbox_key(self._name, signal))
+        return self._inbox.values.get(self._inbox_key(self._name, signal))
+
+    def discard(self, signals: str) -> None:
+        """Delete the signals whose names begin so. A watch that starts anew reads all the rest."""
+        self._insist(lambda: self._etcd.delete(self._inbox_key(self._name, signals)))
 
     def announce_end(self, label: str) -> None:
         self._insist(lambda: self._etcd.put(self._finished_key(self._name, label), "", self._lease))
 
     def await_ends(self, earlier: Sequence[Test]) -> None:
         """Wait until every node of these tests has announced its end, or is gone."""
-        if self._finished is None:
-            self._finished = {}
-            self._mirror(f"{self._prefix}finished/", self._finished, forget_deleted=False)
-        finished = self._finished
+        finished = self._finished = self._finished or self._mirror(f"{self._prefix}finished/")
+        # The last first: once that has ended, the others need no watch.
+        for test in reversed(earlier):
+            for node in test.nodes:
+                key = self._finished_key(node, test.label)
+                if key not in finished.values:
+                    self.turn_to(node)
+                with self._changed:
+                    while key not in finished.values and not self.why_gone():
+                        self._changed.wait()
 
-        def all_over() -> bool:
-            return all(
-                self._finished_key(node, test.label) in finished or self.why_gone(node)
-                for test in earlier
-                for node in test.nodes
-            )
-
+    def why_gone(self) -> str | None:
+        """Of the present peer."""
+        assert self._peer is not None
+        name, alive = self._peer
         with self._changed:
-            self._changed.wait_for(all_over)
+            has_joined = alive.values or name in self._have_joined
+            is_awaited = not has_joined and time.monotonic() < self._all_joined_by
+            return self._lost or (None if alive.present or is_awaited else WORKER_GONE.format(name))
 
-    def why_gone(self, node: str) -> str | None:
+    def address(self) -> str:
+        """Of the present peer."""
+        assert self._peer is not None
+        name, alive = self._peer
         with self._changed:
-            present = self._alive_key(node) in self._addresses
-        return self._lost or (None if present else WORKER_GONE.format(node))
-
-    def address_of(self, node: str) -> str:
+            # Its own watch may lag behind the inbox's.
+            self._changed.wait_for(lambda: alive.values, HEARTBEAT_SECONDS)
+            published = alive.values.get(self._alive_key(name), "")
         try:
-            with self._changed:
-                return str(ipaddress.ip_address(self._addresses[self._alive_key(node)]))
-        except (KeyError, ValueError) as error:
-            raise NixlopsError(f"{node} has published no valid address") from error
+            return str(ipaddress.ip_address(published))
+        except ValueError as error:
+            raise NixlopsError(f"{name} has published no valid address") from error
 
     def forget_group(self) -> None:
         """nixlbench leaves keys without a lease."""

@@ -20,6 +20,8 @@ from .manifests import Manifests, Object, on_node
 from .session import Session
 
 _UNNAMED_NODES = ("worker-1", "worker-2")
+_CONFIG_MAP_BYTES = 1 << 20
+_ANNOTATION_BYTES = 256 << 10  # a plain `kubectl apply` copies each object into one
 
 
 class _Dumper(yaml.SafeDumper):
@@ -55,6 +57,18 @@ def _placements(session: Session, manifests: Manifests, architecture: str) -> di
     return {name: merge(on_node(name), only) for name in named}
 
 
+def _code(step: Step, manifests: Manifests, plans: list[layout.Candidate]) -> Object:
+    code = manifests.code(bundle.build(), json.dumps(plans, separators=(",", ":")))
+    size = len(json.dumps(code))
+    if size > _CONFIG_MAP_BYTES:
+        raise NixlopsError(
+            f"its ConfigMap would have {size:,} bytes, and one holds 1 MiB; choose fewer nodes"
+        )
+    if size > _ANNOTATION_BYTES:
+        step.warn("The rendered plan is large: use `kubectl apply --server-side`.")
+    return code
+
+
 def _objects(session: Session, architecture: str, image: str) -> Iterator[Object]:
     step, options, info = session.step, session.options, session.run.info
     settings = step.settings
@@ -65,7 +79,7 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
     gpus = {name: session.real_gpus(name) for name in placements}
     plans = unseen.candidates(settings, images.engine(step), info["run_id"], gpus)
     seconds = 2 * options.start_seconds + max(time_limit(entry["plan"]) for entry in plans)
-    yield manifests.code(bundle.build(), json.dumps(plans))
+    yield _code(step, manifests, plans)
     yield manifests.network_policy()
     yield from [] if settings.etcd else manifests.etcd()
     for number, (name, placement) in enumerate(placements.items(), start=1):

@@ -10,7 +10,7 @@ from ...module_utils.probe.install import wheel_name
 from ...module_utils.schedule import Pairing, Plan, PlanNode, Rail
 from ...module_utils.workload import sweep_points
 from ..run_folder import FORMAT, Inspection, RunInfo
-from . import offer, preflight, rails, suspects
+from . import limits, offer, preflight, rails, suspects
 from .cases import build_cases
 from .preflight import Problem
 from .settings import SUSPECTS, Settings
@@ -119,6 +119,7 @@ def make_plan(
     )
     for node in plan["nodes"] if pins else ():
         node["rails"] = pins[node["name"]]
+    limits.check_plan(plan)
     return plan
 
 
@@ -144,4 +145,5 @@ def check_not_empty(plan: Plan) -> None:
 
 
 def needs_etcd(plan: Plan) -> bool:
-    return any(tests[0].case["runtime"] != "none" for tests in schedule.rounds(plan))
+    """Also for the tests that are taken over, since any may be retested."""
+    return any(t.case["runtime"] != "none" and not t.skip for t in schedule.all_tests(plan))

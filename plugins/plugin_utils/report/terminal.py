@@ -45,11 +45,13 @@ def _elastic_plan_text(plan: Plan, tests: Sequence[schedule.Test]) -> str:
 
 
 def plan_text(plan: Plan) -> str:
-    tests = list(schedule.all_tests(plan))
+    tests = (test for test in schedule.all_tests(plan) if not test.is_kept)
     if plan.get("elastic"):
-        return _elastic_plan_text(plan, tests)
-    planned = Counter(test.case["name"] for test in tests if not test.skip)
-    skipped = Counter(test.case["name"] for test in tests if test.skip)
+        return _elastic_plan_text(plan, list(tests))
+    planned: Counter[str] = Counter()
+    skipped: Counter[str] = Counter()
+    for test in tests:
+        (skipped if test.skip else planned)[test.case["name"]] += 1
     rows = [("case", "blocks", "batches", "buffer", "runtime", "deadline", "tests")]
     for case in plan["cases"]:
         name, points = case["name"], sweep_points(case["effective"])

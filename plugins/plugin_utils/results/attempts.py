@@ -65,7 +65,7 @@ class Attempts:
         own = log.protocols.chosen(options["op_type"], memory[0] == "VRAM", size)
         if self._engine != "probe":
             return own
-        settings = (*test.case["env"].items(), options["device_list"])
+        settings = (*test.case["env"].items(), options["device_list"], test.is_kept)
         earlier = self._protocols[test.initiator, test.rail, options["op_type"], memory, settings]
         earlier.update([own] if own else [])
         return own or (next(iter(earlier)) if len(earlier) == 1 else None)

@@ -79,3 +79,4 @@ def of_run(
     if suspects and (absent := [node for node in suspects["nodes"] if node not in ports]):
         yield f"Suspects of run {suspects['run_id']} that were not tested: {listed(absent)}."
     yield from reservations(run.checks)
+    yield from (f"Ignored: {warning}." for warning in run.info.get("misspelt", ()))

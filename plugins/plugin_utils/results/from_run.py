@@ -17,7 +17,7 @@ from ..verdict.culprits import RECHECK
 from ..verdict.inquiry import CUT_SHORT, Layer
 from ..verdict.judge import Brief, inquire, judge
 from ..verdict.speed import References
-from . import from_elastic
+from . import from_elastic, resumed
 from .attempts import Attempts
 from .coverage import of_run
 from .model import Finding, Results, TestResult
@@ -57,13 +57,28 @@ def _cut_off(tests: Sequence[TestResult]) -> list[str]:
     return [node for node, seen_by in reporters.items() if len(seen_by - {node}) > 1]
 
 
-def _was_stopped(run: RunFolder) -> bool:
-    return any(run.state(node).get("stopped") for node in run.info["nodes"])
+def _interruption(run: RunFolder) -> str | None:
+    """Why tests may be missing through no fault of their nodes."""
+    states = [run.state(node) for node in run.info["nodes"]]
+    if any(state.get("stopped") for state in states):
+        return "the run was stopped before it had finished"
+    if run.info.get("handing_over"):
+        return "the controller ended while it handed out the tests"
+    is_running = any(state.get("working") and not state.get("problems") for state in states)
+    return "the run has not finished" if is_running and run.info.get("launched") else None
+
+
+def _way_on(run: RunFolder) -> str:
+    resume = f"run again with nixlops_resume={run.info['run_id']}"
+    states = (run.state(node) for node in run.healthy_nodes())
+    if not any(state.get("working") for state in states):
+        return resume
+    return f"run cleanup.yml, and {resume}" if run.info.get("handing_over") else "run collect.yml"
 
 
 def _mark_cut_short(run: RunFolder, results: Results) -> None:
     """Such a test has failed, but says nothing of its nodes."""
-    for test in (*results.tests, *results.retests) if _was_stopped(run) else ():
+    for test in (*results.tests, *results.retests) if _interruption(run) else ():
         if any(rank.exit_code in _CUT_OFF_CODES for rank in test.ranks):
             test.reasons.insert(0, CUT_SHORT)
 
@@ -116,7 +131,7 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
         networks={node: ports.network for node, ports in attempts.ports.items()},
         healthy=set(suspects["healthy"] if suspects else ()),
     )
-    for node in [] if _was_stopped(run) else _cut_off(results.tests):
+    for node in [] if _interruption(run) else _cut_off(results.tests):
         if not run.problems(node):
             message = "the other workers lost it during the run, though the controller reached it"
             step = f"drain {node}, check its link to the other nodes; then {RECHECK}"
@@ -144,14 +159,16 @@ def next_wave(run: RunFolder, available: set[str]) -> list[Retest]:
 def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
     results, brief = _read(run, overrides or Overrides())
     info, has_faulty_node = run.info, bool(results.bad_nodes)
-    obstacle = info.get("error")
-    if _was_stopped(run):
-        obstacle = obstacle or "the run was stopped before it had finished"
+    if results.tests and (resumption := run.resumption) and (plan := run.plan):
+        resumed.annotate(results, resumption, plan)
+    obstacle, way_on = info.get("error"), None
+    if not obstacle and (obstacle := _interruption(run)):
+        way_on = _way_on(run)
     if not any(test.passed or test.ranks for test in results.tests):
         obstacle = obstacle or "no test was executed"
     results.status = "fail" if results.findings else "pass"
     if obstacle:
-        results.findings.append(Finding("inconclusive", [], obstacle))
+        results.findings.append(Finding("inconclusive", [], obstacle, way_on))
         results.status = "fail" if has_faulty_node else "error"
     judge(results, brief)
     return results

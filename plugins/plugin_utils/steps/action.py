@@ -1,5 +1,6 @@
 """The shared body of the action plugins."""
 
+import errno
 import gc
 import multiprocessing
 import os
@@ -39,6 +40,15 @@ def _collect_garbage_rarely() -> None:
         gc.set_threshold(50_000)
 
 
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return (
+            f"the controller cannot write: {error}. The workers go on and keep their logs; "
+            "make room, then run collect.yml and cleanup.yml"
+        )
+    return str(error)
+
+
 class StepAction(ActionBase):
     steps: Mapping[str, Callable[[Step], None]]
 
@@ -54,5 +64,5 @@ class StepAction(ActionBase):
         try:
             self.steps[arguments["step"]](step)
         except (NixlopsError, OSError) as error:
-            step.result.update(failed=True, msg=str(error))
+            step.result.update(failed=True, msg=_message(error))
         return step.result

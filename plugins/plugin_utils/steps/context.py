@@ -19,8 +19,8 @@ from ansible.utils.display import Display
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan
 from ..images.options import ImageOptions
-from ..plan.settings import PREFIX, VARIABLES, Settings, Variables
-from ..plan.values import suggestion
+from ..plan import misspelt
+from ..plan.settings import Settings, Variables
 from ..run_folder import RunFolder
 from ..toolkit.options import ToolkitOptions
 
@@ -188,10 +188,12 @@ class Step:
     def warn(self, text: str) -> None:
         Display().warning(text)
 
-    def warn_of_unknown_variables(self) -> None:
-        for name in self.templated:
-            if name.startswith(PREFIX) and name not in VARIABLES:
-                self.warn(f"{name} is no variable of nixlops.bench{suggestion(name, VARIABLES)}")
+    def warn_of_unknown_variables(self) -> list[str]:
+        """Ansible shows each warning once, however many steps give it."""
+        warnings = list(misspelt.warnings(self.templated))
+        for warning in warnings:
+            self.warn(warning)
+        return warnings
 
     def _keep_connection_alive(self) -> None:
         connection = self._action._connection

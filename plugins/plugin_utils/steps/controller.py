@@ -6,13 +6,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
+from ...module_utils.workload import STORAGE_BACKENDS
 from ..cluster.options import PodOptions
 from ..elastic import options as elastic_options
 from ..elastic import planner as elastic_planner
-from ..plan import planner, suspects, unseen, values
+from ..plan import limits, planner, resume, suspects, unseen, values
 from ..plan.preflight import Problem
 from ..plan.settings import SCHEDULERS, SUSPECTS
 from ..report import terminal
+from ..results import resumed
 from ..results.analysis import load_baseline
 from ..results.from_run import analyze_run
 from ..run_folder import Baseline, RunFolder, write_json
@@ -31,6 +33,7 @@ _UNSEEN = {
 
 
 def check_inventory(step: Step) -> None:
+    step.warn_of_unknown_variables()
     if not step.inventory and "ansible_limit" in step.templated:
         raise NixlopsError(NO_NODES)
     if step.inventory and not set(step.inventory).intersection(step.play_hosts):
@@ -71,15 +74,23 @@ def _baseline(step: Step) -> Baseline | None:
     return load_baseline(next(filter(Path.exists, places), places[0]), step.settings.criteria)
 
 
-def _benchmark_request(step: Step, inventory: list[str], nodes: list[str]) -> dict[str, object]:
+def _benchmark_request(
+    step: Step, inventory: list[str], nodes: list[str], unfinished: RunFolder | None
+) -> dict[str, object]:
     settings = step.settings
+    is_paired = any(entry.options["backend"] not in STORAGE_BACKENDS for entry in settings.entries)
+    limits.check_nodes(
+        len(nodes), settings.pairs if is_paired and settings.pairs != SUSPECTS else None
+    )
     if inventory:
         planner.check_selection(settings.pairs, inventory, nodes)
     if settings.launcher != "host":
         engine = settings.engine if settings.launcher == "slurm" else images.engine(step)
         unseen.valid_cases(settings, engine, {0, 1})
     judging: dict[str, object] = {"criteria": asdict(settings.criteria)}
-    if settings.pairs == SUSPECTS:
+    if unfinished and "suspects" in unfinished.info:
+        judging["suspects"] = unfinished.info["suspects"]
+    elif settings.pairs == SUSPECTS:
         rails = bool(settings.fabric["rails"])
         judging["suspects"] = suspects.of_last_run(_output_dir(step), rails)
     return judging
@@ -102,10 +113,17 @@ def open_run(step: Step) -> None:
     # Slurm's nodes can be seen only from inside a job.
     with_workers = values.boolean(*settings.raw("preflight_workers")) or bool(on_slurm)
     judging: dict[str, object]  # earlier runs are read first, since `latest` is about to move
+    unfinished = resume.find(_output_dir(step), settings.optional("resume"))
     if settings.is_elastic:
+        limits.check_nodes(len(nodes))
         judging, earlier = {"elastic": elastic_options.read(settings)}, None
     else:
-        judging, earlier = _benchmark_request(step, inventory, nodes), _baseline(step)
+        judging = _benchmark_request(step, inventory, nodes, unfinished)
+        # The baseline's name may be `latest`, which has moved since.
+        earlier = (unfinished and unfinished.baseline) or _baseline(step)
+    if unfinished:
+        resume.check_request(unfinished, settings.run_wide, judging.get("elastic"))
+        judging["resumes"] = str(unfinished.path)
     run = _create_run(step, inventory, nodes)
     run.update_info(**judging, **({"login": on_slurm.login} if on_slurm else {}))
     if earlier:
@@ -144,6 +162,10 @@ def _make_plan(step: Step) -> None:
     checking.workers(step)
     inspections = {node: run.inspection(node) for node in run.healthy_nodes()}
 
+    of_nodes = (inspection.get("misspelt", ()) for inspection in inspections.values())
+    if ignored := sorted({warning for warnings in of_nodes for warning in warnings}):
+        run.update_info(misspelt=ignored)
+
     def exclude(node: str, problem: Problem) -> None:
         run.add_problem(node, *problem)
 
@@ -156,10 +178,14 @@ def _make_plan(step: Step) -> None:
             planner.check_judgeable(made, step.settings)
         if earlier := run.baseline:
             baseline.match(earlier, made["engine"], baseline.cases_of(made))
+        if unfinished := run.info.get("resumes"):
+            resume.take_over(RunFolder(Path(unfinished)), run, made)
     except NixlopsError as error:
         halt(step, error)
         return
     write_json(run.path / "plan.json", made)
+    if resumption := run.resumption:
+        step.say("\n".join(resumed.summary(resumption, made)))
     step.say(terminal.plan_text(made))
     for finding in analyze_run(run).findings:
         if finding.nodes:
@@ -213,7 +239,12 @@ def launch(step: Step) -> None:
     if all(step.run.problems(node["name"]) for node in step.plan["nodes"]):
         halt(step, NixlopsError("no node is left to test"))
         return
-    step.run.update_info(launched=True)
+    step.run.update_info(launched=True, handing_over=True)
+
+
+def confirm_hand_over(step: Step) -> None:
+    if step.run.info.get("handing_over") and not step.check_mode:
+        step.run.update_info(handing_over=False)
 
 
 def report(step: Step) -> None:
@@ -279,4 +310,5 @@ STEPS: dict[str, Callable[[Step], None]] = {
     "choose_image": choose_image,
     "plan_containers": plan_containers,
     "plan_retests": retesting.plan,
+    "confirm_hand_over": confirm_hand_over,
 }

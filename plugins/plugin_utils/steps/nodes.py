@@ -110,6 +110,8 @@ _LAUNCHERS: dict[str, dict[str, Action]] = {
 def _by_launcher(name: str) -> Action:
     def run(step: Step) -> None:
         action = _LAUNCHERS[step.run.launcher].get(name)
+        if name == "fetch" and step.run.info.get("handing_over"):
+            return  # workers would wait for tests, or for peers, that never come
         if action and (name not in _DEPLOYING or step.deploys):
             action(step)
 

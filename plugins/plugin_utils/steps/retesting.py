@@ -36,11 +36,14 @@ def plan(step: Step) -> None:
     run, step.result["planned"] = step.run, False
     if step.check_mode or not run.info.get("launched") or run.info.get("retested"):
         return
+    if run.info.get("handing_over"):
+        return
     if any(run.state(node).get("working") for node in run.healthy_nodes()):
         return  # --limit has left out a node that may still be testing
     available = waiting(step)
     wave = next_wave(run, set(available)) if available and not run.halted else []
     if wave:
+        run.update_info(handing_over=True)
         write_json(run.retests_file, [*run.waves, wave])
         step.say(f"nixlops: {len(wave)} retest(s), one at a time")
         step.result["planned"] = True

@@ -45,6 +45,8 @@ def record(step: Step, facts: NodeFacts) -> None:
         probe_version=settings.required("probe_version"),
         expected=checking.expected(step),
         fabric=settings.fabric,
+        environment={"env": settings.env, "install_dir": settings.optional("install_dir")},
+        misspelt=step.warn_of_unknown_variables(),
     )
     write_json(folder / "inspection.json", inspection)
     for problem in preflight.node_problems(facts):

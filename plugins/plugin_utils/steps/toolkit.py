@@ -67,6 +67,7 @@ def _why_not(step: Step) -> str | None:
 
 def choose(step: Step) -> None:
     """Checks the variables. `acts` and `manages` choose the role's further tasks."""
+    step.warn_of_unknown_variables()
     options, skipped = step.toolkit, _why_not(step)
     if KIND_NODE in step.templated and not step.reaches_own_container:
         raise NixlopsError("run kind.yml without -e ansible_connection or ansible_host")

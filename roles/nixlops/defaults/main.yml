@@ -27,6 +27,7 @@ nixlops_etcd_url: null
 nixlops_etcd_sha256: null
 nixlops_output_dir: results
 nixlops_run_id: null
+nixlops_resume: null
 
 nixlops_expected_gb_s: null
 nixlops_expect_rdma: auto

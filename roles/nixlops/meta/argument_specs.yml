@@ -135,6 +135,11 @@ argument_specs:
         description: >-
           The name of the run folder. By default a time stamp; `collect` and `cleanup` default to
           the latest run.
+      nixlops_resume:
+        type: raw
+        description: >-
+          An earlier run to complete, by its id, its folder or `latest`. Only its missing and failed
+          tests are run.
       nixlops_expected_gb_s:
         type: raw
         description: >-

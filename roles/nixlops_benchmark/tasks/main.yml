@@ -16,6 +16,11 @@
   run_once: "{{ _nixlops_once }}"
   delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
+- name: Note that every worker has it
+  nixlops.bench.run_step:
+    step: confirm_hand_over
+  run_once: true
+
 - name: Run the tests
   nixlops.bench.node_step:
     step: follow

@@ -1,0 +1,37 @@
+"""How large a run may be. Both limits are checked by arithmetic, before any test is listed."""
+
+from ...module_utils import schedule
+from ...module_utils.errors import NixlopsError
+from ...module_utils.schedule import Pairing, Plan
+
+MAX_NODES = 16_384
+MAX_TESTS = 1_000_000  # the verdict takes about 4 kB of memory for each
+
+
+def _check_tests(count: int) -> None:
+    if count > MAX_TESTS:
+        raise NixlopsError(
+            f"the run would have {count:,} tests or more, and the limit is {MAX_TESTS:,}; "
+            "set nixlops_pairs=sample, choose a smaller suite, or split the nodes with --limit"
+        )
+
+
+def check_nodes(nodes: int, pairs: Pairing | None = None) -> None:
+    """What can be told before a node is touched."""
+    if nodes > MAX_NODES:
+        raise NixlopsError(
+            f"the run has {nodes:,} nodes, and the limit is {MAX_NODES:,}; split them with --limit"
+        )
+    if pairs:
+        _check_tests(schedule.count_pairs(nodes, pairs))
+
+
+def check_plan(plan: Plan) -> None:
+    nodes = len(plan["nodes"])
+    check_nodes(nodes)
+    rails = max((len(node.get("rails", ())) for node in plan["nodes"]), default=0)
+    paired = schedule.count_pairs(nodes, plan["pairs"]) * max(rails, 1)
+    # A pair runs either the cases for GPUs or those for none.
+    for gpus in (0, 1):
+        cases = (case for case in plan["cases"] if schedule.applies(case, [gpus]))
+        _check_tests(sum(paired if "target" in case["roles"] else nodes for case in cases))

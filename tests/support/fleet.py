@@ -1,0 +1,100 @@
+"""Many real workers on loopback, with an engine that moves nothing, against a real etcd."""
+
+import json
+import multiprocessing
+import os
+import re
+import socket
+import threading
+import urllib.request
+from collections import Counter
+from unittest import mock
+
+from ansible_collections.nixlops.bench.plugins.module_utils import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import plain_access
+from ansible_collections.nixlops.bench.plugins.module_utils.worker import engines, layout
+from ansible_collections.nixlops.bench.plugins.module_utils.worker.main import Worker
+from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
+
+from . import plans
+from .etcd import users_etcd
+
+# etcd refuses anything larger, and a worker would then fail. Its default is 1.5 MiB.
+MAX_REQUEST_BYTES = 1024
+
+
+class NoOpEngine:
+    """The two ranks of a test only meet at their port."""
+
+    def start(self, launch, role, slot, rank):
+        meeting = (launch.address, launch.port)
+
+        def serve(server):
+            with server:
+                server.accept()[0].close()
+            rank.end(0)
+
+        if role == "initiator":
+            threading.Thread(target=serve, args=(socket.create_server(meeting),)).start()
+        else:
+            socket.create_connection(meeting).close()
+            rank.end(0)
+        return mock.Mock()
+
+    def rest(self):
+        pass
+
+
+def _work(folder, config, stage, all_there):
+    Workspace(folder).create()
+    os.chdir(folder)
+    worker = Worker()
+
+    def work():
+        worker.join(config)
+        all_there.wait()
+        with mock.patch.object(engines, "for_stage", return_value=NoOpEngine()):
+            worker.measure(config, stage)
+        all_there.wait()
+        return 0
+
+    worker.run(work)
+
+
+def _load(endpoint):
+    """By etcd's own metrics. A lease's renewals go by the clock, so they count apart."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    metrics, load = direct.open(f"{endpoint}/metrics").read().decode(), Counter()
+    for method, count in re.findall(
+        r'^grpc_server_started_total{grpc_method="(\w+)".* (\S+)', metrics, re.M
+    ):
+        load["renewals" if method == "LeaseKeepAlive" else "requests"] += float(count)
+    for count in re.findall(r"^etcd_network_client_grpc_\w+_bytes_total (\S+)", metrics, re.M):
+        load["bytes"] += float(count)
+    return load
+
+
+def simulate(folder, size):
+    """Run READ and WRITE on a sample of pairs. Returns the count of tests, and etcd's load."""
+    names = [f"gpu-{number:04d}" for number in range(size)]
+    plan = plans.plan_for({name: plans.node(name) for name in names}, pairs="sample")
+    stage, forks = {"plan": plan, "secrets": {}}, multiprocessing.get_context("fork")
+    with users_etcd(folder, f"--max-request-bytes={MAX_REQUEST_BYTES}") as (_, settings):
+        endpoint, all_there = settings["etcd_endpoint"], forks.Barrier(size, timeout=600)
+        config = {"token": "fleet", "address": "127.0.0.1", "port_range": None, "patience": 60}
+        config["etcd"] = plain_access(endpoint)
+        before, workers = _load(endpoint), []
+        for name in names:
+            own = (folder / f"nixlops-{name}", config | {"node": name}, stage, all_there)
+            workers.append(forks.Process(target=_work, args=own, daemon=True))
+            workers[-1].start()
+        for worker in workers:
+            worker.join()
+        load = _load(endpoint) - before
+    spools = (path.read_text().splitlines() for path in folder.glob(f"nixlops-*/{layout.SPOOL}"))
+    records = [json.loads(line) for lines in spools for line in lines]
+    assert [record for record in records if record["type"] in ("abandoned", "end")] == []
+    outcomes = [record["outcomes"] for record in records if record["type"] == "round"]
+    tests = sum(1 for _ in schedule.all_tests(plan))
+    assert outcomes == [["ok"]] * 2 * tests
+    return tests, load
