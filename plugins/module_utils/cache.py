@@ -12,6 +12,13 @@ from pathlib import Path
 from .errors import NixlopsError
 
 
+def entries(folder: str | None) -> dict[str, str]:
+    with contextlib.suppress(OSError):
+        found = Path(folder).absolute().glob("[!.]*") if folder else ()
+        return {entry.name: str(entry) for entry in found if entry.is_dir()}
+    return {}
+
+
 def fill_once(entry: Path, fill: Callable[[Path], None]) -> bool:
     """Have `fill` build a cache entry unless it is there, and say whether it did.
 

@@ -1,5 +1,6 @@
 """What engines and workers say that a worker or the controller acts on."""
 
+LISTENING = '{"probe": "listening"}'
 REGISTERED = "Registered as rank"
 TABLE_HEADER = "Block Size (B)"
 CONSISTENCY_FAILED = "Consistency check failed"

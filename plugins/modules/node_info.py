@@ -14,6 +14,9 @@ options:
   address:
     description: The name or address by which peers reach the node. Detected if absent.
     type: str
+  cache_dir:
+    description: The folder of downloads, whose entries are listed.
+    type: path
   env:
     description: Environment variables for the commands that are run.
     type: dict
@@ -61,6 +64,7 @@ from ..module_utils.node.facts import gather
 
 ARGUMENTS = {
     "address": {"type": "str"},
+    "cache_dir": {"type": "path"},
     "env": {"type": "dict", "default": {}},
     "gpus": {"type": "bool", "default": True},
     "install_dir": {"type": "path"},

@@ -10,7 +10,7 @@ import urllib.request
 from collections import Counter
 from unittest import mock
 
-from ansible_collections.nixlops.bench.plugins.module_utils import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils import schedule, signatures
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import plain_access
 from ansible_collections.nixlops.bench.plugins.module_utils.worker import engines, layout
 from ansible_collections.nixlops.bench.plugins.module_utils.worker.main import Worker
@@ -36,6 +36,7 @@ class NoOpEngine:
 
         if role == "initiator":
             threading.Thread(target=serve, args=(socket.create_server(meeting),)).start()
+            rank.output("stdout", signatures.LISTENING)
         else:
             socket.create_connection(meeting).close()
             rank.end(0)

@@ -47,7 +47,7 @@ def packages():
 
 def _ssh_config(folder, name):
     pid = (folder / name / "pid").read_text()
-    relay = ["nsenter", f"--net=/proc/{pid}/ns/net", *ssh_hosts.SELF, "relay", "127.0.0.1"]
+    relay = ["nsenter", f"--net=/proc/{pid}/ns/net", *ssh_hosts.RELAY, "127.0.0.1"]
     return (
         f'Host {name}\nUser tester\nIdentityFile "{folder}/user_key"\nBatchMode yes\n'
         f'UserKnownHostsFile "{folder}/known_hosts"\nProxyCommand {shlex.join(relay)}\n'

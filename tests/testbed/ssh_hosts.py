@@ -9,7 +9,6 @@ import string
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
@@ -26,6 +25,7 @@ LINK = "tbf rate 200mbit burst 256kb latency 100ms"
 SWITCH = "10.77.0.254"
 LIFETIME = 2400
 WORK_DIR = "/run/nixlops"  # on each host's own tmpfs
+RELAY = [sys.executable, "-IS", str(Path(__file__).with_name("relay.py"))]
 SELF = ["env", f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", "testbed.ssh_hosts"]
 
 
@@ -82,7 +82,7 @@ def write_files(folder):
 
 
 def write_inventory(folder, pid, count):
-    relay = ["nsenter", f"--net=/proc/{pid}/ns/net", *SELF, "relay", "%h"]
+    relay = ["nsenter", f"--net=/proc/{pid}/ns/net", *RELAY, "%h"]
     (folder / "ssh_config").write_text(
         f'User root\nIdentityFile "{folder}/user_key"\nUserKnownHostsFile "{folder}/known_hosts"\n'
         f"ProxyCommand {shlex.join(relay)}\n"
@@ -159,9 +159,7 @@ def up(folder, count=4):
     folder.mkdir(parents=True)
     provide_packages()
     write_files(folder)
-    pid = first_process.start(
-        folder, [*SELF, "inside", folder, str(count)], (folder / "ready").exists
-    )
+    pid = first_process.start(folder, [*SELF, folder, str(count)], (folder / "ready").exists)
     write_inventory(folder, pid, count)
 
 
@@ -183,29 +181,5 @@ def running(count):
             down(folder)
 
 
-def relay(address):
-    """ssh's ProxyCommand: the controller itself is not on the bridge."""
-    try:
-        connection = socket.create_connection((address, 22), 8)
-    except OSError as error:
-        sys.exit(f"{address}: {error}")
-    connection.settimeout(None)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    def copy(read, write):
-        with contextlib.suppress(OSError):
-            while data := read(1 << 16):
-                write(data)
-        os._exit(0)
-
-    output = os.fdopen(1, "wb")
-    threading.Thread(target=copy, args=(lambda n: os.read(0, n), connection.sendall)).start()
-    copy(connection.recv, lambda data: (output.write(data), output.flush()))
-
-
 if __name__ == "__main__":
-    command, argument, *count = sys.argv[1:]
-    if command == "relay":
-        relay(argument)
-    else:
-        inside(Path(argument), int(*count))
+    inside(Path(sys.argv[1]), int(sys.argv[2]))

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
-from .. import network
+from .. import cache, network
 from ..gpu import stack
 from ..gpu.machine import Machine
 from ..probe import install
@@ -31,6 +31,7 @@ class NodeFacts(TypedDict):
     stack: stack.Stack
     nixlbench: engine.NixlbenchFacts
     probe: install.Interpreter
+    cached: dict[str, str]  # the names of the cache's entries, to their paths
     system_info: dict[str, str]
 
 
@@ -61,5 +62,6 @@ def gather(request: Mapping[str, Any]) -> NodeFacts:
         stack=found["stack"],
         nixlbench=engine.inspect_nixlbench(request["nixlbench_path"], env),
         probe=install.find_interpreter(request["probe_python"], env),
+        cached=cache.entries(request.get("cache_dir")),
         system_info=found["system_info"],
     )

@@ -22,10 +22,13 @@ class Channel:
         self._lines = connection.makefile("rb")
 
     @classmethod
-    def accept(cls, address: str, port: int, greeting: str) -> Channel:
+    def accept(
+        cls, address: str, port: int, greeting: str, listening: Callable[[], None]
+    ) -> Channel:
         """Wait for the peer that belongs to this test; a port scanner does not count."""
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         with socket.create_server((address, port), family=family) as server:
+            listening()
             while True:
                 connection, _ = server.accept()
                 channel = cls(connection)

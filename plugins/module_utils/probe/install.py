@@ -85,9 +85,12 @@ def find_interpreter(wanted: str | None, env: Mapping[str, str]) -> Interpreter:
     return too_new or Interpreter(python=None, version=[], wheel=None, error=error)
 
 
+def entry_name(python_version: Sequence[int], wheel: str, version: str, architecture: str) -> str:
+    return "{}-{}-py{}.{}-{}".format(wheel, version, *python_version[:2], architecture)
+
+
 def cache_entry(cache_dir: Path, python_version: Sequence[int], wheel: str, version: str) -> Path:
-    tag = "py{}.{}".format(*python_version)
-    return cache_dir / f"{wheel}-{version}-{tag}-{platform.machine()}"
+    return cache_dir / entry_name(python_version, wheel, version, platform.machine())
 
 
 def install(entry: Path, python: str, wheel: str, version: str, pip_args: Sequence[str]) -> bool:

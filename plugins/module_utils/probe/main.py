@@ -46,7 +46,7 @@ def _run(transfers: Transfers, request: Mapping[str, Any]) -> None:
         return
     meeting = (request["address"], request["port"], request["group"])
     if request["role"] == "initiator":
-        with contextlib.closing(Channel.accept(*meeting)) as channel:
+        with contextlib.closing(Channel.accept(*meeting, lambda: say("listening"))) as channel:
             transfers.as_initiator(channel)
     else:
         with contextlib.closing(Channel.connect(*meeting)) as channel:
@@ -56,6 +56,8 @@ def _run(transfers: Transfers, request: Mapping[str, Any]) -> None:
 def main() -> None:
     # UCX's cache of memory types relies on hooks in libcudart, which the probe does not load.
     os.environ.setdefault("UCX_MEMTYPE_CACHE", "n")
+    # numpy, which NIXL imports, would start a spinning thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     agent = cuda = None
     try:
         for request in map(json.loads, sys.stdin):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import json
 import math
-import os
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -18,9 +18,12 @@ from ..signatures import CONSISTENCY_FAILED
 from ..workload import iterations, sweep_points
 from . import memory
 from .channel import Channel
+from .pace import BURST, Pace
 
 # Asks the far end of a transfer to fill its buffer with a pattern or to check for one.
 FarEnd = Callable[[str, int, int], bool]
+# nixlbench sends one with each transfer. Without it, TCP can read less than half as much.
+_NOTIFICATION = b"0xBEEF"
 
 
 def say(event: str, **fields: Any) -> None:
@@ -56,20 +59,24 @@ class Transfers:
         assert self._cuda is not None
         return memory.GpuBuffer(self._cuda, self._size)
 
-    def _progress(self) -> None:
+    def _progress(self, pace: Pace) -> None:
         # Transports without RDMA move data only while the target calls into NIXL.
-        self._agent.get_new_notifs()
-        os.sched_yield()
+        for _ in BURST:
+            if self._agent.get_new_notifs():
+                pace.lap()
+        pace.pause()
 
-    def _transfer(self, handle: Any) -> float:
-        started = time.perf_counter()
+    def _transfer(self, handle: Any, pace: Pace) -> float:
         state = self._agent.transfer(handle)
         while state == "PROC":
-            os.sched_yield()
-            state = self._agent.check_xfer_state(handle)
+            for _ in BURST:
+                if (state := self._agent.check_xfer_state(handle)) != "PROC":
+                    break
+            else:
+                pace.pause()
         if state != "DONE":
             raise NixlopsError(f"the transfer ended in state {state}")
-        return time.perf_counter() - started
+        return pace.lap()
 
     def _blocks(self, region: tuple[str, int, int], block: int, batch: int) -> Any:
         kind, address, device = region
@@ -87,21 +94,24 @@ class Transfers:
         source, destination = (near, far) if options["op_type"] == "WRITE" else (far, near)
         for block, batch in sweep_points(options):
             length = block * batch
+            pace = Pace(length)
             handle = self._agent.initialize_xfer(
                 options["op_type"],
                 self._blocks((local.kind, local.address, local.device), block, batch),
                 self._blocks(region, block, batch),
                 peer,
+                b"" if region[0] == "FILE" else _NOTIFICATION,
             )
             for _ in range(iterations(options, "warmup_iter", block)):
-                self._transfer(handle)
+                self._transfer(handle, pace)
             # A new pattern after the warm-up, so that only the timed transfers can deliver it.
             seed = secrets.randbits(62)
             source("fill", seed, length)
             destination("fill", seed + 1, length)
             count = iterations(options, "num_iter", block)
+            pace.forget()
             started = time.perf_counter()
-            durations = [self._transfer(handle) for _ in range(count)]
+            durations = [self._transfer(handle, pace) for _ in range(count)]
             elapsed = time.perf_counter() - started
             self._agent.release_xfer_handle(handle)
             if options["check_consistency"] and not destination("check", seed, length):
@@ -142,8 +152,10 @@ class Transfers:
             channel.receive()
             metadata = base64.b64encode(self._agent.get_agent_metadata()).decode()
             channel.send([metadata, local.address, local.device])
-            while (message := channel.receive(self._progress)) != "done":
+            pace = Pace(max(block * batch for block, batch in sweep_points(self._options)))
+            while (message := channel.receive(functools.partial(self._progress, pace))) != "done":
                 action, seed, length = message
                 if not 0 < length <= self._size:
                     raise NixlopsError(f"the peer asked for {length} of {self._size} bytes")
                 channel.send(_act(local, action, int(seed), length))
+                pace.forget()

@@ -169,6 +169,8 @@ class Attempt:
 
     def _is_up(self, rank: Rank, launch: Launch) -> bool:
         """Arrival decides a nixlbench rank, so the next one waits until this one has its place."""
+        if launch.runtime == "direct":
+            return not rank.ended and signatures.LISTENING in rank.seen
         if launch.port:
             return not rank.ended and network.is_listening(launch.port)
         return signatures.REGISTERED in rank.seen

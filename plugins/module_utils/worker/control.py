@@ -13,7 +13,8 @@ from pathlib import Path
 from . import layout
 
 _MAX_REPLY_BYTES = 4 << 20
-_WORTH_A_REPLY = (b'{"type": "joined"', b'{"type": "round"', b'{"type": "end"')
+# Only the node that leads a round replies at its end, or all would poll as the next one starts.
+_WORTH_A_REPLY = (b'{"type": "joined"', b'"leads": true}\n', b'{"type": "end"')
 
 
 def worker_state(folder: Path) -> str:
@@ -37,6 +38,12 @@ def submit() -> None:
             sys.exit(f"the worker is not waiting for tests: {error.strerror}")
 
 
+def remove() -> None:
+    from ..workspace import Workspace  # only here, since `follow` starts for every poll
+
+    Workspace(Path(sys.argv[0]).parent).remove()
+
+
 def follow() -> None:
     """Print the spool from an offset, once a round or the wait has ended; then the state."""
     folder = Path(sys.argv[0]).parent
@@ -53,7 +60,7 @@ def follow() -> None:
             worth_it = any(record in data for record in _WORTH_A_REPLY)
             if state != "running" or worth_it or time.monotonic() >= deadline:
                 break
-            time.sleep(0.1)
+            time.sleep(0.2)
     # The leading line break ends whatever a login script has printed.
     sys.stdout.buffer.write(b"\n" + data[: data.rfind(b"\n") + 1])
     sys.stdout.buffer.write(json.dumps({"type": "state", "state": state}).encode() + b"\n")

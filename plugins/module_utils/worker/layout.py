@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from ..etcd.client import Access
-from ..schedule import Plan
+if TYPE_CHECKING:  # control.py starts for every poll, and a zip file keeps no bytecode
+    from ..etcd.client import Access
+    from ..schedule import Plan
 
 BUNDLE = "worker.zip"
 CONFIG = "config.json"

@@ -61,6 +61,8 @@ def _run_retests(context: Context, plan: schedule.Plan) -> None:
 
 def _run_rounds(context: Context, plan: schedule.Plan) -> None:
     started = time.monotonic()
+    names = [node["name"] for node in plan["nodes"]]
+    before = set(names[: names.index(context.config["node"])])
     for number, tests in enumerate(schedule.rounds(plan), start=1):
         for test in tests:
             if context.config["node"] not in test.nodes:
@@ -72,6 +74,7 @@ def _run_rounds(context: Context, plan: schedule.Plan) -> None:
                 case=test.case["name"],
                 seconds=time.monotonic() - started,
                 outcomes=sorted(outcomes),
+                leads=all(before.isdisjoint(other.nodes) for other in tests),
             )
 
 

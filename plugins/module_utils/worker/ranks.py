@@ -23,6 +23,7 @@ MAX_STREAM_BYTES = 64 << 20
 _MAX_LINE_BYTES = 1 << 20
 _STREAMS = ("stdout", "stderr")
 _WATCHED = (
+    signatures.LISTENING,
     signatures.REGISTERED,
     signatures.TABLE_HEADER,
     signatures.CONSISTENCY_FAILED,

@@ -16,6 +16,7 @@ module, function = {{
     "container": ("worker.container", "main"),
     "submit": ("worker.control", "submit"),
     "follow": ("worker.control", "follow"),
+    "remove": ("worker.control", "remove"),
     "probe": ("probe.main", "main"),
     "drill": ("elastic.drill", "main"),
     "member": ("elastic.member", "main"),

@@ -195,9 +195,13 @@ class Step:
             self.warn(warning)
         return warnings
 
-    def _keep_connection_alive(self) -> None:
+    def _tune_ssh(self) -> None:
         connection = self._action._connection
         if connection.transport == "ssh":
+            # One round trip for a module instead of five. Only sudo can object to that.
+            is_unset = connection.get_option_and_origin("pipelining")[1] == "default"
+            if is_unset and not connection.become:
+                connection.set_option("pipelining", True)
             # ssh takes the first value of an option, so the user's own still win.
             arguments = connection.get_option("ssh_common_args") or ""
             if _KEEP_ALIVE not in arguments:
@@ -205,7 +209,7 @@ class Step:
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[None]:
-        self._keep_connection_alive()
+        self._tune_ssh()
         try:
             yield
         except AnsibleConnectionFailure as error:

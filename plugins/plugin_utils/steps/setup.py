@@ -5,6 +5,7 @@ from typing import Any
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ...module_utils.node.facts import NodeFacts
+from ...module_utils.probe.install import entry_name
 from ...module_utils.schedule import time_limit
 from ..plan import preflight
 from ..plan.planner import probe_wheel
@@ -55,7 +56,8 @@ def record(step: Step, facts: NodeFacts) -> None:
 
 def inspect(step: Step) -> None:
     check_run_wide(step)
-    record(step, step.module("node_info", **request(step))["node"])
+    cache_dir = step.settings.required("cache_dir")
+    record(step, step.module("node_info", **request(step), cache_dir=cache_dir)["node"])
 
 
 def record_container(step: Step, facts: NodeFacts, given_gpus: int) -> None:
@@ -82,19 +84,24 @@ def install_probe(step: Step) -> None:
     if step.plan["engine"] != "probe" or (elastic and "drill" not in elastic["kinds"]):
         return
     inspection = step.run.inspection(step.node)
-    interpreter = inspection["facts"]["probe"]
+    facts, version = inspection["facts"], inspection["probe_version"]
+    interpreter, wheel = facts["probe"], probe_wheel(facts)
     if interpreter["wheel"]:
         return
-    installed = step.module(
-        "probe_install",
-        cache_dir=step.settings.required("cache_dir"),
-        pip_args=step.settings.pip_args,
-        python=interpreter["python"],
-        python_version=interpreter["version"],
-        version=inspection["probe_version"],
-        wheel=probe_wheel(inspection["facts"]),
+    path = facts["cached"].get(
+        entry_name(interpreter["version"], wheel, version, facts["architecture"])
     )
-    step.run.update_state(step.node, {"probe_packages": installed["path"]})
+    if path is None:
+        path = step.module(
+            "probe_install",
+            cache_dir=step.settings.required("cache_dir"),
+            pip_args=step.settings.pip_args,
+            python=interpreter["python"],
+            python_version=interpreter["version"],
+            version=version,
+            wheel=wheel,
+        )["path"]
+    step.run.update_state(step.node, {"probe_packages": path})
 
 
 def address(step: Step) -> str:

@@ -3,10 +3,11 @@
 import base64
 import functools
 
+from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ...module_utils.worker import layout
 from . import bundle, messages, retesting, setup
-from .context import Step
+from .context import Step, Unreachable
 from .records import Records
 
 
@@ -52,5 +53,11 @@ def remove_worker(step: Step) -> None:
         if step.module("worker_process", state="stopped", path=path)["exists"]:
             records.drain(functools.partial(_control, step))
         records.give_up()
-    step.module("worker_process", state="absent", path=path)
+    try:
+        _control(step, "remove", None)
+        step.result["changed"] = True
+    except Unreachable:
+        raise
+    except NixlopsError:  # the folder may lack the worker's code, which the slower module brings
+        step.module("worker_process", state="absent", path=path)
     step.run.update_state(step.node, {"workspace": None})
