@@ -19,7 +19,11 @@ CLUSTERS := kubernetes kind_gpu fake_gpu
 LONGEST := toolkit ssh_faults docker slurm image
 OTHERS := $(LONGEST) $(filter-out $(ALONE) $(CLUSTERS) $(LONGEST),$(SCENARIOS))
 
-.PHONY: run test check integration scenarios clusters bench
+# Modules in tests/benchmarks. `make bench-NAME` runs one.
+BENCHMARKS := cluster_time probe idle scale large_log overhead verdict preflight on_slurm \
+	on_kubernetes faults_on_hosts faults_on_kubernetes
+
+.PHONY: run test check integration scenarios clusters bench docs
 
 run: .venv/has-run
 	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
@@ -54,14 +58,18 @@ scenario-%: .venv/has-test
 	if $(WITH_TESTS) -m testbed check $*; then $(MOLECULE) test -s $*; else [ $$? = 77 ]; fi
 
 bench: .venv/has-test
-	$(BIN)/python tests/benchmarks/overhead.py
-	$(WITH_TESTS) -m benchmarks.verdict
-	if $(WITH_TESTS) -m testbed check ssh; then $(WITH_TESTS) -m benchmarks.preflight; \
-	else [ $$? = 77 ]; fi
-	if $(WITH_TESTS) -m testbed check slurm; then $(WITH_TESTS) -m benchmarks.on_slurm; \
-	else [ $$? = 77 ]; fi
-	if $(WITH_TESTS) -m testbed check kubernetes; then $(WITH_TESTS) -m benchmarks.on_kubernetes; \
-	else [ $$? = 77 ]; fi
+	$(MAKE) --jobs=1 --keep-going $(BENCHMARKS:%=bench-%)
+
+# The scenario whose testbed each needs.
+bench-cluster_time bench-probe bench-idle bench-preflight bench-faults_on_hosts: NEEDS := ssh
+bench-on_kubernetes bench-faults_on_kubernetes: NEEDS := kubernetes
+bench-on_slurm: NEEDS := slurm
+bench-%: .venv/has-test
+	if $(WITH_TESTS) -m testbed check $(or $(NEEDS),default); \
+	then $(WITH_TESTS) -m benchmarks.$* $(ARGS); else [ $$? = 77 ]; fi
+
+docs: .venv/has-run
+	$(BIN)/python tools/reference.py
 
 .venv/has-run: pyproject.toml constraints.txt
 	$(PYTHON) tools/make_venv.py

@@ -23,6 +23,7 @@ build_ignore:
   - ansible.cfg
   - constraints.txt
   - dist
+  - execution-environment.yml
   - hatch_build.py
   - molecule
   - playbooks/collections

@@ -1,5 +1,5 @@
 ---
-# An example to copy. docs/variables.md lists every variable.
+# An example to copy. docs/reference.md lists every variable.
 nixl_nodes:
   hosts:
     gpu01.example.com:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import standin_nixlbench
-from support.runs import ROOT, SMALL, local_nodes, read_results, wait_until
+from support.runs import SMALL, local_nodes, read_results, wait_until
 
 import nixlops
 
@@ -106,21 +106,3 @@ def test_ctrl_c_cleans_up(settings, tmp_path):
         process.send_signal(signal.SIGINT)
         assert "the run was stopped" in process.communicate()[0]
     assert process.returncode == 2
-
-
-def test_the_wheel_holds_the_collection_and_runs_it(settings, tmp_path):
-    site = tmp_path / "site"
-    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, ROOT]
-    subprocess.run(install, check=True, capture_output=True)
-    collection = site / "ansible_collections/nixlops/bench"
-    assert (collection / "galaxy.yml").exists()
-    assert not (collection / "playbooks/collections").exists()
-    given = {name: str(value) for name, value in settings.items()}
-    script = (
-        f"import sys; sys.path.insert(0, {str(site)!r}); import nixlops\n"
-        f"run = nixlops.run(options={SMALL}, ansible_args=['-vv'], on_output=print, **{given})\n"
-        "sys.exit(not run.passed)"
-    )
-    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr
-    assert f"task path: {collection}/roles/nixlops_benchmark" in ran.stdout

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 
 from ansible_collections.nixlops.bench.plugins.module_utils import schedule, workload
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import resume
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import DEFAULTS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.offer import PROBE_FLAGS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.from_run import next_wave
@@ -89,7 +90,7 @@ def _store_test(run, test, gb_s=47.5, protocol=RDMA, traffic=None, env=None, sai
         (folder / f"rank{rank}.json").write_text(json.dumps(record))
 
 
-def store(folder, inspections, outcome=lambda test: {}, **given):
+def store(folder, inspections, outcome=lambda test: {}, resumes=None, **given):
     """`outcome` gives the arguments of `_store_test` for each test and retest."""
     names = list(inspections)
     run = RunFolder.create(folder.parent, folder.name, names, names, {})
@@ -97,10 +98,12 @@ def store(folder, inspections, outcome=lambda test: {}, **given):
     for name, inspection in inspections.items():
         write_json(run.node_dir(name) / "inspection.json", inspection)
     plan = plans.plan_for(inspections, **given)
+    if resumes:
+        resume.take_over(resumes, run, plan)
     write_json(folder / "plan.json", plan)
     while True:
         for test in schedule.all_tests(run.stage or plan):
-            if not test.skip:
+            if not (test.skip or test.is_kept):
                 _store_test(run, test, **outcome(test))
         if not (wave := next_wave(run, set(names))):
             return folder

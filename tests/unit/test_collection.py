@@ -2,8 +2,9 @@
 
 import ast
 import importlib
-import re
+import runpy
 import sys
+import tomllib
 
 import pytest
 import yaml
@@ -13,14 +14,23 @@ from support.runs import ROOT
 PLUGINS = "ansible_collections.nixlops.bench.plugins"
 
 
-def test_defaults_argument_spec_and_docs_list_the_same_variables():
+def test_defaults_and_argument_spec_list_the_same_variables():
     spec = yaml.safe_load((ROOT / "roles/nixlops/meta/argument_specs.yml").read_text())
     options = spec["argument_specs"]["main"]["options"]
     assert {name: option.get("default") for name, option in options.items()} == VARIABLES
-    table = re.findall(
-        r"^\| `(\w+)` \|.*?\| (.*) \|$", (ROOT / "docs/variables.md").read_text(), re.M
-    )
-    assert dict(table) == {name: option["description"] for name, option in options.items()}
+
+
+def test_the_reference_page_is_what_ansible_doc_says_of_every_role_and_module():
+    reference = runpy.run_path(str(ROOT / "tools/reference.py"))
+    page = reference["page"]()
+    assert page == reference["PAGE"].read_text(), "run `make docs`"
+    assert [name for name in VARIABLES if f"| `{name}` |" not in page] == []
+
+
+def test_an_execution_environment_gets_the_sdks_that_the_wheel_needs():
+    of_wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    sdks = [entry for entry in of_wheel if entry.startswith(("docker", "kubernetes"))]
+    assert (ROOT / "meta/ee-requirements.txt").read_text().split() == sdks
 
 
 @pytest.mark.parametrize("name", [path.stem for path in (ROOT / "plugins/modules").glob("*.py")])

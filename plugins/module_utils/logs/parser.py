@@ -23,9 +23,12 @@ from ..errors import NixlopsError
 from ..masking import SECRET_FLAGS
 from .protocols import Protocols
 
+MAX_LOG_BYTES = 8 << 30
 _MAX_LINE = 1 << 16
 _MAX_ROWS = 10_000  # a sweep has at most 64 x 31; a start block of 0 prints rows without end
 _MAX_FAILURES = 20
+_MAX_SETTINGS = 500
+_MAX_TABLES = 10
 _COLUMNS = {
     "B/W (GB/Sec)": "bandwidth_gb_s",
     "Aggregate B/W (GB/Sec)": "aggregate_gb_s",
@@ -66,6 +69,7 @@ _WORKER = re.compile(
     r"Init \w+ worker, dev (\S*) rank (\d{1,9}), type (initiator|target)(?:, hostname ([^\s,]+))?"
 )
 _PROBE = '{"probe": '
+_NUMBERS = re.compile(r"[0-9]\s+[0-9]+\s+[-0-9in]")  # as every row has them, and few other lines
 _ROW_START = re.compile(r"\d+(?:\s+[\d.]+)*")
 STDIN = Path("-")
 # Names the known signature that a line has, if any.
@@ -155,10 +159,14 @@ class Reader:
         if len(self.log.failures) < _MAX_FAILURES and line not in self.log.failures:
             self.log.failures.append(line)
 
+    def _add_table(self, table: Table) -> None:
+        """A process has one, so beyond a few the count no longer matters."""
+        self.log.tables[_MAX_TABLES - 1 :] = [table]
+
     def _open_table(self, fresh: bool = False) -> Table:
         """The table whose header is still to come."""
         if fresh or not self.log.tables or self.log.tables[-1].columns:
-            self.log.tables.append(Table())
+            self._add_table(Table())
         return self.log.tables[-1]
 
     def _add_row(self, row: Row | None) -> None:
@@ -172,7 +180,7 @@ class Reader:
             if event["probe"] == "start":
                 self.log.role = event["role"]
                 if event["role"] == "initiator":
-                    self.log.tables.append(Table(dict(event["options"]), ["probe"]))
+                    self._add_table(Table(dict(event["options"]), ["probe"]))
             elif event["probe"] == "row":
                 names = [figure.name for figure in fields(Row)[2:] if figure.name in event]
                 figures = {name: _finite(event[name]) for name in names}
@@ -180,13 +188,13 @@ class Reader:
             elif event["probe"] == "error":
                 self._fail(str(event["message"]))
                 self._note(str(event["message"]))
-        except (ValueError, LookupError, TypeError, OverflowError):
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             self._fail(f"unreadable line: {line}")
 
     def _other_line(self, line: str) -> None:
         log = self.log
         columns = log.tables[-1].columns if log.tables and log.engine == "nixlbench" else []
-        row = _table_row(line, columns) if columns else None
+        row = _table_row(line, columns) if columns and _NUMBERS.search(line) else None
         if row:
             self._add_row(row)
             start = re.search(rf"{row.block_size}\s+{row.batch_size}\s", line)
@@ -215,7 +223,9 @@ class Reader:
             self._open_table(fresh=True)
         elif setting:
             if setting[1] not in SECRET_FLAGS:
-                self._open_table().config[setting[1]] = setting[2].strip()
+                config = self._open_table().config
+                if len(config) < _MAX_SETTINGS:
+                    config[sys.intern(setting[1])] = sys.intern(setting[2].strip()[:1000])
         elif signatures.TABLE_HEADER in line:
             header = " ".join(line[line.index(signatures.TABLE_HEADER) :].split())
             self._open_table().columns = _COLUMN.findall(header)
@@ -237,18 +247,31 @@ def parse_lines(lines: Iterable[str], recognise: Recognise | None = None) -> Log
     return reader.log
 
 
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_LOG_BYTES:
+        raise NixlopsError(
+            f"{path} is larger than {MAX_LOG_BYTES >> 30} GiB, the limit for a log; "
+            "give the part that holds the test"
+        )
+
+
 def read_lines(path: Path) -> Iterator[str]:
     try:
         with contextlib.ExitStack() as stack:
             source = os.dup(sys.stdin.fileno()) if path == STDIN else path
             stream: Any = stack.enter_context(open(source, "rb"))  # noqa: PTH123 - or a descriptor
+            _check_size(path, os.fstat(stream.fileno()).st_size)
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 stream = stack.enter_context(gzip.open(stream))
             # PowerShell's ">" writes UTF-16.
             wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
-            yield from iter(lambda: text.readline(_MAX_LINE), "")
-    except (OSError, EOFError, zlib.error) as error:
+            size = 0  # of a pipe or a gzip file, it shows only on the way
+            while line := text.readline(_MAX_LINE):
+                size += len(line)
+                _check_size(path, size)
+                yield line
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise NixlopsError(f"cannot read {path}: {error}") from error
 
 

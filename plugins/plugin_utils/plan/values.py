@@ -109,7 +109,7 @@ def structure(name: str, value: Any) -> Any:
         return value
     try:
         return yaml.safe_load(value)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         # The parser's own message would quote the value, which may hold a secret.
         raise NixlopsError(f"{name} is not valid JSON or YAML") from error
 

@@ -1,7 +1,8 @@
 """Results for loose logs, which come without a plan, exit codes or retests."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,23 +42,32 @@ def _is_quiet(source: Source) -> bool:
     return bool(source.log.role) and not _is_leader(source) and not source.log.failures
 
 
-def _leader_of(source: Source, sources: Sequence[Source]) -> Source | None:
+def _grouped(sources: Iterable[Source], key: Callable[[Source], str]) -> dict[str, list[Source]]:
+    found = defaultdict(list)
+    for source in sources:
+        found[key(source)].append(source)
+    return found
+
+
+def _stem(source: Source) -> str:
+    return _ROLE_WORDS.sub("", source.name)
+
+
+def _leaders_of(sources: Sequence[Source]) -> dict[Source, Source]:
     """Logs do not name their peer, so their names and their order must tell."""
     leaders = list(filter(_is_leader, sources))
-    own = [other for other in sources if other.origin == source.origin]
-    place = own.index(source)
+    others = [source for source in sources if not _is_leader(source)]
     if len(leaders) == 1:
-        is_later_run = leaders[0] in own[:place] and not source.log.role
-        return None if is_later_run else leaders[0]
-    stem = _ROLE_WORDS.sub("", source.name)
-    namesakes = [leader for leader in leaders if _ROLE_WORDS.sub("", leader.name) == stem]
-    if len(namesakes) == 1:
-        return namesakes[0]
-    if len({leader.origin for leader in leaders}) == 1 and source.log.role:
-        others = [other for other in own if other.log.role and not _is_leader(other)]
-        if len(others) == len(leaders):
-            return leaders[others.index(source)]
-    return None
+        [leader] = leaders
+        behind = sources[sources.index(leader) :]
+        later_runs = {s for s in behind if s.origin == leader.origin and not s.log.role}
+        return {source: leader for source in others if source not in later_runs}
+    found: dict[Source, Source] = {}
+    if len({leader.origin for leader in leaders}) == 1:
+        for own in _grouped((s for s in others if s.log.role), lambda s: s.origin).values():
+            found.update(zip(own, leaders, strict=True) if len(own) == len(leaders) else ())
+    namesakes = _grouped(leaders, _stem)
+    return found | {s: named[0] for s in others if len(named := namesakes.get(_stem(s), [])) == 1}
 
 
 def _doubts(options: dict[str, object], has_target: bool) -> Iterator[str]:
@@ -112,14 +122,15 @@ def _test(sources: Sequence[Source], expect_rdma: bool) -> TestResult:
 def _tests(sources: Sequence[Source], expect_rdma: bool) -> Iterator[tuple[TestResult, Source]]:
     ranks = {source: [source] for source in sources if _is_leader(source)}
     strays: list[Source] = []
+    leaders = _leaders_of(sources)
     for source in sources:
         if source not in ranks:
-            leader = _leader_of(source, sources) if ranks else None
-            (ranks[leader] if leader else strays).append(source)
+            (ranks[leaders[source]] if source in leaders else strays).append(source)
     troubled = [source for source in strays if not _is_quiet(source)]
+    shows_failure = any(source.log.failures for source in troubled)
     for leader, own in ranks.items():
         test = _test(own, expect_rdma)
-        if any(source.log.failures for source in troubled) and len(own) == 1 and test.passed:
+        if shows_failure and len(own) == 1 and test.passed:
             test.doubt("a log that may be its target's shows a failure")
         yield test, leader
     if troubled:

@@ -1,5 +1,6 @@
 """Split loose log files into the outputs of single processes."""
 
+import itertools
 import os
 import re
 from collections import deque
@@ -31,7 +32,9 @@ _OPENINGS = (
 )
 _PROCESS, _WORKER, *_TABLE_OPENINGS = range(len(_OPENINGS))
 _BEFORE_OPENING = re.compile(r"WARNING: Adjusting (num|warmup)_iter")
-_KEPT_LINES = 150  # from each end, for the report
+MAX_PROCESSES = 100_000
+# The lines that the report gets from each end of a process's output, and from how many processes.
+_KEPT_LINES, _KEPT_IN_FULL, _KEPT_LINES_OF_REST = 150, 200, 8
 
 
 @dataclass(eq=False)
@@ -42,10 +45,11 @@ class Source:
     origin: str  # its file, and its prefix in that file
     files: list[Path]
     is_log: bool  # by its name, or since the user has named it
+    kept_lines: int
     reader: Reader = field(default_factory=lambda: Reader(recognise))
     opened: int = -1  # the last of the openings that it has shown
     _head: list[str] = field(default_factory=list)
-    _tail: deque[str] = field(default_factory=lambda: deque(maxlen=_KEPT_LINES))
+    _tail: deque[str] = field(default_factory=deque)
     _count: int = 0
 
     @property
@@ -75,7 +79,17 @@ class Source:
         self.opened = max(self.opened, -1 if opening is None else opening)
         self.reader.read(line)
         self._count += 1
-        (self._head if len(self._head) < _KEPT_LINES else self._tail).append(line[:1000])
+        (self._head if len(self._head) < self.kept_lines else self._tail).append(line[:1000])
+        if len(self._tail) > self.kept_lines:
+            self._tail.popleft()
+
+
+def _kept_lines(count: Iterator[int]) -> int:
+    """For the next process."""
+    number = next(count)
+    if number >= MAX_PROCESSES:
+        raise NixlopsError(f"the logs hold more than {MAX_PROCESSES:,} processes; analyze fewer")
+    return _KEPT_LINES if number < _KEPT_IN_FULL else _KEPT_LINES_OF_REST
 
 
 def _masked_lines(files: Sequence[Path]) -> Iterator[str]:
@@ -89,7 +103,7 @@ def _masked_lines(files: Sequence[Path]) -> Iterator[str]:
             yield secrets.mask(line)
 
 
-def _split(name: str, files: list[Path], is_log: bool) -> list[Source]:
+def _split(name: str, files: list[Path], is_log: bool, count: Iterator[int]) -> list[Source]:
     by_speaker: dict[str, list[Source]] = {}
     for line in _masked_lines(files):
         prefix = _SPEAKER.search(line)
@@ -98,7 +112,7 @@ def _split(name: str, files: list[Path], is_log: bool) -> list[Source]:
         opening = next((n for n, pattern in enumerate(_OPENINGS) if pattern.search(line)), None)
         own = by_speaker.setdefault(speaker, [])
         if not own or own[-1].is_followed_by(line, opening):
-            own.append(Source(origin, origin, files, is_log and not speaker))
+            own.append(Source(origin, origin, files, is_log and not speaker, _kept_lines(count)))
         elif opening in _TABLE_OPENINGS and len(own) > 1 and own[-2].awaits_table:
             # Without prefixes, the table of two ranks that started together comes behind both.
             own[-2:] = own[-2:][:: -1 if own[-1].log.role == "target" else 1]
@@ -110,10 +124,10 @@ def _split(name: str, files: list[Path], is_log: bool) -> list[Source]:
         for source in by_speaker.get("", ()):
             source.is_log = False
     sources = [source for own in by_speaker.values() for source in own]
-    return sources or [Source(name, name, files, is_log=True)]
+    return sources or [Source(name, name, files, True, _kept_lines(count))]
 
 
-def _read(files: Sequence[Path], named: bool) -> list[Source]:
+def _read(files: Sequence[Path], named: bool, count: Iterator[int]) -> list[Source]:
     """Files such as rank0.stdout and rank0.stderr are one process."""
     by_process: dict[Path, list[Path]] = {}
     for path in sorted(files, key=lambda path: _STREAM_ORDER.get(path.suffix, 0)):
@@ -126,6 +140,7 @@ def _read(files: Sequence[Path], named: bool) -> list[Source]:
             "stdin" if process == STDIN else str(process),
             own,
             named or own[0].suffix in _LOG_SUFFIXES,
+            count,
         )
     ]
 
@@ -135,7 +150,8 @@ def groups(paths: Sequence[Path]) -> Iterator[list[Source]]:
     for path in paths:
         if path != STDIN and not path.exists():
             raise NixlopsError(f"{path} does not exist")
-    yield _read([path for path in dict.fromkeys(paths) if not path.is_dir()], named=True)
+    count = itertools.count()
+    yield _read([path for path in dict.fromkeys(paths) if not path.is_dir()], True, count)
     for folder in filter(Path.is_dir, dict.fromkeys(paths)):
         for parent, subfolders, names in os.walk(folder):
             if RunFolder(Path(parent)).exists():
@@ -143,4 +159,4 @@ def groups(paths: Sequence[Path]) -> Iterator[list[Source]]:
             subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
             own = OUTPUTS if "results.json" in names else ()
             files = (Path(parent, n) for n in names if not n.startswith(".") and n not in own)
-            yield _read([path for path in files if path.is_file()], named=False)
+            yield _read([path for path in files if path.is_file()], False, count)

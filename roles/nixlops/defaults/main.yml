@@ -1,5 +1,7 @@
 ---
-# meta/argument_specs.yml and docs/variables.md say what each variable means.
+# meta/argument_specs.yml says what each variable means. The headings are those of docs/reference.md.
+
+## Every run
 nixlops_launcher: host
 nixlops_engine: auto
 nixlops_suite: quick
@@ -29,6 +31,7 @@ nixlops_output_dir: results
 nixlops_run_id: null
 nixlops_resume: null
 
+## Verdict
 nixlops_expected_gb_s: null
 nixlops_expect_rdma: auto
 nixlops_baseline: null
@@ -41,11 +44,13 @@ nixlops_judge_block_size: null
 nixlops_judge_fleet: true
 nixlops_retests: 200
 
+## Preflight
 nixlops_checks: {}
 nixlops_cuda_version: null
 nixlops_smi_timeout: 30
 nixlops_preflight_workers: false
 
+## Toolkit
 nixlops_toolkit_manage: false
 nixlops_toolkit_restart: false
 nixlops_toolkit_version: null
@@ -57,6 +62,7 @@ nixlops_toolkit_cdi: false
 nixlops_toolkit_settings: {}
 nixlops_toolkit_verify_image: ubuntu:24.04
 
+## Images
 nixlops_steps: [build, render, deploy]
 nixlops_image: null
 nixlops_image_python: python3
@@ -77,10 +83,12 @@ nixlops_rebuild: false
 nixlops_build_disk: null
 nixlops_build_timeout: 86400
 
+## Containers
 nixlops_start_timeout: 1800
 nixlops_docker_host: null
 nixlops_docker_options: {}
 
+## Kubernetes
 nixlops_kubeconfig: null
 nixlops_kube_context: null
 nixlops_namespace: null
@@ -96,6 +104,7 @@ nixlops_pod_spec: {}
 nixlops_pod_metadata: {}
 nixlops_etcd_image: registry.k8s.io/etcd:3.5.21-0
 
+## Slurm
 nixlops_slurm_login: localhost
 nixlops_slurm_partition: null
 nixlops_slurm_account: null
@@ -110,6 +119,7 @@ nixlops_slurm_python: python3
 nixlops_slurm_work_dir: /tmp
 nixlops_slurm_idle_timeout: null
 
+## Elastic tests
 nixlops_elastic_plans: [no_expansion, expansion_fault_contraction]
 nixlops_elastic_tests: [drill, nvlink, rdma]
 nixlops_elastic_processes: 4
@@ -118,6 +128,7 @@ nixlops_elastic_require_ep: false
 nixlops_elastic_script: /workspace/nixl/examples/device/ep/tests/elastic/elastic.py
 nixlops_elastic_options: {}
 
+## kind
 nixlops_kind_name: nixlops
 nixlops_kind_workers: 3
 nixlops_kind_image: null
@@ -128,6 +139,7 @@ nixlops_kind_config: null
 nixlops_kind_retain: false
 nixlops_kind_wait: 300
 
+## Device plugin and GPU Operator
 nixlops_gpu_stack: null
 nixlops_gpu_stack_state: present
 nixlops_gpu_stack_namespace: null
@@ -137,6 +149,7 @@ nixlops_gpu_stack_chart: null
 nixlops_gpu_stack_values: {}
 nixlops_gpu_stack_image: ubuntu:24.04
 
+## Fake GPUs
 nixlops_fake_gpu_state: present
 nixlops_fake_gpu_namespace: nixlops-fake-gpu
 nixlops_fake_gpu_count: 2

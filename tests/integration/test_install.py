@@ -1,0 +1,83 @@
+"""The main job from each kind of install, with the checkout out of Ansible's sight."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from support.runs import ROOT, read_results
+
+BIN = Path(sys.executable).parent
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+
+
+def run(*command, cwd=None, **env):
+    own = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    finished = subprocess.run(
+        command, cwd=cwd, env=own | env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """The files as they are now, in a repository of their own."""
+    folder = tmp_path_factory.mktemp("install") / "any name"
+    ignored = shutil.ignore_patterns(".*", "results", "dist", "__pycache__", "fixtures")
+    shutil.copytree(ROOT, folder, symlinks=True, ignore=ignored)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for arguments in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]):
+        run("git", *arguments, cwd=folder)
+    run(BIN / "ansible-galaxy", "collection", "build", "--output-path", "dist", cwd=folder)
+    return folder
+
+
+def assert_runs(bench, site, *command, **env):
+    """`-vv` shows which files the tasks came from."""
+    settings = json.dumps(bench.variables, default=str)
+    output = run(*command, "-e", settings, cwd=bench.folder, **env)
+    collection = site / "ansible_collections/nixlops/bench"
+    assert f"task path: {collection}/roles/nixlops_benchmark" in output
+    assert str(ROOT / "playbooks") not in output
+    assert not (collection / "playbooks/collections").exists()
+    assert [test["status"] for test in read_results(bench.latest)["tests"]] == ["pass"] * 2
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_with_pip(bench, clone, tmp_path, source):
+    site, package = tmp_path / "site", f"git+{clone.as_uri()}"
+    if source == "wheel":
+        run(*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, clone)
+        [package] = tmp_path.glob("nixlops-*.whl")
+    run(*PIP, "install", "--no-deps", "--target", site, package)
+    assert (site / "ansible_collections/nixlops/bench/galaxy.yml").exists()
+    command = ["sh", "-c", 'exec "$@" 2>&1', "sh", site / "bin/nixlops", "run", "--verbose"]
+    assert_runs(bench, site, *command, PYTHONPATH=str(site), ANSIBLE_VERBOSITY="2")
+
+
+@pytest.mark.parametrize("source", ["archive", "git"])
+def test_with_ansible_galaxy_offline(bench, clone, tmp_path, source):
+    site, (archive,) = tmp_path / "collections", clone.glob("dist/*.tar.gz")
+    env = {"ANSIBLE_COLLECTIONS_PATH": str(site), "ANSIBLE_COLLECTIONS_SCAN_SYS_PATH": "false"}
+    wanted = archive if source == "archive" else f"git+{clone.as_uri()}"
+    run(BIN / "ansible-galaxy", "collection", "install", "--offline", wanted, **env)
+    inventory = site / "ansible_collections/nixlops/bench/inventories/local"
+    command = [BIN / "ansible-playbook", "-vv", "-i", inventory, "nixlops.bench.full"]
+    assert_runs(bench, site, *command, **env)
+
+
+def test_the_execution_environment_gets_the_collection_and_its_packages(clone, tmp_path):
+    """The steps of the image's build that need no container."""
+    build, site = tmp_path / "context/_build", tmp_path / "collections"
+    run(BIN / "ansible-builder", "create", "--context", build.parent, cwd=clone)
+    install = ["install", "--offline", "-r", "requirements.yml", "--collections-path", site]
+    run(BIN / "ansible-galaxy", "collection", *install, "--force", cwd=build)
+    found = run(sys.executable, build / "scripts/introspect.py", "introspect", site)
+    needs = yaml.safe_load(found[found.index("---") :])
+    assert [line.split()[0] for line in needs["python"]] == ["docker>=7", "kubernetes>=31"]
+    assert needs["system"][0].startswith("openssh-clients [platform:rpm]")

@@ -1,0 +1,79 @@
+"""Input beyond a limit is refused, by its cause; a misspelt name gets the nearest real one."""
+
+import gzip
+
+import pytest
+from ansible_collections.nixlops.bench.plugins.module_utils.logs import parser
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import limits, misspelt
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results import sources
+from support.plans import node, plan_for
+from support.stored_runs import initiator_log, target_log
+
+import nixlops
+from nixlops import NixlopsError
+
+
+def test_too_many_nodes_or_pairs_are_refused_before_a_node_is_touched():
+    limits.check_nodes(1000, "all")
+    limits.check_nodes(limits.MAX_NODES, "sample:8")
+    with pytest.raises(NixlopsError, match=r"16,773,120 tests .* nixlops_pairs=sample"):
+        limits.check_nodes(4096, "all")
+    with pytest.raises(NixlopsError, match="16,385 nodes, and the limit is 16,384"):
+        limits.check_nodes(limits.MAX_NODES + 1, "ring")
+
+
+def test_a_plan_counts_the_cases_that_a_pair_runs():
+    nodes = {f"n{number}": node(f"n{number}", gpus=number % 2) for number in range(708)}
+    with pytest.raises(NixlopsError, match="1,001,112 tests or more, and the limit is 1,000,000"):
+        plan_for(nodes)
+    del nodes["n0"]
+    assert len(plan_for(nodes)["cases"]) == 4
+
+
+def test_a_log_beyond_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.log").open("wb") as log:
+        log.truncate(parser.MAX_LOG_BYTES + 1)
+    with pytest.raises(NixlopsError, match=r"huge\.log is larger than 8 GiB"):
+        nixlops.analyze(tmp_path)
+
+
+def test_a_packed_log_counts_by_what_it_unpacks_to(tmp_path, monkeypatch):
+    monkeypatch.setattr(parser, "MAX_LOG_BYTES", 10_000)
+    (tmp_path / "log.gz").write_bytes(gzip.compress(b"line\n" * 2001))
+    with pytest.raises(NixlopsError, match="the limit for a log"):
+        nixlops.analyze(tmp_path)
+
+
+def test_many_runs_in_one_file_are_paired_up_to_the_limit(tmp_path, monkeypatch):
+    (tmp_path / "a.log").write_text(initiator_log("a", 40) * 150)
+    (tmp_path / "b.log").write_text("".join(target_log(f"b{n}") for n in range(150)))
+    tests = nixlops.analyze(tmp_path).tests
+    assert [(t.status, t.target) for t in tests] == [("pass", f"b{n}") for n in range(150)]
+    monkeypatch.setattr(sources, "MAX_PROCESSES", 299)
+    with pytest.raises(NixlopsError, match="more than 299 processes"):
+        nixlops.analyze(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("nixlops_expected_gbs", "nixlops_expected_gb_s"),
+        ("nixlops_runid", "nixlops_run_id"),
+        ("nixlops_toolkit_managed", "nixlops_toolkit_manage"),
+        ("nixlops_partition", "nixlops_slurm_partition"),
+        ("NIXLOPS_SUITE", "nixlops_suite"),
+        ("nixlops-output-dir", "nixlops_output_dir"),
+        ("nixlop_pairs", "nixlops_pairs"),
+        ("nixl_ops_engine", "nixlops_engine"),
+    ],
+)
+def test_a_misspelt_variable_gets_the_nearest_real_one(written, meant):
+    assert list(misspelt.warnings([written])) == [
+        f"{written} is no variable of nixlops.bench (did you mean {meant}?)"
+    ]
+
+
+def test_other_variables_draw_no_warning():
+    others = ["nixl_version", "nvidia_driver", "ntp_servers", "ansible_host", "_nixlops_run"]
+    assert list(misspelt.warnings([*VARIABLES, *others])) == []
