@@ -66,7 +66,10 @@ def read_list(text: str) -> list[Listed]:
 
 def read_table(text: str, fields: Sequence[str]) -> list[dict[str, str | None]] | None:
     """`--query-gpu=FIELDS --format=csv,noheader`. None if a line is no such row."""
-    rows = list(csv.reader(filter(str.strip, text.splitlines()), skipinitialspace=True))
+    try:
+        rows = list(csv.reader(filter(str.strip, text.splitlines()), skipinitialspace=True))
+    except csv.Error:
+        return None
     if any(len(row) != len(fields) for row in rows):
         return None
     return [dict(zip(fields, map(_known, row))) for row in rows]

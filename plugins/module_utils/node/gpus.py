@@ -10,7 +10,9 @@ from ..gpu import pci, smi
 from ..gpu.machine import Machine
 
 _FIELDS = ("uuid", "name", "memory.total", "driver_version")
-_LOST = re.compile(r"Unable to determine the device handle.*|.*(GPU is lost|requires reset).*")
+_LOST = re.compile(
+    r"Unable to determine the device handle.*|^.*(GPU is lost|requires reset).*", re.MULTILINE
+)
 _MISMATCH_EXIT, _OFF_THE_BUS_EXIT = 18, 15
 
 Fault = Literal["mismatch", "lost", "hang", "other"]

@@ -66,6 +66,8 @@ class Document:
             self._read()
         except RecursionError:
             raise self._error("nested too deeply") from None
+        except ValueError:
+            raise self._error("the number has too many digits") from None
 
     def _error(self, cause: str) -> NixlopsError:
         """Does not quote the line, which may hold a password."""

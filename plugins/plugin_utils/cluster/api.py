@@ -17,6 +17,7 @@ from kubernetes import client, config
 from kubernetes.stream import ws_client
 
 from ...module_utils.errors import NixlopsError
+from .. import paths
 from .manifests import MANAGED, Object
 
 _TIMEOUT = 20
@@ -45,7 +46,7 @@ def _load(kubeconfig: str | None, context: str | None, folder: str) -> tuple[Any
     """The SDK's configuration, and the name and namespace of its context."""
     configuration: Any = client.Configuration()
     path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    files = [Path(part).expanduser() for part in path.split(os.pathsep)]
+    files = [paths.expanded(part) for part in path.split(os.pathsep)]
     if not any(file.is_file() for file in files):
         if kubeconfig or not _OWN_NAMESPACE.exists():
             raise NixlopsError(f"there is no kubeconfig at {path}")

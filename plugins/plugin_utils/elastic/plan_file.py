@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils.elastic.phases import Phases, rank_count, returns, survivors, victims
 from ...module_utils.errors import NixlopsError
+from .. import paths
 from ..plan.text_files import read_text
 from ..plan.values import suggestion
 
@@ -74,6 +75,6 @@ def load(written: str, processes: int) -> tuple[str, list[list[int]]]:
         phases = parse(read_text(str(path)))
         check_processes(phases, processes)
     except NixlopsError as error:
-        hint = "" if path.expanduser().exists() else suggestion(written, SHIPPED)
+        hint = "" if paths.exists(paths.expanded(path)) else suggestion(written, SHIPPED)
         raise NixlopsError(f"the elastic plan {written}: {error}{hint}") from error
     return path.stem, phases

@@ -120,11 +120,11 @@ def read(lines: Iterable[str]) -> Trace:
     upstream = _Upstream(trace)
     for line in lines:
         before, marker, event = line.partition(EVENT)
-        for found in _UPSTREAM.finditer(before):
-            upstream.take(found)
         try:
+            for found in _UPSTREAM.finditer(before):
+                upstream.take(found)
             if marker:
                 _take_event(trace, json.loads(marker + event))
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
             raise NixlopsError(f"the log has an unreadable event: {line[:120]!r}") from error
     return trace

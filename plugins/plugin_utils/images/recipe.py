@@ -4,12 +4,12 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from ...module_utils.containers.build import BUILD_SCRIPT, FAKE_GPU, Recipe
 from ...module_utils.containers.host import DockerFacts
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
+from .. import paths
 from ..fake_gpu import source as fake_gpu
 from ..plan.settings import Settings
 from .options import DEFAULT_VERSION, VERSION, ImageOptions
@@ -33,7 +33,7 @@ class Inputs:
             return {}
         if options.engine == FAKE_GPU:
             return {FAKE_GPU: fake_gpu.pack()}
-        cache_dir = Path(self._settings.required("cache_dir")).expanduser()
+        cache_dir = paths.expanded(self._settings.required("cache_dir"))
         named = {"nixl": options.nixl_source, "ucx": options.ucx_source}
         sources = {name: source.pack(cache_dir) for name, source in named.items() if source}
         if read_member(sources["nixl"], BUILD_SCRIPT) is None:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from ...module_utils.cache import fill_once
 from ...module_utils.download import download
 from ...module_utils.errors import NixlopsError
+from .. import paths
 
 RELEASES = "https://github.com/ai-dynamo/nixl/archive/refs/tags"
 
@@ -104,7 +105,7 @@ class Source:
             key = self.sha256 or hashlib.sha256(self.places[0].encode()).hexdigest()
             fill_once(cache_dir / f"source-{key[:32]}", self._download)
             return cache_dir / f"source-{key[:32]}" / "archive"
-        path = Path(self.places[0]).expanduser()
+        path = paths.expanded(self.places[0])
         if self.sha256 and (found := hashlib.sha256(path.read_bytes()).hexdigest()) != self.sha256:
             raise NixlopsError(f"{path} has SHA-256 {found}, not {self.sha256}")
         return path

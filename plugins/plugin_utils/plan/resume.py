@@ -8,6 +8,7 @@ from typing import Any
 from ...module_utils import schedule
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan
+from .. import paths
 from ..checks.model import listed
 from ..results.from_run import analyze_run
 from ..results.model import TestResult
@@ -29,7 +30,7 @@ def find(output_dir: Path, written: str | None) -> RunFolder | None:
     if not written or written.lower() in ("false", "no", "off"):
         return None
     name = LATEST if written.lower() in ("true", "yes", "on", LATEST) else written
-    places = (output_dir / name, Path(name).expanduser())
+    places = (output_dir / name, paths.expanded(name))
     run = next(filter(RunFolder.exists, (RunFolder(path.resolve()) for path in places)), None)
     if run is None:
         raise NixlopsError(f"nixlops_resume is {written!r}, but there is no run at {places[0]}")

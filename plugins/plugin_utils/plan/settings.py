@@ -14,6 +14,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.etcd.client import Access
 from ...module_utils.masking import SECRET_FLAGS
 from ...module_utils.schedule import SAMPLE, Pairing
+from .. import paths
 from ..checks.model import Levels, read_levels
 from . import criteria, flags, rails, suites, values
 from .profiles import PROFILES
@@ -101,7 +102,7 @@ def _endpoint(written: str) -> str:
 
 def _read_config_file(path: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+        return tomllib.loads(paths.expanded(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise NixlopsError(f"cannot read config_file {path} on the controller: {error}") from error
 

@@ -1,16 +1,16 @@
 """Read a file of the user's, however an editor has saved it."""
 
 import json
-from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
+from .. import paths
 
 _MAX_BYTES = 1 << 20
 
 
 def read_text(path: str) -> str:
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with paths.expanded(path).open("rb") as file:
             content = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise NixlopsError(f"cannot read it on the controller: {error.strerror}") from error

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import GPU_LABEL
 from ...module_utils.overlay import merge
+from .. import paths
 from ..checks.model import listed
 from ..cluster import daemons, survey
 from ..cluster.checks import condition, has_fake_gpus, is_ready, offers
@@ -78,7 +78,7 @@ class Installer:
         self._api = connect(step, None, self._options.namespace)
         env = dict(os.environ)
         if kubeconfig := step.variables.optional("kubeconfig"):
-            parts = (str(Path(part).expanduser()) for part in kubeconfig.split(os.pathsep))
+            parts = (str(paths.expanded(part)) for part in kubeconfig.split(os.pathsep))
             env["KUBECONFIG"] = os.pathsep.join(parts)
         # These would lead Helm to another cluster than the one that is checked here.
         env = {name: value for name, value in env.items() if not name.startswith("HELM_KUBE")}

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...module_utils.errors import NixlopsError
+from .. import paths
 from ..images.options import parse_image
 from ..plan import values
 from ..plan.settings import URL_WITH_SECRET, Variables
@@ -53,7 +54,7 @@ class StackOptions:
                 self.chart.name,
             ]
         if not given.startswith(("oci://", "http://", "https://")):
-            self.local = Path(given).expanduser().absolute()
-            if not self.local.exists():
+            self.local = paths.expanded(given).absolute()
+            if not paths.exists(self.local):
                 raise NixlopsError(f"nixlops_gpu_stack_chart: there is nothing at {self.local}")
         return [*([f"--version={version}"] if version else []), str(self.local or given)]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.workload import STORAGE_BACKENDS
+from .. import paths
 from ..cluster.options import PodOptions
 from ..elastic import options as elastic_options
 from ..elastic import planner as elastic_planner
@@ -41,7 +42,7 @@ def check_inventory(step: Step) -> None:
 
 
 def _output_dir(step: Step) -> Path:
-    return Path(step.variables.required("output_dir")).expanduser().absolute()
+    return paths.expanded(step.variables.required("output_dir")).absolute()
 
 
 def _announce(step: Step, run: RunFolder, new: bool, image_only: bool = False) -> None:
@@ -70,7 +71,7 @@ def _baseline(step: Step) -> Baseline | None:
     written = step.settings.optional("baseline")
     if not written:
         return None
-    places = (Path(written).expanduser(), _output_dir(step) / written)
+    places = (paths.expanded(written), _output_dir(step) / written)
     return load_baseline(next(filter(Path.exists, places), places[0]), step.settings.criteria)
 
 

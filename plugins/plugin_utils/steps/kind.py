@@ -1,12 +1,12 @@
 """The steps of kind.yml. They belong to no run."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from ...module_utils.containers.registry import is_loopback
 from ...module_utils.errors import NixlopsError
 from ...module_utils.kind import devices
+from .. import paths
 from ..checks.model import listed
 from ..images.options import parse_image
 from ..kind import layout, listing
@@ -115,7 +115,7 @@ def provide_cluster(step: Step) -> None:
         cache_dir=variables.required("cache_dir"),
         docker_host=variables.optional("docker_host"),
         image=variables.optional("kind_image"),
-        kubeconfig=kubeconfig and str(Path(kubeconfig).expanduser().absolute()),
+        kubeconfig=kubeconfig and str(paths.expanded(kubeconfig).absolute()),
         name=name,
         registry_image=variables.required("kind_registry_image"),
         registry_port=_registry_port(step),

@@ -1,0 +1,188 @@
+"""Seeded damage to valid input. Each parser reads it or names a cause, and none crashes.
+
+NIXLOPS_FUZZ_ROUNDS sets the length of a longer campaign.
+"""
+
+import contextlib
+import json
+import os
+import random
+import re
+import shutil
+
+import jsonschema
+import pytest
+from ansible_collections.nixlops.bench.plugins.module_utils.commands import Finished
+from ansible_collections.nixlops.bench.plugins.module_utils.containers.reference import Reference
+from ansible_collections.nixlops.bench.plugins.module_utils.gpu import rdma, smi
+from ansible_collections.nixlops.bench.plugins.module_utils.node import engine, gpus
+from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import toml_reader
+from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.options import PodOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.elastic import options as elastic
+from ansible_collections.nixlops.bench.plugins.plugin_utils.elastic import plan_file
+from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu.options import FakeGpuOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.images.options import ImageOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kind import layout
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES, Settings
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, page, terminal
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results import analysis
+from ansible_collections.nixlops.bench.plugins.plugin_utils.slurm.options import SlurmOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.stack.options import StackOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.toolkit.options import ToolkitOptions
+from support.gpu_node import GpuNode, uuid
+from support.runs import ROOT, SCHEMA
+from support.stored_runs import RDMA, initiator_log, target_log
+
+import nixlops
+
+ROUNDS = int(os.environ.get("NIXLOPS_FUZZ_ROUNDS", "60"))
+FIXTURES = ROOT / "tests/fixtures"
+PIECES = [
+    *("", " ", "\t", "\n", "\r", "\0", "\x1b[0m", "\ufeff", "\u2028", "é", "²", "٣"),
+    *("0", "-1", "0.0", "1e-320", "1e308", "1e999", "9" * 30, "9" * 5000, "NaN", "inf", "Infinity"),
+    *('"', "'", "\\", ",", ":", "=", "|", "%", "(", "[", "]", "{", "}", "<", "&", "*", "~x", "@"),
+    *(
+        "null",
+        "true",
+        "[]",
+        "{}",
+        "[[]]",
+        '"x"',
+        "[" * 2000,
+        "x" * 140_000,
+        "2026-13-45",
+        "!!int x",
+    ),
+]
+VALIDATOR = jsonschema.validators.validator_for(SCHEMA)(SCHEMA)
+
+
+def damaged(text, rounds=ROUNDS):
+    for seed in range(rounds):
+        chance, tokens = random.Random(seed), re.findall(r"[\w.]+|\W", text) or [""]
+        for _ in range(chance.choice((1, 1, 2, 5))):
+            start = chance.randrange(len(tokens))
+            span = tokens[start : start + chance.choice((1, 3, 30))]
+            tokens[start : start + chance.choice((0, 1, 1, len(span)))] = chance.choice(
+                [[chance.choice(PIECES)]] * 4 + [span * 2, [chance.choice(tokens)]]
+            )
+        yield "".join(tokens[: chance.randrange(len(tokens))] if seed % 10 == 9 else tokens)
+
+
+def outcomes(read, inputs):
+    """Any exception but a NixlopsError fails the test."""
+    for given in inputs:
+        with contextlib.suppress(nixlops.NixlopsError):
+            yield read(given)
+
+
+SAMPLES = {
+    "smi list": (smi.read_list, f"GPU 0: H100 (UUID: {uuid(0)})\n  MIG 1g.10gb Device 0:"),
+    "smi versions": (smi.read_versions, "DRIVER version : 580.65\nCUDA Version : 13.0\n"),
+    "smi report": (smi.read_report, GpuNode(gpus=1)._report()),
+    "smi topology": (smi.read_topology, GpuNode(gpus=2, nics=2)._topology()),
+    "smi query": (
+        lambda text: gpus.read_query(Finished(0, text, "")),
+        f"{uuid(0)}, NVIDIA H100, 81559, 580.65\n",
+    ),
+    "ibv_devinfo": (
+        rdma.read_devinfo,
+        "hca_id: mlx5_0\n vendor_id: 0x02c9\n port: 1\n  state: PORT_ACTIVE (4)\n",
+    ),
+    "help": (engine.read_help, "  Flags from a/utils.cpp:\n    -backend (Name) type: string\n"),
+    "image name": (Reference.parse, f"registry.example.com:5000/a/b:v1@sha256:{'0' * 64}"),
+    "elastic plan": (plan_file.parse, "[[0, 1], [0, 1, 2, 3], [0, 1, -2, 3], [0, 3]]"),
+    "toml": (
+        lambda text: toml_reader.Document(text).data,
+        'v = 2\n[a."b.c"]\nd = [1.5, "e\\u00e9", {f = 1979-05-27}] # g\n',
+    ),
+    "kind config": (
+        layout.read_config,
+        "kind: Cluster\nnodes:\n- {role: worker, labels: {a: 1}}",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_text(name):
+    read, sample = SAMPLES[name]
+    intact = read(sample)
+    assert intact
+    assert any(outcome != intact for outcome in list(outcomes(read, damaged(sample, 3 * ROUNDS))))
+
+
+def judged(path):
+    """It must also be possible to report whatever has been read."""
+    results = nixlops.analyze(path)
+    VALIDATOR.validate(json.loads("".join(files.as_json(results))))
+    assert terminal.results_text(results) and list(files.as_junit(results))
+    assert list(page.render(results, analysis.run_at([path])))
+    return results
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        initiator_log("a", 47.5, RDMA) + target_log("b"),
+        (FIXTURES / "format-1/logs/02-posix-write-dram+a/attempt1/rank0.stdout").read_text(),
+        '{"probe": "start", "role": "initiator", "options": {"backend": "UCX", "op_type": "READ",'
+        ' "start_block_size": 4194304, "max_block_size": 4194304, "start_batch_size": 1,'
+        ' "max_batch_size": 1}}\n{"probe": "row", "block_size": 4194304, "batch_size": 1,'
+        ' "bandwidth_gb_s": 1.5, "avg_latency_us": 2.5}\n',
+    ],
+    ids=["nixlbench", "storage", "probe"],
+)
+def test_a_loose_log(tmp_path, log):
+    def read(text):
+        (tmp_path / "a.log").write_text(text)
+        return judged(tmp_path / "a.log")
+
+    assert read(log).passed
+    found = list(outcomes(read, damaged(log)))
+    assert all(test.rows for results in found for test in results.tests if test.passed)
+    assert not all(results.passed for results in found)
+
+
+def test_an_elastic_log(tmp_path):
+    run = shutil.copytree(FIXTURES / "format-1-elastic", tmp_path / "run")
+    [log] = run.glob("logs/*/attempt1/rank0.stdout")
+    record = json.loads(log.with_suffix(".json").read_text())
+
+    def read(text):
+        record["bytes"]["stdout"] = log.write_bytes(text.encode())
+        log.with_suffix(".json").write_text(json.dumps(record))
+        return judged(run).passed
+
+    assert set(outcomes(read, damaged(log.read_text()))) == {True, False}
+
+
+WRITTEN = {
+    "suite": "[{backend: UCX, op_type: WRITE, max_block_size: 4MiB, env: {A: 1}}]",
+    "options": '{"num_iter": "1,000", "enable_pt": "yes", "total_buffer_size": "1.5 GiB"}',
+    "pairs": "[[a, b], [b, c]]",
+    "env": "{UCX_TLS: 'rc,self'}",
+    "port_range": "30000-30100",
+    "etcd_endpoint": "https://[fd00::1]:2379, https://b",
+    "expected_gb_s": "47.5",
+    "rails": "[mlx5_0, mlx5_1:1]",
+    "checks": "{acs: waive}",
+    "pod_resources": "{memory: 8Gi, cpu: 2}",
+    "tolerations": "[{key: a, operator: Exists}]",
+    "slurm_nodes": "gpu[01-04]",
+    "toolkit_settings": "{a.b: true}",
+}
+READERS = (ToolkitOptions, ImageOptions, PodOptions, SlurmOptions, FakeGpuOptions, elastic.read)
+
+
+def test_every_variable():
+    def read(variables):
+        settings = Settings(VARIABLES | {"nixlops_gpu_stack": "device-plugin"} | variables)
+        list(outcomes(lambda reader: reader(settings), [*READERS, StackOptions]))
+        return settings.run_wide
+
+    given = []
+    for name, default in VARIABLES.items():
+        written = WRITTEN.get(name.removeprefix("nixlops_"))
+        rounds = ROUNDS // (3 if written else 30)
+        given += [{name: text} for text in damaged(written or str(default or ""), rounds)]
+    assert 0 < len(list(outcomes(read, given))) < len(given)
