@@ -38,14 +38,14 @@ class Fault:
     needs_small_disk: bool = False
 
 
-def _engine(signum, trial):
+def _engine(signum, trial, on=None):
     """It is stopped first, so that its test is sure to be unfinished."""
     for _ in range(100):
-        node = trial.await_test()
+        node = on or trial.await_test()
         engines = watch.children(trial.watch.workers[node])
         trial.send(signal.SIGSTOP, engines)
         time.sleep(0.3)
-        if engines and (running := trial.watch.running(node)):
+        if engines and (running := trial.watch.running(node) - trial.spoilt):
             trial.spoilt |= running
             trial.send(signum, engines)
             return
@@ -59,8 +59,11 @@ def _worker(signum, trial):
 
 
 def _controller(signum, phase, trial):
-    if phase == "retest":
-        _engine(signal.SIGKILL, trial)
+    if phase == "retest":  # one failure alone is not looked into
+        node = trial.site.nodes[0]
+        for count in (1, 2):
+            trial.await_test(node, count)
+            _engine(signal.SIGKILL, trial, node)
     trial.await_task(PHASES[phase])
     if phase == "benchmark":
         trial.await_test()

@@ -47,13 +47,18 @@ class Trial:
         self._chance = random.Random(f"{seed} {site.name} {name}")
         self._folder = folder
 
+    def _has_reached(self, task):
+        return f" : {task}]" in self._bench.output
+
     def await_task(self, name):
-        wait_until(lambda: f" : {name}]" in self._bench.output, 200)
+        wait_until(lambda: self.playbook.poll() is not None or self._has_reached(name), 200)
+        assert self._has_reached(name), self._bench.output
         time.sleep(self._chance.uniform(0, 0.3))
 
-    def await_test(self):
-        """Returns a node that has begun its first or second test."""
-        node, count = self._chance.choice(self.site.nodes), self._chance.choice((1, 2))
+    def await_test(self, node=None, count=None):
+        """Returns a node that has begun a test, by default its first or second."""
+        node = node or self._chance.choice(self.site.nodes)
+        count = count or self._chance.choice((1, 2))
         wait_until(lambda: len(self.watch.started(node)) >= count, 200)
         time.sleep(self._chance.uniform(0, 0.5))
         return node

@@ -106,6 +106,24 @@ def test_a_crash_a_kill_that_does_not_happen_and_bad_data_each_fail(bench):
     assert run.bad_nodes == []
 
 
+def test_a_resumed_run_repeats_only_the_drill_that_failed(bench):
+    plans = {"sound": [[0, 1]], "spared": [[0, 2], [0, -2]]}
+    for name, phases in plans.items():
+        (bench.folder / f"{name}.json").write_text(json.dumps(phases))
+    bench.variables["nixlops_elastic_plans"] = [bench.folder / f"{name}.json" for name in plans]
+    bench.variables["nixlops_elastic_tests"] = "drill"
+    env = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo", "PYTHONPATH": str(bench.folder)}
+    (bench.folder / "sitecustomize.py").write_text(FAULTS)
+    bench.fails("elastic", env=env)
+    sound, spared = bench.results["tests"]
+    assert (sound["status"], spared["status"]) == ("pass", "failed")
+
+    (bench.folder / "sitecustomize.py").unlink()
+    bench.passes("elastic", env=env, resume="latest")
+    kept, repeated = bench.results["tests"]
+    assert (kept["elastic"], repeated["status"]) == (sound["elastic"], "pass")
+
+
 def test_a_bad_plan_is_refused_before_a_run_is_opened(bench):
     (bench.folder / "plan.json").write_text("[[0, 1], [-0, 1]]")
     bench.fails("elastic", elastic_plans="plan.json")

@@ -1,8 +1,8 @@
-import os
-import signal
-
 import pytest
+from faults.on_hosts import Hosts
+from faults.trial import Trial
 from support.runs import NIXLBENCH
+from support.ssh_fixtures import TESTBED
 from testbed.ssh_hosts import WORK_DIR
 
 # Four seconds on the wire: long enough to be caught in the act.
@@ -72,10 +72,10 @@ def test_a_port_that_the_peer_cannot_reach_is_named(bench, inventory):
     assert "c cannot reach b at TCP port 127.0.0.1:3000" in reason
 
 
-def test_collect_picks_up_a_run_whose_controller_was_killed(bench, hosts):
-    playbook = start_and_await_transfer(bench, hosts["b"])
-    os.killpg(playbook.pid, signal.SIGKILL)
-    playbook.wait()
-    bench.passes("collect")
-    assert list(bench.statuses.values()) == ["pass"] * 4
-    bench.passes("cleanup")
+@pytest.mark.parametrize(
+    "fault", ["controller killed in benchmark", "disk full in benchmark", "etcd killed"]
+)
+def test_a_run_recovers_as_the_manual_says(tmp_path, fault):
+    """`make bench` injects all the others."""
+    outcome = Trial(Hosts(TESTBED), fault, 1, tmp_path).run()
+    assert (outcome["repeated"] is None) == (fault != "etcd killed")
