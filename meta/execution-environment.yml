@@ -1,4 +1,5 @@
 ---
+version: 1
 dependencies:
   python: meta/ee-requirements.txt
   system: meta/ee-bindep.txt

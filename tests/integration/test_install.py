@@ -28,7 +28,11 @@ def run(*command, cwd=None, **env):
 def clone(tmp_path_factory):
     """The files as they are now, in a repository of their own."""
     folder = tmp_path_factory.mktemp("install") / "any name"
-    ignored = shutil.ignore_patterns(".*", "results", "dist", "__pycache__", "fixtures")
+
+    def ignored(parent, names):
+        made_by_users = {"results", "dist"} if Path(parent) == ROOT else set()
+        return shutil.ignore_patterns(".*", "__pycache__")(parent, names) | made_by_users
+
     shutil.copytree(ROOT, folder, symlinks=True, ignore=ignored)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
     for arguments in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Test"]):

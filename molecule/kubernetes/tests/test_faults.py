@@ -1,3 +1,5 @@
+from faults.on_kubernetes import Cluster
+from faults.trial import Trial
 from support.cluster import NODES, fault_settings, kubectl
 from support.containers import (
     BIG_BUFFER,
@@ -72,3 +74,9 @@ def test_an_etcd_that_does_not_start_ends_the_run_and_the_workers(bench):
     assert "etcd (nixlops_etcd_image): its pod" in bench.told
     assert "cannot pull its image" in bench.told
     assert bench.results["status"] == "error"
+
+
+def test_collect_picks_up_a_run_whose_controller_was_killed(namespace, tmp_path):
+    """`make bench` injects all the other faults."""
+    outcome = Trial(Cluster(namespace), "controller killed in benchmark", 1, tmp_path).run()
+    assert (outcome["status"], outcome["repeated"]) == ("pass", None)
