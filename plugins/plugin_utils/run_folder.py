@@ -6,7 +6,9 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -15,6 +17,7 @@ from ..module_utils.etcd.client import Access
 from ..module_utils.names import GO_ARCHITECTURES, slug
 from ..module_utils.node.facts import NodeFacts
 from ..module_utils.schedule import Plan, Retest
+from . import sharing
 from .checks.model import Check
 from .checks.node import Expected
 from .plan.criteria import Fabric
@@ -142,9 +145,9 @@ class EtcdState(TypedDict):
     access: Access | None
 
 
-def read_json(path: Path, absent: Any = None) -> Any:
+def read_json(path: Path, absent: Any = None, object_hook: Any = None) -> Any:
     try:
-        return json.loads(path.read_text(encoding="utf-8"))
+        return json.loads(path.read_text(encoding="utf-8"), object_hook=object_hook)
     except FileNotFoundError:
         return absent
     except (OSError, ValueError) as error:
@@ -169,7 +172,8 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
+    encoder = json.JSONEncoder(indent=1, allow_nan=False, default=asdict)
+    write_pieces(path, chain(encoder.iterencode(content), "\n"))
 
 
 def update_json(path: Path, changes: Mapping[str, Any]) -> None:
@@ -290,7 +294,10 @@ class RunFolder:
 
     @property
     def checks(self) -> list[Check]:
-        return [Check(**stored) for stored in read_json(self.checks_file, [])]
+        def as_check(stored: dict[str, Any]) -> Check:
+            return Check(**{name: sharing.interned(value) for name, value in stored.items()})
+
+        return cast(list[Check], read_json(self.checks_file, [], as_check))
 
     @property
     def all_checks(self) -> list[Check]:
@@ -348,6 +355,14 @@ class RunFolder:
 
     def inspection(self, node: str) -> Inspection:
         return cast(Inspection, read_json(self.node_dir(node) / "inspection.json"))
+
+    def inspections(self, nodes: Iterable[str]) -> dict[str, Inspection]:
+        """Of those that have one. They share their equal parts, so none may be changed."""
+        found, previous = {}, None
+        for node in nodes:
+            if inspection := self.inspection(node):
+                found[node] = previous = sharing.like(inspection, previous)
+        return found
 
     def docker_host(self, node: str) -> Any:
         return read_json(self.node_dir(node) / "docker.json")

@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.logs import parser
+from ansible_collections.nixlops.bench.plugins.plugin_utils import sharing
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import limits, misspelt
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results import sources
@@ -77,3 +78,12 @@ def test_a_misspelt_variable_gets_the_nearest_real_one(written, meant):
 def test_other_variables_draw_no_warning():
     others = ["nixl_version", "nvidia_driver", "ntp_servers", "ansible_host", "_nixlops_run"]
     assert list(misspelt.warnings([*VARIABLES, *others])) == []
+
+
+def test_nodes_share_equal_facts_and_keep_their_own():
+    first = {"topology": {"GPU0": ["PIX"]}, "gpus": [{"uuid": "a", "mig": []}], "rate": 1}
+    second = {"topology": {"GPU0": ["PIX"]}, "gpus": [{"uuid": "b", "mig": []}, {}], "rate": None}
+    shared = sharing.like(second, first)
+    assert shared == second
+    assert shared["topology"] is first["topology"]
+    assert shared["gpus"][0]["mig"] is first["gpus"][0]["mig"]

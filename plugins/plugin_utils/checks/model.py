@@ -21,7 +21,7 @@ ADJUSTABLE = (
 _WRITTEN: Levels = {"waive": "waived", "warn": "warn", "fail": "fail"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Check:
     id: str
     level: Level

@@ -44,18 +44,18 @@ def bonds(node: Node) -> Iterator[Check]:
 
 
 class Peers:
-    """For each port, the same port on every node that has it."""
+    """For each port, a count of the same port on every node that has it."""
 
     def __init__(self, fleet: Sequence[Node]) -> None:
-        self._ports: dict[object, list[Port]] = defaultdict(list)
+        self._present = Counter(_identity(port) for node in fleet for port in node.ports)
+        self._active: dict[object, Counter[float | None]] = defaultdict(Counter)  # by rate
         for node in fleet:
-            for port in node.ports:
-                self._ports[_identity(port)].append(port)
+            for port in node.active_ports:
+                self._active[_identity(port)][port["rate_gbit_s"]] += 1
 
-    def _of(self, port: Port) -> tuple[list[Port], list[Port]]:
-        """On the other nodes: all, and the active ones."""
-        others = [other for other in self._ports[_identity(port)] if other is not port]
-        return others, [other for other in others if other["state"] == "ACTIVE"]
+    def _rates_elsewhere(self, port: Port) -> Counter[float]:
+        others = self._active[_identity(port)] - Counter([port["rate_gbit_s"]])
+        return Counter({rate: count for rate, count in others.items() if rate})
 
     def down(self, node: Node) -> Iterator[Check]:
         """Unused ports are common, so one fails only if most other nodes use it."""
@@ -63,8 +63,9 @@ class Peers:
         unused: list[Port] = []
         for port in node.ports:
             if port["state"] != "ACTIVE":
-                others, active = self._of(port)
-                (failed if active and 2 * len(active) >= len(others) else unused).append(port)
+                others = self._present[_identity(port)] - 1
+                active = self._active[_identity(port)].total()
+                (failed if active and 2 * active >= others else unused).append(port)
         if failed:
             message = f"down here, and active on other nodes: {listed(map(_state, failed))}"
             yield Check("port-down", "fail", message, _CABLE_FIX, faulty=True)
@@ -78,13 +79,13 @@ class Peers:
         slow: list[str] = []
         doubtful: list[str] = []
         for port in node.active_ports:
-            rate, peers = port["rate_gbit_s"], _rates(self._of(port)[1])
+            rate, peers = port["rate_gbit_s"], self._rates_elsewhere(port)
             # With no other node to compare with, the node's other adapters of that model serve.
             alike = (p for p in node.active_ports if p["board"] == port["board"] and p is not port)
-            rates = peers or _rates(alike)
+            rates = peers or Counter(_rates(alike))
             if rate and (faster := [other for other in rates if other > rate]):
                 evidence = f"{port['name']} at {rate:g} Gb/s against {max(faster):g}"
-                outvoted = peers and 2 * len(faster) >= len(peers)
+                outvoted = peers and 2 * sum(peers[other] for other in faster) >= peers.total()
                 (slow if outvoted else doubtful).append(evidence)
         if slow:
             message = f"slower than on other nodes: {listed(slow)}"

@@ -1,7 +1,6 @@
 """Judge the facts in the run folder, show one table, and take the failed nodes out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from ...module_utils.node.facts import NodeFacts
 from ..checks import judge
@@ -24,9 +23,10 @@ def expected(step: Step) -> Expected:
 
 def record(step: Step, checks: Sequence[Check]) -> None:
     """A check that is made again, as after a repair, replaces its earlier outcome."""
-    run, repeated = step.run, {(check.id, check.node) for check in checks}
-    earlier = [check for check in run.checks if (check.id, check.node) not in repeated]
-    write_json(run.checks_file, [asdict(check) for check in (*earlier, *checks)])
+    run, earlier = step.run, step.run.checks
+    repeated = {(check.id, check.node) for check in checks} if earlier else set()
+    earlier = [check for check in earlier if (check.id, check.node) not in repeated]
+    write_json(run.checks_file, [*earlier, *checks])
     for check in checks:
         if check.level == "fail" and check.node:
             run.add_problem(check.node, f"{check.id}: {check.text}", check.faulty)
@@ -52,8 +52,8 @@ def engine_cuda(facts: NodeFacts, engine: str) -> CudaNeed | None:
 
 def workers(step: Step) -> None:
     """Judge what the workers see: their host, or the inside of their container."""
-    run, healthy, slurm = step.run, step.run.healthy_nodes(), step.run.slurm
-    inspections = {name: found for name in run.info["nodes"] if (found := run.inspection(name))}
+    run, healthy, slurm = step.run, set(step.run.healthy_nodes()), step.run.slurm
+    inspections = run.inspections(run.info["nodes"])
     working = {name: found for name, found in inspections.items() if name in healthy}
     engine = planner.choose_engine(
         "probe" if "elastic" in run.info else step.settings.engine, working

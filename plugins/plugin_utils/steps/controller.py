@@ -161,7 +161,7 @@ def _make_plan(step: Step) -> None:
         if run.inspection(node) is None:
             run.add_problem(node, "Ansible dropped the host before preflight", faulty=True)
     checking.workers(step)
-    inspections = {node: run.inspection(node) for node in run.healthy_nodes()}
+    inspections = run.inspections(run.healthy_nodes())
 
     of_nodes = (inspection.get("misspelt", ()) for inspection in inspections.values())
     if ignored := sorted({warning for warnings in of_nodes for warning in warnings}):

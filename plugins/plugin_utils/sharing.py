@@ -1,0 +1,22 @@
+"""Keep one copy of what thousands of nodes have in common."""
+
+import sys
+from itertools import chain, repeat
+from typing import Any
+
+
+def interned(value: Any) -> Any:
+    return sys.intern(value) if type(value) is str else value
+
+
+def like(value: Any, other: Any) -> Any:
+    """An equal of the JSON `value`, made of the parts of `other` where those are the same."""
+    if type(value) is not type(other):
+        return value
+    if value == other:
+        return other
+    if isinstance(value, dict):
+        return {interned(key): like(item, other.get(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(like, value, chain(other, repeat(None))))
+    return value
