@@ -7,26 +7,38 @@
   hosts: nixl_nodes
   strategy: ansible.builtin.linear
   gather_facts: false
-  roles:
-    - role: nixlops.bench.nixlops_preflight
+  # These roles have no arguments of their own, and validating none costs a process for each host.
+  tasks:
+    - name: Preflight
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_preflight, rolespec_validate: false}
       tags: [preflight, toolkit, render, deploy]
-    - role: nixlops.bench.nixlops_toolkit
+    - name: Toolkit
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_toolkit, rolespec_validate: false}
       tags: [toolkit]
-    - role: nixlops.bench.nixlops_image
+    - name: Image
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_image, rolespec_validate: false}
       tags: [image]
-    - role: nixlops.bench.nixlops_manifests
+    - name: Manifests
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_manifests, rolespec_validate: false}
       tags: [render]
-    - role: nixlops.bench.nixlops_containers
+    - name: Containers
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_containers, rolespec_validate: false}
       tags: [deploy]
-    - role: nixlops.bench.nixlops_probe
+    - name: Probe
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_probe, rolespec_validate: false}
       tags: [deploy]
-    - role: nixlops.bench.nixlops_etcd
+    - name: Provide etcd
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_etcd, rolespec_validate: false}
       tags: [deploy]
-    - role: nixlops.bench.nixlops_benchmark
+    - name: Benchmark
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_benchmark, rolespec_validate: false}
       tags: [deploy]
-    - role: nixlops.bench.nixlops_collect
+    - name: Collect
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_collect, rolespec_validate: false}
       tags: [collect]
-    - role: nixlops.bench.nixlops_cleanup
+    - name: Clean up
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_cleanup, rolespec_validate: false}
       tags: [cleanup]
-    - role: nixlops.bench.nixlops_verdict
+    - name: Verdict
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_verdict, rolespec_validate: false}
       tags: [preflight, toolkit, image, render, deploy, collect]
