@@ -30,7 +30,7 @@ PAUSE_SECONDS = 5  # of NIXL's CI, between the starts of a test's two processes
 
 
 def full_run_seconds(testbed, inventory, **settings):
-    """With Ansible's defaults: 5 forks, and no pipelining."""
+    """With no setting of Ansible's, so with 5 forks."""
     bench, hosts = Bench(testbed, inventory), len(inventory["nixl_nodes"]["hosts"])
     timings = []
     for _ in range(REPEATS):

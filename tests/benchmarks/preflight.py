@@ -56,9 +56,8 @@ def main():
             ssh_hosts.up(testbed, HOSTS)
             install_gpus(folder, testbed)
             ratios = [
-                ratio(folder, "--forks=5"),
-                ratio(folder, "--forks=16"),
-                ratio(folder, "--forks=16", "--extra-vars=ansible_pipelining=true"),
+                ratio(folder, f"--forks={forks}", f"--extra-vars=ansible_pipelining={is_on}")
+                for forks, is_on in ((5, False), (16, False), (16, True))
             ]
         finally:
             ssh_hosts.down(testbed)

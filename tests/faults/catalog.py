@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,6 +70,12 @@ def _controller(signum, phase, trial):
         trial.await_test()
     with contextlib.suppress(ProcessLookupError):
         os.killpg(trial.playbook.pid, signum)
+        try:
+            trial.playbook.wait(30)
+        except subprocess.TimeoutExpired:
+            # ansible-core waits for ever if a fork that it has ended held its result queue's lock.
+            print(f"Ansible hung in {phase}, and gets a second Ctrl-C", flush=True)
+            os.killpg(trial.playbook.pid, signum)
 
 
 def _etcd(trial):

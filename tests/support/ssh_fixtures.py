@@ -29,7 +29,7 @@ def hosts(inventory):
 
 @pytest.fixture
 def bench(tmp_path, inventory):
-    """With pipelining, for speed. The scenario's own run goes without."""
+    """With pipelining for Ansible's own modules too, for speed."""
     inventory["nixl_nodes"]["vars"]["ansible_pipelining"] = True
     return Bench(tmp_path, inventory, nixlops_engine=ENGINE, nixlops_nixlbench_path=NIXLBENCH)
 
