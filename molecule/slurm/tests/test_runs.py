@@ -62,7 +62,8 @@ def test_on_the_login_node_an_image_runs_in_the_users_job_which_stays(bench, log
     (folder / "srun").write_text(f'#!/bin/sh\nexec {shlex.join(map(str, standin))} "$@"\n')
     (folder / "srun").chmod(0o755)
     variables = bench.inventory["all"]["vars"] | bench.variables
-    variables["nixlops_env"]["PYTHONPATH"] = str(next(CACHE.glob("nixl-cu12-*-py3*")))
+    [wheel, *_] = CACHE.glob(f"nixl-cu12-*-py3.{sys.version_info.minor}-*")
+    variables["nixlops_env"]["PYTHONPATH"] = str(wheel)
     variables |= {
         "nixlops_slurm_login": "localhost",
         "nixlops_slurm_job_id": users_job,

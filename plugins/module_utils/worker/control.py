@@ -13,8 +13,8 @@ from pathlib import Path
 from . import layout
 
 _MAX_REPLY_BYTES = 4 << 20
-# Only the node that leads a round replies at its end, or all would poll as the next one starts.
-_WORTH_A_REPLY = (b'{"type": "joined"', b'"leads": true}\n', b'{"type": "end"')
+_WORTH_A_REPLY = (b'{"type": "joined"', b'{"type": "end"')
+_ANY_ROUND, _LED_ROUND = b'{"type": "round"', b'"leads": true}\n'
 
 
 def worker_state(folder: Path) -> str:
@@ -49,6 +49,8 @@ def follow() -> None:
     folder = Path(sys.argv[0]).parent
     request = json.loads(sys.stdin.readline())
     deadline = time.monotonic() + request["wait"]
+    # Where the spool can wait, only a round's leader replies, or all would poll as the next starts.
+    awaited = (*_WORTH_A_REPLY, _LED_ROUND if request.get("spool_stays") else _ANY_ROUND)
     data = b""
     with (folder / layout.SPOOL).open("rb") as spool:
         spool.seek(request["offset"])
@@ -57,7 +59,7 @@ def follow() -> None:
             data += b"".join(spool.readlines(_MAX_REPLY_BYTES))
             if len(data) >= _MAX_REPLY_BYTES:
                 state = "more"
-            worth_it = any(record in data for record in _WORTH_A_REPLY)
+            worth_it = any(record in data for record in awaited)
             if state != "running" or worth_it or time.monotonic() >= deadline:
                 break
             time.sleep(0.2)
