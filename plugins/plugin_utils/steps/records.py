@@ -135,7 +135,7 @@ class Records:
     def _poll(self, control: Control, wait: int) -> str:
         """File the spool's next records, and return the worker's state."""
         # A container or a job step takes its spool along when it is killed.
-        spool_stays = self._step.run.launcher == "host"
+        spool_stays = wait > 0 and self._step.run.launcher == "host"
         request = {"offset": self._offset, "wait": wait, "spool_stays": spool_stays}
         output = control("follow", request)
         lines = [line.rstrip("\r") for line in output.split("\n") if line.startswith(_RECORD)]
