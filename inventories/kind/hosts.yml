@@ -13,6 +13,8 @@ nixl_nodes:
     nixlops_gpus: none
     # The nodes share this machine's CPUs, so their speeds differ by chance.
     nixlops_judge_fleet: false
+    # Their links have no rate, so speed is judged only against what you give.
+    nixlops_judge_speed: "{{ nixlops_expected_gb_s is truthy or nixlops_baseline is truthy }}"
     nixlops_registry: localhost:5001
     # A file of its own, so that kubectl's current context stays as it is.
     nixlops_kubeconfig: ~/.kube/nixlops-kind

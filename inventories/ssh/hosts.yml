@@ -11,6 +11,9 @@ nixl_nodes:
     # Fail a node that has lost a GPU.
     # nixlops_gpus: 8
 
+    # What a test should reach, in GB/s. Needed where the ports show no rate, as in virtual machines.
+    # nixlops_expected_gb_s: 50
+
     # Use your own build of nixlbench. Without one, the probe installs NIXL's wheel.
     # nixlops_install_dir: /opt/nixl
 

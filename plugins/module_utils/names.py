@@ -9,6 +9,7 @@ import re
 GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 ARCHITECTURES = {go_name: name for name, go_name in GO_ARCHITECTURES.items()}
 RUN_LABEL = "nixlops.bench/run"
+RUN_ID = "nixlops.bench/run-id"  # an annotation, since a label could not hold every id
 GPU_LABEL = "nvidia.com/gpu.present"
 FAKE_GPU_LABEL = "nixlops.bench/fake-gpus"
 

@@ -10,3 +10,30 @@ ASIO_ABORT = "what():  ASIO "
 ASIO_SETUP_FAILURES = ("ASIO Receive timeout", "ASIO Connection timeout", "ASIO Connection failed")
 ABORTED = 134
 WORKER_GONE = "the worker on {} is gone"
+DISK_FULL = "the disk is full"
+FAILURES = (
+    CONSISTENCY_FAILED,
+    "Timeout waiting for",
+    "Error in barrier",
+    "Failed to synchronize",
+    "Failed to acquire lock",
+    "Failed to setup ETCD runtime",
+    "is greater than or equal to global size",
+    "NIXL Xfer failed",
+    "Transfer failed on slot",
+    "createBackend failed",
+    "createBackend: unsupported backend",
+    "createXferReq failed",
+    "Ctrl-C received",
+    "what():",
+    "Segmentation fault",
+)
+ACTED_ON = (
+    *FAILURES,
+    *ASIO_SETUP_FAILURES,
+    ASIO_HANGUP,
+    REGISTERED,
+    LISTENING,
+    "NIXLBench Configuration",
+    "VRAM memory is detected as host by UCX",
+)

@@ -21,6 +21,11 @@ options:
     description: Environment variables for the commands that are run.
     type: dict
     default: {}
+  files:
+    description: Files whose sizes to report, if they exist.
+    type: list
+    elements: str
+    default: []
   gpus:
     description: Whether to look for GPUs.
     type: bool
@@ -66,6 +71,7 @@ ARGUMENTS = {
     "address": {"type": "str"},
     "cache_dir": {"type": "path"},
     "env": {"type": "dict", "default": {}},
+    "files": {"type": "list", "elements": "str", "default": []},
     "gpus": {"type": "bool", "default": True},
     "install_dir": {"type": "path"},
     "nixlbench_path": {"type": "path"},

@@ -58,12 +58,13 @@ path:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.masking import URL_WITH_SECRET
 from ..module_utils.module import finish
 from ..module_utils.probe.install import reconcile
 
 ARGUMENTS = {
     "cache_dir": {"type": "path", "required": True},
-    "pip_args": {"type": "list", "elements": "str", "default": []},
+    "pip_args": {"type": "list", "elements": "str", "default": [], "no_log": True},
     "python": {"type": "path", "required": True},
     "python_version": {"type": "list", "elements": "int", "required": True},
     "version": {"type": "str", "required": True},
@@ -72,7 +73,10 @@ ARGUMENTS = {
 
 
 def main() -> None:
-    finish(AnsibleModule(ARGUMENTS, supports_check_mode=True), reconcile)
+    module = AnsibleModule(ARGUMENTS, supports_check_mode=True)
+    # The call is logged by now. Masking an argument such as /tmp would garble the returned path.
+    module.no_log_values = set(filter(URL_WITH_SECRET.search, module.no_log_values))
+    finish(module, reconcile)
 
 
 if __name__ == "__main__":

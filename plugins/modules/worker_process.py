@@ -20,6 +20,9 @@ options:
   config:
     description: How the worker finds its peers.
     type: dict
+  key:
+    description: The secret with which the run's workers sign their signals.
+    type: str
   path:
     description: The worker's folder. The name must begin with C(nixlops-).
     type: path
@@ -54,13 +57,14 @@ ARGUMENTS = {
     # no_log keeps 50 kB of base64 out of the node's journal.
     "bundle": {"type": "str", "no_log": True},
     "config": {"type": "dict"},
+    "key": {"type": "str", "no_log": True},
     "path": {"type": "path", "required": True},
     "state": {"type": "str", "choices": ["started", "stopped", "absent"], "required": True},
 }
 
 
 def main() -> None:
-    required_if = [("state", "started", ("bundle", "config"))]
+    required_if = [("state", "started", ("bundle", "config", "key"))]
     finish(AnsibleModule(ARGUMENTS, required_if=required_if), reconcile)
 
 

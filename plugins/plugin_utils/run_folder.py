@@ -24,6 +24,7 @@ from .plan.criteria import Fabric
 
 FORMAT = 1
 LATEST = "latest"
+STOPPED = "the run was stopped before it had finished"
 OUTPUTS = ("results.json", "results.csv", "junit.xml", "report.html", "bad-nodes.txt")
 
 
@@ -52,6 +53,14 @@ class ElasticRequest(TypedDict):
     timeout: int
 
 
+class Controller(TypedDict):
+    """The process of the playbook that opened a run."""
+
+    identity: str  # unlike its id, no other process has it
+    pid: int
+    measures: bool  # it goes on to the tests
+
+
 class RunInfo(TypedDict):
     format: int
     run_id: str
@@ -72,6 +81,9 @@ class RunInfo(TypedDict):
     handing_over: NotRequired[bool]  # some workers may still lack their tests or retests
     misspelt: NotRequired[list[str]]  # a warning for each variable that is ignored
     resumes: NotRequired[str]  # the folder of the run that this one completes
+    controller: NotRequired[Controller]
+    given: NotRequired[dict[str, Any]]  # the extra variables that a later run inherits
+    withheld: NotRequired[list[str]]  # those that cannot be stored, and must be given again
 
 
 class Resumption(TypedDict):
@@ -88,7 +100,6 @@ class Inspection(TypedDict):
     expected: Expected
     fabric: NotRequired[Fabric]
     environment: NotRequired[dict[str, Any]]  # what the node's variables give its engine
-    misspelt: NotRequired[list[str]]
 
 
 class NodeState(TypedDict, total=False):
@@ -150,6 +161,8 @@ def read_json(path: Path, absent: Any = None, object_hook: Any = None) -> Any:
         return json.loads(path.read_text(encoding="utf-8"), object_hook=object_hook)
     except FileNotFoundError:
         return absent
+    except RecursionError as error:
+        raise NixlopsError(f"cannot read {path}: it is nested too deeply") from error
     except (OSError, ValueError) as error:
         raise NixlopsError(f"cannot read {path}: {error}") from error
 
@@ -180,7 +193,7 @@ def update_json(path: Path, changes: Mapping[str, Any]) -> None:
     write_json(path, {**read_json(path, {}), **changes})
 
 
-def _checked_id(run_id: str) -> str:
+def checked_id(run_id: str) -> str:
     if not re.fullmatch(r"\w[\w .:+@-]{0,99}", run_id):
         raise NixlopsError(f"nixlops_run_id is {run_id!r}; use letters, digits, '.', '_' and '-'")
     return run_id
@@ -198,6 +211,8 @@ class RunFolder:
         self.baseline_file = path / "baseline.json"
         self.retests_file = path / "retests.json"
         self.resumption_file = path / "resumed.json"
+        self.inheritance_file = path / "inherited.json"
+        self.stop_file = path / "stopped"  # by a clean-up, while its own controller was at work
         self.checks_file = path / "checks.json"
         self.cluster_file = path / "cluster.json"
         self.objects_file = path / "objects.json"  # is there while the cluster may hold any
@@ -207,7 +222,7 @@ class RunFolder:
 
     @classmethod
     def find(cls, output_dir: Path, run_id: str | None) -> "RunFolder":
-        path = (output_dir / _checked_id(run_id or LATEST)).resolve()
+        path = (output_dir / checked_id(run_id or LATEST)).resolve()
         if not cls(path).exists():
             raise NixlopsError(f"there is no run at {path}; see nixlops_output_dir, nixlops_run_id")
         return cls(path)
@@ -221,7 +236,7 @@ class RunFolder:
         nodes: list[str],
         settings: dict[str, str],
     ) -> "RunFolder":
-        run_id = _checked_id(run_id or new_run_id())
+        run_id = checked_id(run_id or new_run_id())
         link = output_dir / LATEST
         if run_id == LATEST or (link.exists() and not link.is_symlink()):
             raise NixlopsError(f"the name {link} is needed for the link to the latest run")
@@ -252,6 +267,8 @@ class RunFolder:
             shutil.rmtree(self.path / name, ignore_errors=True)
         for name in ("plan.json", self.slurm_file.name, self.resumption_file.name, *OUTPUTS):
             (self.path / name).unlink(missing_ok=True)
+        self.inheritance_file.unlink(missing_ok=True)
+        self.stop_file.unlink(missing_ok=True)
         for file in (self.baseline_file, self.checks_file, self.cluster_file, self.image_file):
             file.unlink(missing_ok=True)
         return self.info["token"]
@@ -277,7 +294,7 @@ class RunFolder:
     @property
     def halted(self) -> str | None:
         """Why the run cannot go on."""
-        return self.info.get("error")
+        return self.info.get("error") or (STOPPED if self.stop_file.exists() else None)
 
     @property
     def cluster(self) -> ClusterState | None:
@@ -376,13 +393,14 @@ class RunFolder:
     def update_state(self, node: str, changes: NodeState) -> None:
         update_json(self.node_dir(node) / "state.json", changes)
 
-    def problems(self, node: str) -> list[dict[str, Any]]:
-        return self.state(node).get("problems", [])
+    def problems(self, node: str) -> list[str]:
+        """Why the node is left out. Whether it is to be drained, verdict/drain.py decides."""
+        return [problem["message"] for problem in self.state(node).get("problems", [])]
 
-    def add_problem(self, node: str, message: str, faulty: bool) -> None:
-        problem = {"message": message, "faulty": faulty}
-        if problem not in self.problems(node):
-            self.update_state(node, {"problems": [*self.problems(node), problem]})
+    def add_problem(self, node: str, message: str) -> None:
+        """After a stop, what goes wrong on a node is only its consequence."""
+        if message not in (known := self.problems(node)) and not self.stop_file.exists():
+            self.update_state(node, {"problems": [{"message": m} for m in (*known, message)]})
 
     def logs_dir(self, test_id: str) -> Path:
         return self.path / "logs" / test_id
@@ -398,3 +416,13 @@ class RunFolder:
             for node in self.info["nodes"]
             if self.state(node).get("workspace") or (etcd and etcd["node"] == node)
         ]
+
+    def elsewhere(self) -> list[str]:
+        """Where clean-up still has work, beside the nodes."""
+        places = [build["host"] for build in self.started_builds()]
+        places += ["the cluster"] * self.objects_file.exists()
+        return places + ["the Slurm cluster"] * self.holds_slurm_job
+
+    def holders(self) -> list[str]:
+        """Where it may still be going on. A node with a problem may be dead for good."""
+        return [node for node in self.leftovers() if not self.problems(node)] + self.elsewhere()

@@ -54,9 +54,9 @@ def run(
 ) -> Run:
     """Run `full.yml`, or `elastic.yml`, and return its results, whether it passed or not.
 
-    `inventory` is a path or a dict; None is this machine. `settings` are the `nixlops_*`
-    variables without their prefix. Setting `cancel` stops the run, cleans up and returns what
-    was measured. Raises NixlopsError if the input is refused before a run is opened.
+    `inventory` is a path, a dict or a list of those; None is this machine. `settings` are the
+    `nixlops_*` variables without their prefix. Setting `cancel` stops the run, cleans up and
+    returns what was measured. Raises NixlopsError if the input is refused before a run is opened.
     """
 
     def relay(text: str) -> None:

@@ -1,6 +1,7 @@
 """The `nixlops` command. Exit status: 0 pass, 1 fail, 2 could not run."""
 
 import argparse
+import contextlib
 import signal
 import sys
 import threading
@@ -22,8 +23,9 @@ _JUDGING = {
     "pass_percent": "the share of its reference from which a test passes (default: 90)",
     "slow_percent": "the share under which it is slow (default: 80)",
     "ceiling_percent": "the share of the expected rate that shows a wrong path (default: 110)",
-    "drop_percent": "the drop against a baseline from which a test is listed (default: 5)",
+    "drop_percent": "the drop of a median against a baseline that fails (default: 5)",
     "judge_block_size": "the block size to judge (default: the largest, from 1MiB)",
+    "judge_speed": "false: ask only that transfers complete",
     "judge_fleet": "false: do not judge against the fleet's median",
 }
 _CHOICES = ("suite", "engine", "pairs", "rails", "resume", "baseline", "output_dir", "run_id")
@@ -45,8 +47,8 @@ def _parser() -> argparse.ArgumentParser:
     kind.declare(commands.add_parser("kind", help="list kind clusters, or the GPUs of one"))
     for command in (run, cleanup):
         add = command.add_argument
-        add("-i", "--inventory", help="an Ansible inventory (default: this machine)")
-        add("-l", "--limit", help="only the nodes that match this pattern")
+        add("-i", "--inventory", action="append", help="merged if several (default: this machine)")
+        add("-l", "--limit", action="append", help="only the nodes that match this pattern")
         add("-e", "--extra-vars", action="append", default=[], help="as for ansible-playbook")
         add("-v", "--verbose", action="store_true", help="show Ansible's own output")
         add("--output-dir", help="the folder of the run folders (default: results)")
@@ -79,7 +81,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _to_stderr(message: object) -> None:
-    print(message, file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # a closed terminal must not end the clean-up
+        print(message, file=sys.stderr, flush=True)
 
 
 def _warnings_to_stderr(text: str) -> None:
@@ -95,7 +98,7 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
 def _playbook_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "inventory": arguments.inventory,
-        "limit": arguments.limit,
+        "limit": ",".join(arguments.limit or ()),
         "ansible_args": [f"--extra-vars={extra}" for extra in arguments.extra_vars],
         "on_output": _to_stderr if arguments.verbose else _warnings_to_stderr,
         **_settings(arguments),
@@ -104,7 +107,8 @@ def _playbook_arguments(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _run(arguments: argparse.Namespace) -> Results:
     cancel = threading.Event()
-    for signum in (signal.SIGINT, signal.SIGTERM):
+    is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    for signum in (signal.SIGINT, signal.SIGTERM, *([] if is_nohup else [signal.SIGHUP])):
         signal.signal(signum, lambda *_: cancel.set())
     on_progress = None if arguments.verbose else _to_stderr
     run = api.run(on_progress=on_progress, cancel=cancel, **_playbook_arguments(arguments))

@@ -7,7 +7,10 @@ from typing import Any
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import criteria
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.values import suggestion
-from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import write_all
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import (
+    check_replaceable,
+    write_all,
+)
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results import analysis
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.from_run import Overrides
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
@@ -31,7 +34,10 @@ def analyze(
     """
     sources = [Path(path) for path in paths]
     run = analysis.run_at(sources)
-    own = asdict(criteria.Criteria()) | (run.info.get("criteria", {}) if run else {})
+    stored = run.info.get("criteria", {}) if run else {}
+    if not isinstance(stored, dict):
+        raise NixlopsError(f"the run folder {sources[0]} is damaged: its criteria are no mapping")
+    own = asdict(criteria.Criteria()) | stored
     for name in thresholds.keys() - own.keys():
         raise NixlopsError(f"unknown setting {name}{suggestion(name, own)}")
     chosen = criteria.read(own | thresholds, prefix="")
@@ -40,12 +46,16 @@ def analyze(
         criteria.rate("expected_gb_s", expected_gb_s),
         criteria.automatic_or_boolean("expect_rdma", expect_rdma),
     )
+    if (baseline or overrides.expected_gb_s) and overrides.criteria.get("judge_speed") is False:
+        raise NixlopsError("a rate or a baseline is given, but judge_speed is false")
     if baseline is not None:
         overrides = replace(overrides, baseline=analysis.load_baseline(Path(baseline), chosen))
     if output_dir is not None and RunFolder(Path(output_dir)).exists():
         is_its_own = run and run.path.samefile(output_dir) and overrides == Overrides()
         if not is_its_own:
             raise NixlopsError(f"{output_dir} holds a run's own results; choose another folder")
+    if output_dir is not None:
+        check_replaceable(Path(output_dir))
     results = analysis.analyze(sources, overrides)
     if output_dir is not None:
         write_all(Path(output_dir), results, run)

@@ -4,8 +4,7 @@ import os
 import re
 import shlex
 import sysconfig
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,11 @@ import ansible_runner
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils import errors
 
+from . import keeper
+
 StrPath = str | os.PathLike[str]
-Inventory = StrPath | Mapping[str, Any] | None
+Source = StrPath | Mapping[str, Any]
+Inventory = Source | Sequence[Source] | None
 
 # The playbooks beside the code that is imported here, whatever else is on the collections path.
 _COLLECTION = Path(errors.__file__).parents[2]
@@ -62,16 +64,24 @@ class Playbooks:
     ansible_args: Sequence[str]
     on_output: Callable[[str], None] | None
 
+    def _inventories(self, private: Path) -> Iterator[str]:
+        given = _THIS_MACHINE if self.inventory is None else self.inventory
+        sources = [given] if isinstance(given, str | os.PathLike | Mapping) else given
+        if not sources:
+            raise errors.NixlopsError("the list of inventories is empty")
+        for number, source in enumerate(sources):
+            if isinstance(source, Mapping):
+                yield _write_yaml(private / f"hosts{number}.yml", source)
+            elif "," in os.fspath(source) or Path(source).exists():
+                yield os.fspath(source)
+            else:
+                raise errors.NixlopsError(f"the inventory {source} does not exist")
+
     def _arguments(self, private: Path) -> list[str]:
-        if isinstance(self.inventory, Mapping):
-            inventory = _write_yaml(private / "hosts.yml", self.inventory)
-        else:
-            inventory = os.fspath(_THIS_MACHINE if self.inventory is None else self.inventory)
-            if "," not in inventory and not Path(inventory).exists():
-                raise errors.NixlopsError(f"the inventory {inventory} does not exist")
+        inventories = [f"--inventory={source}" for source in self._inventories(private)]
         # In a file, so that no secret shows in the process list; and last, so that they win.
         variables = _write_yaml(private / "variables.yml", dict(self.variables))
-        return ["--inventory", inventory, *self.ansible_args, "--extra-vars", f"@{variables}"]
+        return [*inventories, *self.ansible_args, "--extra-vars", f"@{variables}"]
 
     def play(
         self,
@@ -99,12 +109,14 @@ class Playbooks:
                 raised.append(error)
             return False
 
-        with tempfile.TemporaryDirectory(prefix="nixlops-api-") as private:
+        playbook = str(_COLLECTION.resolve() / "playbooks" / f"{name}.yml")
+        with keeper.private_folder() as private:
+            command = keeper.kept(private, "ansible-playbook", *self._arguments(private), playbook)
             runner = ansible_runner.run(
-                private_data_dir=private,
+                private_data_dir=str(private),
                 project_dir=str(Path.cwd()),
-                playbook=str(_COLLECTION.resolve() / "playbooks" / f"{name}.yml"),
-                cmdline=shlex.join(self._arguments(Path(private))),
+                binary=command[0],
+                cmdline=shlex.join(command[1:]),
                 envvars={
                     # The runner looks on PATH, where a virtual environment need not be.
                     "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),

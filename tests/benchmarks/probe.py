@@ -45,7 +45,7 @@ def main():
     if not figures.has_nixlbench("the probe against nixlbench"):
         return False
     with ssh_hosts.running(2) as (testbed, inventory):
-        bench = Bench(testbed, inventory, nixlops_judge_fleet=False, ansible_pipelining=True)
+        bench = Bench(testbed, inventory, nixlops_judge_speed=False, ansible_pipelining=True)
         pair = [["a", "b"]]
         shaped = [TEST | {"op_type": operation} for operation in OPERATIONS]
         for point, ratio in ratios(bench, suite=shaped, pairs=pair):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 from support import browser
-from support.simulation import random_cluster, score
+from support.simulation import noisy_healthy_cluster, random_cluster, score
 from support.stored_runs import nodes, slow_sender, store
 
 CLUSTERS = 1000
@@ -25,6 +25,14 @@ def is_accurate():
         total = sum(pool.map(score, map(random_cluster, range(CLUSTERS)), 10), Counter())
     print(", ".join(f"{name} {total[name]}" for name in dict.fromkeys((*total, *NEVER))))
     return total["named"] >= 0.99 * total["identifiable"] and not any(total[n] for n in NEVER)
+
+
+def bears_noise():
+    with multiprocessing.Pool() as pool:
+        clusters = map(noisy_healthy_cluster, range(CLUSTERS))
+        total = sum(pool.map(score, clusters, 10), Counter())
+    print(f"With 5% noise, {total['false_failures']} of {CLUSTERS} healthy clusters fail")
+    return total["false_failures"] <= 1 and not total["healthy_nodes_blamed"]
 
 
 def judge_and_report(folder, size):
@@ -57,4 +65,4 @@ def scales():
 
 
 if __name__ == "__main__":
-    sys.exit(not all([scales(), is_accurate()]))
+    sys.exit(not all([scales(), is_accurate(), bears_noise()]))

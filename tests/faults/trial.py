@@ -72,6 +72,7 @@ class Trial:
         stored = read_results(run) if (run / "results.json").exists() else {"tests": []}
         passes = {test["id"] for test in stored["tests"] if test["status"] in ("pass", "warn")}
         assert passes <= self.watch.finished() - self.spoilt
+        assert stored.get("bad_nodes", []) == []  # no injected fault is one of a node
         if exit_code == 0 or stored.get("status") == "pass":
             assert (stored["status"], len(passes)) == ("pass", len(PAIRS))
 
@@ -112,7 +113,7 @@ class Trial:
             "nixlops_suite": [test],
             "nixlops_pairs": [[self.site.nodes[end] for end in pair] for pair in PAIRS],
             "nixlops_test_timeout": TEST_SECONDS,
-            "nixlops_judge_fleet": False,
+            "nixlops_judge_speed": False,
         }
         self._bench, self.playbook = bench, bench.start()
         wait_until((bench.latest / "run.json").exists)

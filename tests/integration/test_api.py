@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from faults.watch import pids_with
 from support import standin_nixlbench
 from support.runs import SMALL, local_nodes, read_results, wait_until
 
@@ -37,7 +38,7 @@ def test_run_gives_typed_results_and_progress(settings, tmp_path):
 
 def test_text_that_looks_like_a_template_stays_text(settings, tmp_path):
     settings.update(engine="nixlbench", nixlbench_path=standin_nixlbench.install(tmp_path))
-    run = nixlops.run(local_nodes("a"), env={"STANDIN_TEXT": "{{ 6 * 7 }}"}, **settings)
+    run = nixlops.run(local_nodes("a"), env={"NIXL_STANDIN_TEXT": "{{ 6 * 7 }}"}, **settings)
     assert "{{ 6 * 7 }}" in (run.path / run.tests[0].ranks[0].logs[0]).read_text()
 
 
@@ -97,12 +98,44 @@ def test_the_command_exits_0_1_or_2(settings, tmp_path, work_dir):
     assert status_and_output("cleanup", "--run-id", "absent")[0] == 2
 
 
-def test_ctrl_c_cleans_up(settings, tmp_path):
+@pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGHUP], ids=["Ctrl-C", "hang-up"])
+def test_a_signal_cleans_up(settings, tmp_path, signum):
     variables = {f"nixlops_{name}": str(value) for name, value in settings.items()}
     with command(
         "run", "--suite", json.dumps(THEN_ENDLESS), "-e", json.dumps(variables)
     ) as process:
         wait_until((tmp_path / "results/latest/progress.log").exists)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signum)
         assert "the run was stopped" in process.communicate()[0]
     assert process.returncode == 2
+
+
+def test_a_killed_command_leaves_no_playbook_and_no_variables(settings, tmp_path):
+    variables = {f"nixlops_{name}": str(value) for name, value in settings.items()}
+    with command("run", "--suite", json.dumps(THEN_ENDLESS), "-e", json.dumps(variables)) as run:
+        wait_until((tmp_path / "results/latest/progress.log").exists)
+        playbook = json.loads((tmp_path / "results/latest/run.json").read_text())["controller"]
+        arguments = Path(f"/proc/{playbook['pid']}/cmdline").read_text().split("\0")
+        [file] = (Path(argument[1:]) for argument in arguments if argument.startswith("@"))
+        assert file.exists()
+        run.kill()
+    wait_until(lambda: not (file.parent.exists() or pids_with("cmdline", str(file))), 20)
+    nixlops.cleanup()
+    results = nixlops.analyze(tmp_path / "results/latest")
+    assert (results.status, results.bad_nodes) == ("error", [])
+
+
+def test_several_inventories_are_merged(settings, tmp_path):
+    settings.update(engine="nixlbench", nixlbench_path=str(standin_nixlbench.install(tmp_path)))
+    for name in "ab":
+        (tmp_path / f"{name}.json").write_text(json.dumps(local_nodes(name)))
+    variables = json.dumps({f"nixlops_{name}": str(value) for name, value in settings.items()})
+    _, output = status_and_output("run", "-i", "a.json", "-i", "b.json", "-e", variables, "--json")
+    assert list(json.loads(output)["nodes"]) == ["a", "b"]
+    assert list(nixlops.run(["a.json", local_nodes("c")], env={}, **settings).nodes) == ["a", "c"]
+
+
+def test_an_inventory_in_utf_16_is_named(settings, tmp_path):
+    (tmp_path / "hosts").write_text("[nixl_nodes]\na\nb\n", encoding="utf-16")
+    with pytest.raises(nixlops.NixlopsError, match="hosts cannot be used: it is saved as UTF-16"):
+        nixlops.run("hosts", **settings)

@@ -3,17 +3,20 @@
 import functools
 import hashlib
 import http.server
+import itertools
 import os
 import shutil
 import tarfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary, server
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd.signing import Signer
 from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
 from support.etcd import find_binary, users_etcd
-from support.runs import NIXLBENCH, local_nodes
+from support.runs import NIXLBENCH, local_nodes, wait_until
 
 from nixlops import NixlopsError
 
@@ -35,6 +38,23 @@ def test_the_users_etcd_is_used_and_keeps_only_its_own_keys(bench, tmp_path, tls
         bench.passes(pairs=[["a", "b"]], **settings, **(engine if NIXLBENCH and not tls else {}))
         assert etcd.read("x")[1] > before
         assert {**etcd.read("n")[0], **etcd.read("v")[0], **etcd.read("x")[0]} == theirs
+
+
+def test_signals_that_a_stranger_writes_are_ignored(standin, tmp_path):
+    standin.inventory = local_nodes("a", "b")
+    with users_etcd(tmp_path) as (etcd, settings):
+        playbook, forged = standin.start(**settings), set()
+        wait_until((standin.latest / "run.json").exists)
+        for node, signal, test in itertools.product("ab", ("port", "end"), "1234"):
+            key = f"nixlops/{standin.token}/inbox/{node}/{test}/1/{signal}"
+            etcd.put(key, "failed")
+            etcd.put(Signer("guess").sealed(key, "failed"), "")
+        while playbook.poll() is None:
+            for key in etcd.read(f"nixlops/{standin.token}/alive/")[0].keys() - forged:
+                forged.add(key)
+                etcd.put(key, "no address")
+            time.sleep(0.05)
+    assert (playbook.returncode, len(forged)) == (0, 2), standin.output
 
 
 def test_an_etcd_whose_certificate_is_not_trusted_is_refused(bench, tmp_path):

@@ -21,8 +21,9 @@ def test_a_hanging_node_is_named_and_a_pass_tells_of_the_waiver(bench, tmp_path)
 
 
 def test_the_toolkit_phase_says_why_it_does_not_apply(bench):
-    bench.passes("toolkit", toolkit_manage=True, toolkit_restrat=True)
+    bench.passes("toolkit", toolkit_manage=True)
     assert "Toolkit phase skipped: nixlops_gpus is none." in bench.output
+    bench.fails("toolkit", toolkit_manage=True, toolkit_restrat=True)
     assert "did you mean nixlops_toolkit_restart?" in bench.output
     bench.fails("toolkit", toolkit_manage=True, launcher="kubernetes")
     assert "nothing was configured" in bench.output

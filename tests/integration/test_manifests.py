@@ -41,12 +41,14 @@ def test_a_file_for_each_architecture_from_the_default_inventory(offline):
 
 
 def test_named_nodes_keep_their_own_variables(offline):
-    hosts = {name: {"nixlops_env": {"NIC": f"of-{name}"}} for name in ("gpu01", "gpu02")}
+    hosts = {
+        name: {"nixlops_env": {"UCX_NET_DEVICES": f"of-{name}"}} for name in ("gpu01", "gpu02")
+    }
     offline.inventory = {"nixl_nodes": {"hosts": hosts}}
     offline.passes(architectures="x86_64")
     for name, pod in zip(hosts, pods(offline, "x86_64"), strict=True):
         assert name in str(pod["affinity"])
-        assert f'"NIC": "of-{name}"' in pod["containers"][0]["env"][0]["value"]
+        assert f'"UCX_NET_DEVICES": "of-{name}"' in pod["containers"][0]["env"][0]["value"]
     hosts["gpu02"]["nixlops_pod_resources"] = {"cpu": 2}
     offline.fails()
     assert "gpu02: all pods are alike" in offline.told
@@ -54,7 +56,7 @@ def test_named_nodes_keep_their_own_variables(offline):
 
 def test_no_secret_is_rendered(offline):
     offline.fails(env={"HF_TOKEN": "hf_abcdefgh"})
-    assert "a file cannot hold the secrets" in offline.told
+    assert "a file cannot hold <hidden HF_TOKEN" in offline.told
     assert "hf_abcdefgh" not in offline.output + offline.stored_text()
 
 

@@ -66,7 +66,7 @@ def test_a_large_run_unpacks_any_test_on_request(browser, tmp_path):
 
 def test_a_hostile_log_stays_text_in_ansible_the_page_and_the_csv(browser, standin):
     standin.inventory = local_nodes("a", "b")
-    env = {"STANDIN_TEXT": "{% raw %}Segmentation fault " + HOSTILE + "{% endraw %}"}
+    env = {"NIXL_STANDIN_TEXT": "{% raw %}Segmentation fault " + HOSTILE + "{% endraw %}"}
     standin.fails(env=env, pairs=[["a", "b"]], suite=[{}])
     assert HOSTILE in standin.output
     with browsers.opened(browser, standin.latest.resolve() / "report.html") as page:

@@ -1,5 +1,8 @@
 """nixlbench's traps, on a stand-in that springs them every time."""
 
+import json
+import tomllib
+
 import pytest
 from support.runs import local_nodes
 
@@ -35,12 +38,18 @@ def test_each_trap_is_passed_rerun_or_failed_and_the_next_test_runs(standin, nod
     assert tests[9]["reasons"][0] == "no end within 12 s"
 
 
-def test_secrets_reach_the_engine_and_no_log_and_text_stays_text(standin):
+def test_secrets_reach_the_engine_and_no_log_and_text_stays_text(standin, tmp_path):
     text = "$(touch hit) `touch hit`; 'a b' é"
-    env = {"STANDIN_TOKEN": "hunter2-token", "STANDIN_TEXT": text}
+    env = {"STANDIN_TOKEN": "hunter2-token", "NIXL_STANDIN_TEXT": text}
+    env |= {"PGPASSWORD": "hunter2-pg", "NIXL_STANDIN_REPORT": str(tmp_path / "given")}
     options = {"obj_secret_key": "hunter2-key", "obj_access_key": "hun", "max_block_size": 4096}
+    options["azure_blob_connection_string"] = 'hunter2 "é"'
     standin.passes("full", "-vvv", env=env, options=options)
     stored = standin.stored_text()
     assert "hunter2" not in stored + standin.output
     assert ": hun\n" not in stored
     assert f"echo: ******** {text}\n" in stored
+    arguments, keys, config = json.loads((tmp_path / "given").read_text())
+    assert "hun" not in " ".join(arguments)
+    assert (keys["AWS_ACCESS_KEY_ID"], keys["AWS_SECRET_ACCESS_KEY"]) == ("hun", "hunter2-key")
+    assert tomllib.loads(config) == {"azure_blob_connection_string": 'hunter2 "é"'}

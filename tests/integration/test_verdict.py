@@ -36,6 +36,18 @@ def test_collect_retests_for_a_controller_that_was_killed(standin):
     assert "slow" in {test["status"] for test in standin.results["retests"]}
 
 
+def test_a_resumed_run_inherits_its_settings_and_needs_all_its_nodes(standin):
+    standin.inventory = local_nodes("a", "b", "c")
+    standin.fails(options=LARGE, expected_gb_s=2, pairs="ring", retests=0)
+    first, standin.variables = standin.latest.resolve(), {}
+    standin.fails("full", "--limit=a,b", resume="latest")
+    assert f"cannot resume run {first.name} without c" in standin.output
+    assert standin.latest.resolve() == first
+    standin.fails(resume="latest")
+    assert [test["status"] for test in standin.results["tests"]] == ["slow"] * 6
+    standin.passes(resume="latest", expected_gb_s=1)
+
+
 def test_a_rate_with_only_small_blocks_is_refused_before_any_test(standin):
     standin.fails(expected_gb_s=50)
     assert "no network test has blocks of 1 MiB or more" in standin.output

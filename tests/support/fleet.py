@@ -83,7 +83,7 @@ def simulate(folder, size):
     with users_etcd(folder, f"--max-request-bytes={MAX_REQUEST_BYTES}") as (_, settings):
         endpoint, all_there = settings["etcd_endpoint"], forks.Barrier(size, timeout=600)
         config = {"token": "fleet", "address": "127.0.0.1", "port_range": None, "patience": 60}
-        config["etcd"] = plain_access(endpoint)
+        config |= {"etcd": plain_access(endpoint), "key": "secret", "claim": None}
         before, workers = _load(endpoint), []
         for name in names:
             own = (folder / f"nixlops-{name}", config | {"node": name}, stage, all_there)

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ansible_collections.nixlops.bench.plugins.module_utils.schedule import pair_rounds
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.criteria import Criteria
@@ -65,6 +65,7 @@ class Cluster:
     rate_is_known: bool = True
     noise: float = 0.03  # the standard deviation of each figure
     crowding: float = 1  # what is left of a figure beside other tests
+    passing_faults: list = field(default_factory=list)  # gone by the time of the retests
     criteria: Criteria = field(default_factory=Criteria)
     seed: int = 0
 
@@ -76,8 +77,10 @@ class Cluster:
         hitting = (f.level for f in self.faults if f is not without and f.hits(*transfer))
         return min(hitting, default=1)
 
-    def _measure(self, chance, operation, initiator, target, rail, crowding=1):
+    def _measure(self, chance, operation, initiator, target, rail, is_first=False):
         flow = (target, initiator) if operation == "READ" else (initiator, target)
+        passing = (fault.level for fault in self.passing_faults if fault.hits(*flow, rail))
+        crowding = math.prod(passing, start=self.crowding) if is_first else 1
         share = EFFICIENCY * self.level(*flow, rail) * crowding * chance.gauss(1, self.noise)
         return operation, initiator, target, rail, [nixlops.Row(BLOCK, 1, share * LINE_RATE)]
 
@@ -94,14 +97,14 @@ class Cluster:
         chance, nodes = random.Random(self.seed), self.nodes
         pairs = [pair for pairs in pair_rounds(nodes, self.pairing) for pair in pairs]
         tests = [
-            self._test(*self._measure(chance, operation, *pair, rail, self.crowding))
+            self._test(*self._measure(chance, operation, *pair, rail, is_first=True))
             for operation in ("READ", "WRITE")
             for rail in self.rails
             for pair in pairs
         ]
         references = References(self.criteria, {None: LINE_RATE} if self.rate_is_known else {})
         brief = Brief(references, can_retest=self.criteria.retests > 0, able=lambda _: nodes)
-        results = nixlops.Results("simulated", "pass", "probe", tests, [], [])
+        results = nixlops.Results("simulated", "error", "probe", tests, [], [])
         for _ in range(MAX_WAVES):
             wave = inquire(results, brief)[0].next_wave(set(nodes))
             if not wave:
@@ -168,6 +171,10 @@ def random_cluster(seed, largest=128):
     return cluster
 
 
+def noisy_healthy_cluster(seed, largest=128):
+    return replace(random_cluster(seed, largest), faults=[], noise=0.05)
+
+
 def score(cluster):
     results = cluster.run()
     measured = {(*test.flow, test.rail) for test in results.tests}
@@ -181,8 +188,9 @@ def score(cluster):
         identifiable=len(identifiable),
         named=sum(any(map(fault.is_named_by, culprits)) for fault in identifiable),
         healthy_nodes_blamed=len(set(results.bad_nodes) - {f.node for f in cluster.faults}),
-        false_passes=bool(faults) and results.passed,
-        false_failures=not faults and not results.passed,
+        false_passes=(bool(faults) or not cluster.rate_is_known) and results.passed,
+        false_failures=not faults
+        and results.status != ("pass" if cluster.rate_is_known else "error"),
         other_links_named=sum(
             finding.kind == "link" and all(set(f.link) != set(finding.nodes) for f in faults)
             for finding in culprits

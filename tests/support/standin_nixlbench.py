@@ -84,7 +84,11 @@ def main(folder, arguments):
     if options["backend"] == "UCX":
         rank = meet_by_asio(options) if asio else meet_in_group(folder, options)
     print(f"Init nixl worker, dev all rank {rank}, type {('initiator', 'target')[rank]}")
-    print("echo:", os.environ.get("STANDIN_TOKEN"), os.environ.get("STANDIN_TEXT"))
+    print("echo:", os.environ.get("STANDIN_TOKEN"), os.environ.get("NIXL_STANDIN_TEXT"))
+    given = Path(options["config_file"]).read_text() if options["config_file"] else ""
+    keys = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    if report := os.environ.get("NIXL_STANDIN_REPORT"):
+        Path(report).write_text(json.dumps([arguments, keys, given]))
     if fault == "slow_setup" and asio:
         abort(("ASIO Receive timeout", "ASIO Read head failed: End of file")[rank])
     if rank == 0:

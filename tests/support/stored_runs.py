@@ -75,7 +75,9 @@ def initiator_log(host, gb_s, protocol=None, post_share=0.01, **options):
     return "\n".join(lines) + "\n"
 
 
-def _store_test(run, test, gb_s=47.5, protocol=RDMA, traffic=None, env=None, said=("", "")):
+def _store_test(
+    run, test, gb_s=47.5, protocol=RDMA, traffic=None, env=None, said=("", ""), exit_codes=(0, 0)
+):
     folder = run.attempt_dir(test.id, 1)
     folder.mkdir(parents=True)
     options = test.case["options"]
@@ -85,7 +87,11 @@ def _store_test(run, test, gb_s=47.5, protocol=RDMA, traffic=None, env=None, sai
         data = (log + said[rank]).encode()
         (folder / f"rank{rank}.stdout").write_bytes(data)
         record = {"command": [*command, f"--benchmark_group=g-{test.label}"], "env": env or {}}
-        record |= {"exit_code": 0, "truncated": False, "bytes": {"stdout": len(data)}}
+        record |= {
+            "exit_code": exit_codes[rank],
+            "truncated": False,
+            "bytes": {"stdout": len(data)},
+        }
         record |= {"traffic": traffic or {}, "seconds": 1.0, "runtime": "etcd"}
         (folder / f"rank{rank}.json").write_text(json.dumps(record))
 

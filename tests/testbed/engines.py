@@ -93,7 +93,7 @@ def _write_inventory(folder, kind, password, hosts):
                 "nixlops_architectures": "both",
                 "nixlops_image_python": "/usr/bin/python3",
             },
-            "docker": {**login, "nixlops_launcher": "docker"},
+            "docker": {**login, "nixlops_launcher": "docker", "nixlops_judge_speed": False},
             "kubernetes": cluster,
             "fake_gpu": {**cluster, "nixlops_gpus": "auto", "nixlops_kind_workers": 2},
             "kind_gpu": {**cluster, **gpu_machine.variables(folder)},

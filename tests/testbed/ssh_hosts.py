@@ -94,6 +94,7 @@ def write_inventory(folder, pid, count):
         "nixlops_cache_dir": str(CACHE),
         "nixlops_env": {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "eth0"},
         "nixlops_gpus": "none",
+        "nixlops_expected_gb_s": 0.025,  # a veth shows no rate
         "nixlops_options": {"max_block_size": "4MiB", "num_iter": 16, "warmup_iter": 1},
     }
     hosts = {name: {"ansible_host": address} for name, address in addresses(count).items()}

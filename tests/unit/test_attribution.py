@@ -1,10 +1,11 @@
 """Simulated clusters. `make bench` runs 1,000 of up to 128 nodes."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.criteria import Criteria
-from support.simulation import Cluster, Fault, random_cluster, score
+from support.simulation import Cluster, Fault, noisy_healthy_cluster, random_cluster, score
 
 STAR = [["n0", peer] for peer in ("n1", "n2", "n3")]
 CASES = {
@@ -71,17 +72,68 @@ def test_the_thresholds(share, status):
     assert results.passed == (status != "slow")
 
 
-def test_what_is_slow_only_beside_other_tests_warns_and_blames_nobody():
+def test_a_cluster_that_is_slow_only_beside_other_tests_fails_and_blames_nobody():
     results = Cluster(4, crowding=0.6).run()
-    assert (results.status, results.findings) == ("pass", [])
+    assert (results.status, named(results), results.bad_nodes) == ("fail", ["intermittent"], [])
     assert {test.status for test in results.tests} == {"warn"}
     assert "retested with nothing else running, 9" in results.tests[0].reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("cluster", "fault", "expected"),
+    [
+        (Cluster(4), Fault(0.15, "n1"), "intermittent n1"),
+        (Cluster(3, pairing="ring"), Fault(0.15, "n1"), "intermittent n1"),
+        (Cluster(6), Fault(0.2, "n1", "send"), "intermittent n1 send"),
+        (Cluster(4, rails=(0, 1, 2)), Fault(0.2, "n1", rail=2), "intermittent n1"),
+        (Cluster(6), Fault(0.5, link=("n2", "n4")), "intermittent n2 n4"),
+        (Cluster(6), Fault(0.7, side="send", link=("n4", "n2")), "intermittent n4 n2"),
+        (Cluster(2), Fault(0.15, "n1"), "intermittent n0 n1"),
+    ],
+)
+def test_what_was_slow_in_most_first_tests_is_intermittent(cluster, fault, expected):
+    results = replace(cluster, passing_faults=[fault]).run()
+    assert (results.status, named(results), results.bad_nodes) == ("fail", [expected], [])
+    assert results.findings[0].rails == [fault.rail] * (fault.rail is not None)
+
+
+def test_one_stray_figure_is_noise():
+    stray = Fault(0.1, side="send", link=("n0", "n1"))
+    results = Cluster(4, pairing="ring", passing_faults=[stray]).run()
+    assert (results.status, results.findings, len(results.retests)) == ("pass", [], 1)
+
+
+@pytest.mark.parametrize(("recurs", "status"), [(False, "pass"), (True, "fail")])
+def test_a_figure_a_little_too_fast_is_retested(recurs, status):
+    faults = {"faults" if recurs else "passing_faults": [Fault(1.2, "n0", "send")]}
+    results = Cluster(12, noise=0, **faults).run()
+    assert (results.status, results.bad_nodes) == (status, [])
+
+
+@pytest.mark.parametrize(
+    ("cluster", "bad_nodes"),
+    [
+        (Cluster(3, [Fault(0.2, "n0")], "ring"), ["n0"]),
+        (Cluster(3, [Fault(0.1, "n0"), Fault(0.1, side="send", link=("n1", "n2"))]), []),
+    ],
+    ids=["one node of a ring of three", "five of six links"],
+)
+def test_the_slow_majority_is_not_the_reference(cluster, bad_nodes):
+    results = replace(cluster, rate_is_known=False).run()
+    assert results.status == "fail" and set(results.bad_nodes) <= {"n0"}
+    assert set(results.bad_nodes) >= set(bad_nodes)
+    assert max(test.speed.share for test in results.tests) < 1.1
+
+
+def test_noise_fails_no_healthy_cluster():
+    total = sum((score(noisy_healthy_cluster(seed, largest=16)) for seed in range(100)), Counter())
+    assert (total["false_failures"], total["false_passes"], total["retests"] > 0) == (0, 0, True)
 
 
 def test_suspects_beyond_the_limit_on_retests_are_no_pass_and_blame_nobody():
     results = Cluster(16, crowding=0.6, criteria=Criteria(retests=20)).run()
     assert (results.status, results.bad_nodes, len(results.retests)) == ("fail", [], 20)
-    [finding] = results.findings
+    finding = results.findings[0]
     assert finding.kind == "inconclusive" and "nixlops_retests" in finding.next_step
 
 

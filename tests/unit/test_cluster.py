@@ -198,10 +198,24 @@ def findings(candidate, others=(), **given):
     return [(check.message, check.faulty) for check in found]
 
 
+def test_a_worker_of_an_earlier_run_is_named():
+    def pod(token, created, phase="Running"):
+        labels = {"app": "nixl-benchmark", "nixlops.bench/run": token}
+        about = {"name": token, "namespace": "n", "labels": labels, "creationTimestamp": created}
+        about["annotations"] = {"nixlops.bench/run-id": f"id-{token}"}
+        return {"metadata": about, "status": {"phase": phase}, "spec": {"nodeName": "a"}}
+
+    pods = [pod("first", "1"), pod("second", "2"), pod("stuck", "0", "Pending")]
+    assert nodes.other_run(pods, "first") is None
+    assert nodes.other_run(pods, "second").startswith("run id-first is going on (pod n/first on a)")
+
+
 def test_a_nodes_state_and_taints():
     down = {"conditions": [{"type": "Ready", "status": "Unknown", "message": "silent"}]}
     unreachable = taint("node.kubernetes.io/unreachable")
-    assert findings(node(taints=[unreachable], status=down)) == [("not Ready: silent", True)]
+    assert findings(node(taints=[unreachable], status=down)) == [("not Ready: silent", False)]
+    broken = {"conditions": [{"type": "Ready", "status": "False", "message": "no runtime"}]}
+    assert findings(node(status=broken)) == [("not Ready: no runtime", True)]
     cordoned = node(taints=[taint("node.kubernetes.io/unschedulable")])
     assert findings(cordoned) == [("cordoned", False)]
     assert findings(cordoned, tolerations={"operator": "Exists"}) == []

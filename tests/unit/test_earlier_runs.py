@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import suspects
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import update_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder, update_json
 from support.stored_runs import initiator_log, node, nodes, slow_sender, store
 
 import nixlops
@@ -48,11 +48,48 @@ def test_a_drop_that_no_other_reference_shows_fails_the_gate(tmp_path):
         return str(store(tmp_path / name, nodes(names), lambda _: outcome))
 
     before, after = run("before", "abc", 700), run("after", "abcd", 500)
-    assert main(["analyze", after]) == 0
+    assert main(["analyze", after]) == 2
     assert main(["compare", before, after]) == 1
     results = nixlops.compare(before, after)
     assert [finding.kind for finding in results.findings] == ["cluster"]
     assert {test.status for test in results.tests} == {"slow"}  # the new node's too
+
+
+def dropping(hits):
+    return lambda test: {"gb_s": 47.5 * 0.86} if hits(test) else {}
+
+
+@pytest.mark.parametrize(
+    ("hits", "kind", "named", "rails", "part"),
+    [
+        (lambda test: True, "cluster", [], [], "the cluster"),
+        (lambda test: "c" in test.nodes, "node", ["c"], [], "node c"),
+        (lambda test: test.rail == 1, "rail", [], [1], "rail 1 of the cluster"),
+        (lambda test: test.rail == 1 and "c" in test.nodes, "rail", ["c"], [1], "rail 1 of node c"),
+        (lambda t: "write" in t.id, "cluster", [], [], "the cluster in 02-ucx-write-dram-dram"),
+    ],
+)
+def test_a_median_that_drops_fails_and_says_what_changed(tmp_path, hits, kind, named, rails, part):
+    def run(name, outcome, **traits):
+        def on_its_rail(test):
+            return {"protocol": f"zero-copy | rc_mlx5/mlx5_{test.rail}:1", **outcome(test)}
+
+        inspections = nodes("abcd", rails="all", **traits)
+        return store(tmp_path / name, inspections, on_its_rail, rails="all")
+
+    before, after = run("before", lambda _: {}), run("after", dropping(hits), kernel="6.11.0")
+    results = nixlops.compare(before, after)
+    [finding] = results.findings
+    assert (results.status, results.bad_nodes) == ("fail", [])
+    assert (finding.kind, finding.nodes, finding.rails) == (kind, named, rails)
+    assert finding.message.startswith(f"the median of {part} dropped by 14% since before")
+    assert "changed: kernel 6.8.0 to 6.11.0" in finding.message
+    assert nixlops.compare(before, after, drop_percent=15).passed
+
+
+def test_the_baseline_latest_is_the_last_run_with_figures(before):
+    RunFolder.create(before.parent, "preflight", ["a"], ["a"], {})
+    assert nixlops.compare(before.parent / "latest", before).comparison.baseline == "before"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +108,7 @@ def test_runs_that_measure_otherwise_are_refused(before, tmp_path, capsys, given
 
 
 def test_loose_logs_can_be_compared(tmp_path):
-    logs = {"old": (40, 1), "new": (20, 1), "threads": (40, 4)}
+    logs = {"old": (40, 1), "new": (34.4, 1), "threads": (40, 4)}
     for name, (gb_s, threads) in logs.items():
         (tmp_path / name).write_text(initiator_log("a", gb_s, num_threads=threads))
     assert nixlops.compare(tmp_path / "old", tmp_path / "new").status == "fail"
@@ -86,22 +123,43 @@ def test_other_criteria_never_overwrite_a_runs_own_results(before, tmp_path):
     assert nixlops.analyze(before, output_dir=before).passed
 
 
+@pytest.mark.parametrize("name", ["report.html", "results.csv", "junit.xml", "bad-nodes.txt"])
+def test_a_file_that_is_not_ours_is_not_replaced(before, tmp_path, name):
+    for _ in range(2):
+        nixlops.analyze(before, output_dir=tmp_path / "ours")
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(nixlops.NixlopsError, match=f"{name} is not from nixlops"):
+        nixlops.analyze(before, output_dir=tmp_path)
+    assert [path.read_text() for path in tmp_path.glob("*.*")] == ["mine"]
+
+
+def last_suspects(folder):
+    return suspects.of_run(suspects.last_run(folder), with_rails=False)
+
+
+def test_a_suspect_that_is_left_out_is_no_pass(before):
+    earlier = {"run_id": "old", "nodes": ["a", "x"], "links": [], "healthy": ["b", "c", "d"]}
+    RunFolder(before).update_info(suspects=earlier)
+    assert nixlops.analyze(before).status == "error"
+    assert last_suspects(before.parent)["nodes"] == ["x"]
+
+
 def test_a_suspect_meets_healthy_peers_and_a_bad_link_is_tested_again(tmp_path):
     def outcome(test):
         return {"gb_s": 20} if "a" in test.nodes or set(test.nodes) == {"b", "c"} else {}
 
     store(tmp_path / "run", nodes("abcdefgh"), outcome)
-    pairs = set(map("".join, suspects.pairs(suspects.of_last_run(tmp_path, False), "abcdefgh")))
+    pairs = set(map("".join, suspects.pairs(last_suspects(tmp_path), "abcdefgh")))
     assert {"bc", "cb", "de"} <= pairs
     assert {pair for pair in pairs if "a" in pair} == {"ad", "ae", "af", "da", "ea", "fa"}
     with pytest.raises(nixlops.NixlopsError, match=r"no suspect \(a, b, c\)"):
-        suspects.pairs(suspects.of_last_run(tmp_path, False), "de")
+        suspects.pairs(last_suspects(tmp_path), "de")
 
 
 def test_suspects_need_a_run_that_names_some(tmp_path):
     def refusal():
         with pytest.raises(nixlops.NixlopsError) as error:
-            suspects.of_last_run(tmp_path, with_rails=False)
+            last_suspects(tmp_path)
         return str(error.value)
 
     assert "holds no earlier run" in refusal()

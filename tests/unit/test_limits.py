@@ -1,13 +1,12 @@
-"""Input beyond a limit is refused, by its cause; a misspelt name gets the nearest real one."""
+"""Input beyond a limit is refused, by its cause; a misspelt name is refused too."""
 
 import gzip
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.logs import parser
 from ansible_collections.nixlops.bench.plugins.plugin_utils import sharing
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import limits, misspelt
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results import sources
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results import log_files, sources
 from support.plans import node, plan_for
 from support.stored_runs import initiator_log, target_log
 
@@ -34,13 +33,13 @@ def test_a_plan_counts_the_cases_that_a_pair_runs():
 
 def test_a_log_beyond_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.log").open("wb") as log:
-        log.truncate(parser.MAX_LOG_BYTES + 1)
+        log.truncate(log_files.MAX_LOG_BYTES + 1)
     with pytest.raises(NixlopsError, match=r"huge\.log is larger than 8 GiB"):
         nixlops.analyze(tmp_path)
 
 
 def test_a_packed_log_counts_by_what_it_unpacks_to(tmp_path, monkeypatch):
-    monkeypatch.setattr(parser, "MAX_LOG_BYTES", 10_000)
+    monkeypatch.setattr(log_files, "MAX_LOG_BYTES", 10_000)
     (tmp_path / "log.gz").write_bytes(gzip.compress(b"line\n" * 2001))
     with pytest.raises(NixlopsError, match="the limit for a log"):
         nixlops.analyze(tmp_path)
@@ -67,17 +66,37 @@ def test_many_runs_in_one_file_are_paired_up_to_the_limit(tmp_path, monkeypatch)
         ("nixlops-output-dir", "nixlops_output_dir"),
         ("nixlop_pairs", "nixlops_pairs"),
         ("nixl_ops_engine", "nixlops_engine"),
+        ("expected_gb_s", "nixlops_expected_gb_s"),
     ],
 )
-def test_a_misspelt_variable_gets_the_nearest_real_one(written, meant):
-    assert list(misspelt.warnings([written])) == [
-        f"{written} is no variable of nixlops.bench (did you mean {meant}?)"
-    ]
+def test_a_misspelt_variable_is_refused_with_the_nearest_real_one(written, meant):
+    with pytest.raises(NixlopsError, match=rf"^{written} is no variable .*did you mean {meant}\?"):
+        misspelt.check([written])
 
 
-def test_other_variables_draw_no_warning():
+def test_other_variables_are_let_through():
     others = ["nixl_version", "nvidia_driver", "ntp_servers", "ansible_host", "_nixlops_run"]
-    assert list(misspelt.warnings([*VARIABLES, *others])) == []
+    assert misspelt.check([*VARIABLES, *others]) == []
+    assert misspelt.check(["expected_gb_s"], is_set=["nixlops_expected_gb_s"]) == []
+    assert misspelt.check(["nixlops_ticket"]) == ["nixlops_ticket is no variable of nixlops.bench"]
+
+
+@pytest.mark.parametrize(
+    "piece", ["[pod/", "(--a", "(--obj_secret_key", "A=", "key: '", "://a:", "| x by ucp_a", "1 "]
+)
+def test_a_log_of_one_repeated_piece_is_read_to_its_end(tmp_path, piece):
+    """With a pattern that is quadratic, each of these would take minutes."""
+    (tmp_path / "a.log").write_text(piece * (1_300_000 // len(piece)))
+    assert nixlops.analyze(tmp_path / "a.log").status == "fail"
+
+
+@pytest.mark.parametrize(
+    "content", ["[" * 100_000, '{"format": 1, "criteria": 5}', '{"format": 1, "nodes": [[]]}']
+)
+def test_a_damaged_run_record_is_named(tmp_path, content):
+    (tmp_path / "run.json").write_text(content)
+    with pytest.raises(NixlopsError, match=r"nested too deeply|is damaged"):
+        nixlops.analyze(tmp_path)
 
 
 def test_nodes_share_equal_facts_and_keep_their_own():

@@ -139,7 +139,7 @@ def test_a_node_with_too_little_memory_is_left_out(small, test, memory):
     excluded = {}
     plan = plan_for({**roomy, "c": small}, excluded, suite=[test])
     assert [entry["name"] for entry in plan["nodes"]] == ["a", "b"]
-    assert f"GB of {memory}" in excluded["c"].message
+    assert f"GB of {memory}" in excluded["c"]
 
 
 def test_a_lone_node_needs_memory_for_both_sides():
@@ -172,10 +172,10 @@ def test_a_selection_that_tests_no_link_is_refused(pairs, selected, message):
     [
         ({"architecture": "ppc64le"}, "not ppc64le"),
         ({"python_version": [3, 8, 10]}, "older than Python 3.9"),
+        ({"stack": {"free_bytes": {"/tmp": 4096}}}, "the disk is full"),
         ({"work_dir_writable": False}, "nixlops_work_dir"),
     ],
 )
 def test_preflight_problems(changes, message):
     [problem] = preflight.node_problems(node("a", **changes)["facts"])
-    assert message in problem.message
-    assert not problem.faulty
+    assert message in problem

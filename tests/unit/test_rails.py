@@ -69,7 +69,7 @@ def test_every_pair_runs_on_every_rail_that_both_nodes_have():
     tests = list(schedule.all_tests(plan))
     assert len({test.id for test in tests}) == 12
     assert [test.skip for test in tests if test.skip] == ["c has no rail 1"] * 4
-    assert "not for this one" in excluded["d"].message
+    assert "not for this one" in excluded["d"]
 
 
 def test_a_process_is_pinned_to_its_rail():

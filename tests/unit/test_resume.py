@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils import schedule
+from ansible_collections.nixlops.bench.plugins.plugin_utils import runs
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import resume
 from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder, write_json
 from support import plans
@@ -99,6 +100,28 @@ def test_the_run_is_found_by_id_folder_or_latest(healthy, written):
         resume.find(healthy.parent, "second")
 
 
+def test_latest_is_not_a_preflight_that_came_after_the_run(healthy):
+    preflight = RunFolder.create(healthy.parent, "second", [], [], {})
+    preflight.update_info(controller=runs.this_controller(measures=False))
+    assert resume.find(healthy.parent, "latest").path == healthy
+
+
+def test_no_node_may_be_left_out(healthy):
+    resume.check_nodes(RunFolder(healthy), "abcde")
+    with pytest.raises(NixlopsError, match="cannot resume run first without c; give all"):
+        resume.check_nodes(RunFolder(healthy), "abd")
+
+
+@pytest.mark.parametrize(("value", "count"), [("hunter2", 0), ("hunter3", 6)])
+def test_a_hidden_variable_still_shows_a_change(tmp_path, value, count):
+    def with_password(value):
+        env = plans.settings(env={"DB_PASS": value}).env
+        return nodes(NAMES) | {"b": node("b") | {"environment": {"env": env}}}
+
+    first = store(tmp_path / "first", with_password("hunter2"), **WRITES)
+    assert len(resumed(first, with_password(value))[0]) == count
+
+
 def test_a_resumption_that_never_started_leads_back(healthy):
     RunFolder.create(healthy.parent, "second", [], [], {}).update_info(resumes=str(healthy))
     assert resume.find(healthy.parent, "latest").path == healthy
@@ -107,11 +130,14 @@ def test_a_resumption_that_never_started_leads_back(healthy):
 def test_a_run_that_may_be_going_on_is_refused_but_a_dead_node_does_not_count(healthy):
     run = RunFolder(healthy)
     run.update_state("c", {"workspace": "/tmp/nixlops-x", "working": True})
-    assert nixlops.analyze(healthy).findings[0].next_step == "run collect.yml"
+    assert (
+        nixlops.analyze(healthy).findings[0].next_step
+        == "run collect.yml with nixlops_run_id=first"
+    )
     assert nixlops.analyze(healthy).status == "error"
     with pytest.raises(NixlopsError, match=r"may still be going on c; first run collect\.yml"):
         resume.find(healthy.parent, "first")
-    run.add_problem("c", "unreachable", faulty=True)
+    run.add_problem("c", "unreachable")
     assert resume.find(healthy.parent, "first").path == healthy
 
 

@@ -87,9 +87,17 @@ def test_a_modest_expected_rate_is_no_ceiling_where_the_ports_are_known(judged):
     assert judged({"expected_gb_s": 30})[0].status == "pass"
 
 
-def test_an_unproven_path_warns(judged):
-    test, results = judged(protocol=None, traffic={"eth0": PAYLOAD, "mlx5_0:1": PAYLOAD})
-    assert (test.status, test.transport, results.status) == ("warn", None, "pass")
+@pytest.mark.parametrize("traits", [{}, {"expected_gb_s": 1}])
+def test_an_unproven_path_is_not_judged(judged, traits):
+    traffic = {"eth0": PAYLOAD, "mlx5_0:1": PAYLOAD}
+    test, results = judged(traits, protocol=None, traffic=traffic, gb_s=1)
+    assert (test.status, test.transport, results.status) == ("warn", None, "error")
+    [finding] = results.findings
+    assert finding.message.startswith("not judged: RDMA is expected, but nothing shows the path")
+
+
+def test_the_advice_for_an_unproven_path_works(judged):
+    assert judged({"expect_rdma": False, "expected_gb_s": 50}, protocol=None)[1].passed
 
 
 def test_a_node_that_falls_back_is_named(tmp_path):
@@ -110,7 +118,8 @@ def test_a_node_that_its_peers_have_lost_is_named_but_not_on_one_nodes_word(tmp_
             fields = {"reason": f"the worker on {gone[0]} is gone", "consequence": True}
             write_json(folder / "abandoned-x.json", fields | {"timed_out": False})
     results = nixlops.analyze(run)
-    assert (results.status, results.bad_nodes) == ("fail", named)
+    assert (results.status, results.bad_nodes) == ("fail", [])
+    assert [node for f in results.findings if f.kind == "node" for node in f.nodes] == named
 
 
 def test_only_physical_interfaces_have_a_rate(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, terminal
 from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder, update_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.steps.records import Filer
-from support.runs import ROOT, SCHEMA
+from support.runs import ROOT, SCHEMA, read_results
 
 import nixlops
 
@@ -47,8 +47,44 @@ def test_a_stored_run_gives_the_results_that_were_stored_with_it():
     jsonschema.validate(document, SCHEMA)
     stored = json.loads((STORED / "results.json").read_text())
     jsonschema.validate(stored, SCHEMA)
-    assert cut_to(stored, document) == stored
+    assert cut_to(stored["tests"], document["tests"]) == stored["tests"]
+    assert (document["status"], document["findings"]) == (stored["status"], stored["findings"])
     assert [test["status"] for test in document["tests"]] == ["pass", "pass", "pass", "skipped"]
+
+
+# The first has no rate and no baseline, and a node that is only unreachable is not drained.
+RELEASED = {
+    "before": ("error", []),
+    "baseline": ("pass", []),
+    "kubernetes": ("error", []),
+    "nixlbench-retests": ("fail", ["c"]),
+    "rails": ("pass", []),
+    "resumed": ("pass", []),
+    "unreachable": ("fail", []),
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_the_runs_of_a_release_open_whole(name, tmp_path):
+    folder = ROOT / "tests/fixtures/a76db35" / name
+    stored = json.loads((folder / "results.json").read_text())
+    results = nixlops.analyze(folder, output_dir=tmp_path)
+    document = read_results(tmp_path)
+    assert (results.status, results.bad_nodes) == RELEASED[name]
+    for test in stored["tests"]:
+        for rank in test["ranks"]:
+            rank["env"] |= {"SITE": "********"} if "SITE" in rank["env"] else {}
+    for part in ("run_id", "engine", "tests", "retests", "criteria", "nodes", "comparison"):
+        assert cut_to(stored[part], document[part]) == stored[part]
+    assert [file for file in tmp_path.iterdir() if "north-hall" in file.read_text()] == []
+
+
+def test_a_released_run_is_a_baseline_and_its_clusters_waiver_shows():
+    folder = ROOT / "tests/fixtures/a76db35"
+    assert nixlops.compare(folder / "before", folder / "baseline").passed
+    results = nixlops.analyze(folder / "kubernetes", judge_speed=False)
+    assert results.passed
+    assert "Checks that were waived: storage-class on the cluster." in results.coverage
 
 
 DAMAGE = {
@@ -105,7 +141,7 @@ def test_records_can_be_filed_twice_and_cannot_choose_a_path(run):
 
 
 def test_a_faulty_node_fails_the_run_in_every_report_and_text_stays_text(run):
-    RunFolder(run).add_problem("a", "<b>&\x1b[2J\x00", faulty=True)
+    RunFolder(run).add_problem("a", "<b>&\x1b[2J\x00")
     results = nixlops.analyze(run)
     results.tests[0].initiator = '=cmd|"x",y'
     assert results.status == "fail"

@@ -3,7 +3,8 @@
 import csv
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.logs import judge, parser
+from ansible_collections.nixlops.bench.plugins.module_utils.logs import judge
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results.log_files import parse_files
 from support.runs import ROOT
 
 import nixlops
@@ -26,7 +27,7 @@ def test_runs(case, ends, verdict):
     processes = []
     for rank, end in enumerate(ends.split()):
         code, _, rows = end.split("/")
-        log = parser.parse_files(sorted(folder.glob(f"rank{rank}.*"), reverse=True))
+        log = parse_files(sorted(folder.glob(f"rank{rank}.*"), reverse=True))
         assert f"{sum(len(table.rows) for table in log.tables)}rows" == rows
         processes.append(judge.Process(str(rank), log, 137 if code == "HUNG" else int(code)))
     if verdict == "-":
@@ -79,3 +80,21 @@ def test_the_verdict_on_field_reports(name, rate, status, signature):
     assert [test.status for test in results.tests] == [status]
     diagnoses = [finding.message for finding in results.findings if finding.kind == "diagnosis"]
     assert [f"({signature}," in text for text in diagnoses] == [True] * bool(signature)
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "shown"),
+    [
+        ("dynamo-350-erdma-ud-qp", "failed", "erdma_0: iface 0x1000 failed to create UD QP"),
+        ("ucx-4742-unreachable", "failed", "no active messages transport"),
+        ("ucx-9306-remote-access-mid-table", "failed", "Remote access on mlx5_0:1"),
+        ("nixl-docs-ais-storage", "pass", None),
+    ],
+)
+def test_the_real_error_comes_first(name, status, shown):
+    results = nixlops.analyze(SAMPLES / "faults" / f"{name}.log")
+    [test] = results.tests
+    assert test.status == status
+    if shown:
+        assert shown in test.reasons[0] and shown in test.error
+        assert [finding.kind for finding in results.findings] == ["diagnosis"]

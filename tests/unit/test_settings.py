@@ -45,13 +45,13 @@ def test_strings_from_the_command_line_are_read_as_structures():
         suite='[{"op_type": "READ"}]',
         options="{num_iter: '7'}",
         pairs="[[a, 2], [a, 2]]",
-        env='{"A": 1, "B": true}',
+        env='{"UCX_A": 1, "UCX_B": true}',
         port_range="30000-30100",
         engine="Probe",
         gpus="8",
     )
     assert given.entries[0].options["num_iter"] == 7
-    assert (given.pairs, given.env) == ([["a", "2"]], {"A": "1", "B": "1"})
+    assert (given.pairs, given.env) == ([["a", "2"]], {"UCX_A": "1", "UCX_B": "1"})
     assert (given.port_range, given.engine, given.gpus) == ([30000, 30100], "probe", 8)
 
 

@@ -55,9 +55,12 @@ def test_an_oom_kill_is_named_and_finished_results_stay(bench):
     assert "OOMKilled" in bench.told
 
 
-def test_a_deleted_pod_is_named_and_finished_results_stay(bench, namespace):
+def test_a_second_run_is_refused_and_a_deleted_pod_is_named(bench, new_bench, namespace):
     playbook = bench.start(pairs=[[A, B]], suite=AROUND_A_FAULT)
     bench.await_round(1)
+    second = new_bench()
+    second.fails()
+    assert f"run {bench.latest.resolve().name} is going on (pod {namespace.name}/" in second.told
     pod = namespace.pod_on(B)
     namespace.kubectl("delete", "pod", pod, "--wait=false")
     assert playbook.wait(300) != 0

@@ -92,7 +92,9 @@ def test_two_runs_at_once_under_the_least_privileges(new_bench, namespace, tmp_p
         "nixlops_image": push_to_private_registry(),
         "nixlops_kubeconfig": str(least_privileged_kubeconfig(namespace, tmp_path)),
     }
-    own = {node: {"nixlops_env": {**shared["nixlops_env"], "OWN": f"$({node})"}} for node in NODES}
+    own = {
+        node: {"nixlops_env": {**shared["nixlops_env"], "NIXL_OWN": f"$({node})"}} for node in NODES
+    }
     first, second = (new_bench({"nixl_nodes": {"hosts": own, "vars": shared}}) for _ in range(2))
     for bench, playbook in {first: first.start("deploy", "-vvv"), second: second.start()}.items():
         assert playbook.wait(400) == 0, bench.output
@@ -105,7 +107,7 @@ def test_two_runs_at_once_under_the_least_privileges(new_bench, namespace, tmp_p
     checks = {c["id"]: c["message"] for c in read(first.latest / "cluster.json")["checks"]}
     assert checks["storage-class"] == checks["node"] == "not checked: forbidden"
     ranks = list(map(read, first.latest.glob("logs/*/attempt1/rank?.json")))
-    assert {(r["node"], r["env"]["OWN"]) for r in ranks} == {(n, f"$({n})") for n in NODES}
+    assert {(r["node"], r["env"]["NIXL_OWN"]) for r in ranks} == {(n, f"$({n})") for n in NODES}
     first.passes("cleanup")
     assert namespace.kubectl("delete", "configmap", "nixlops-bystander")
 

@@ -20,7 +20,7 @@ def bench(tmp_path):
         tmp_path,
         on_slurm,
         nixlops_engine="probe",
-        nixlops_judge_fleet=False,
+        nixlops_judge_speed=False,
         nixlops_options=SMALL,
         nixlops_suite=[{"op_type": "WRITE"}],
     )

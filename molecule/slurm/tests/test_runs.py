@@ -35,7 +35,7 @@ def test_a_drained_node_of_the_inventory_is_named_and_the_others_are_tested(benc
     finally:
         login.check_output("scontrol update NodeName=c State=RESUME")
     assert bench.statuses == {("a", "b"): "pass", ("b", "a"): "pass"}
-    assert bench.results["bad_nodes"] == ["c"]
+    assert bench.results["bad_nodes"] == []  # the scheduler's word is no evidence
     assert "Slurm lists it as drained (bad cable)" in bench.told
 
 
@@ -49,10 +49,21 @@ def test_a_node_whose_step_is_killed_is_named_and_its_worker_goes_too(bench, hos
     hosts["c"].check_output("kill -KILL %s", step)
 
     assert playbook.wait(300) != 0
-    assert bench.results["bad_nodes"] == ["c"]
+    assert bench.results["bad_nodes"] == []
     assert "its job step ended: srun: error: c: task 0: Killed" in bench.told
     statuses = [test["status"] for test in bench.results["tests"]]
     assert statuses == ["pass", "failed", "pass", "failed"]  # the third is b's own
+
+
+def test_a_resumed_run_gets_the_same_nodes_and_settings(bench, login):
+    login.check_output("scontrol update NodeName=a State=DRAIN Reason=busy")
+    try:
+        bench.passes(slurm_nodes=2)
+    finally:
+        login.check_output("scontrol update NodeName=a State=RESUME")
+    bench.variables = {}
+    bench.passes(resume="latest")
+    assert bench.statuses == {("b", "c"): "pass", ("c", "b"): "pass"}
 
 
 def test_on_the_login_node_an_image_runs_in_the_users_job_which_stays(bench, login, users_job):

@@ -5,4 +5,4 @@ from support.ssh_fixtures import bench, hosts, hosts_are_left_clean, inventory  
 @pytest.fixture(autouse=True)
 def no_speed_is_judged(request):
     """Other scenarios run beside this one."""
-    request.getfixturevalue("bench").variables["nixlops_judge_fleet"] = False
+    request.getfixturevalue("bench").variables["nixlops_judge_speed"] = False

@@ -19,7 +19,7 @@ BYTES_MOVED = "$(awk '/eth0:/ {printf \"%.0f\", $2 + $10}' /proc/net/dev)"
 def start_and_await_transfer(bench, host, then="true", **settings):
     """The host itself waits and runs `then`: SSH over a full link can outlast the transfer."""
     limit = int(host.check_output(f"echo {BYTES_MOVED}")) + 10_000_000
-    playbook = bench.start(suite=ONE_WRITE, pairs=PAIRS, **settings)
+    playbook = bench.start(**{"suite": ONE_WRITE, "pairs": PAIRS, **settings})
     script = f"until [ {BYTES_MOVED} -gt {limit} ]; do sleep 0.05; done; {then}"
     host.check_output("timeout 120 sh -c %s", script)
     return playbook
@@ -63,6 +63,30 @@ def test_an_unreachable_host_fails_the_run_after_the_rest_are_tested(bench, inve
     [finding] = bench.results["findings"]
     assert (bench.results["status"], finding["nodes"]) == ("fail", ["gone"])
     assert finding["message"].startswith("unreachable")
+    assert bench.results["bad_nodes"] == [] and "Not tested: gone." in bench.results["coverage"]
+
+
+def test_a_refused_login_is_one_finding_and_drains_nobody(bench):
+    bench.fails("full", "--user=sshd")
+    results = bench.results
+    assert (results["status"], results["bad_nodes"]) == ("error", [])
+    [finding] = [finding for finding in results["findings"] if finding["nodes"]]
+    assert (finding["kind"], finding["nodes"]) == ("setup", list("abcd"))
+    assert "Permission denied" in finding["message"] and "suspects" not in finding["next_step"]
+
+
+def test_a_work_folder_that_fills_up_is_named_and_not_drained(bench, hosts):
+    hosts["b"].check_output(f"mount -t tmpfs -o size=2m none {WORK_DIR}")
+    try:
+        fill = f"cat /dev/zero > {WORK_DIR}/ballast || true"
+        suite = [{**ONE_WRITE[0], "env": {"UCX_LOG_LEVEL": "debug"}}]
+        assert start_and_await_transfer(bench, hosts["b"], fill, suite=suite).wait(300) != 0
+        assert "the disk is full: the worker had no room" in bench.told
+        assert (bench.results["bad_nodes"], bench.statuses["c", "d"]) == ([], "pass")
+        bench.fails("preflight")
+        assert "b: the disk is full: make room in nixlops_work_dir" in bench.output
+    finally:
+        hosts["b"].check_output(f"rm {WORK_DIR}/ballast; umount {WORK_DIR}")
 
 
 def test_a_port_that_the_peer_cannot_reach_is_named(bench, inventory):

@@ -11,7 +11,7 @@ NODES = "abcdef"
 def named(bench):
     """Each finding's kind, nodes, side and rails; the list for draining must agree."""
     findings = bench.results["findings"]
-    to_drain = [n for f in findings if f["kind"] in ("node", "rail") for n in f["nodes"]]
+    to_drain = [n for f in findings if f["next_step"].startswith("drain") for n in f["nodes"]]
     assert (bench.latest / "bad-nodes.txt").read_text().split() == to_drain
     return [(f["kind"], "".join(f["nodes"]), f["side"], f["rails"]) for f in findings]
 
@@ -51,8 +51,12 @@ def test_a_node_that_is_slow_to_send_and_its_repair(bench, links):
     assert "Next: drain c" in bench.output
     assert nixlops.analyze(bench.latest).to_dict() == bench.results
 
+    assert bench.results["bad_nodes"] == ["c"]
+
     links.repair()
+    bench.variables = {}  # they are inherited
     bench.passes(pairs="suspects")
+    assert {test["speed"]["block_size"] for test in bench.results["tests"]} == {2 << 20}
     assert {flow for flow in flows(bench.results["tests"]) if "c" in flow} == {
         *("ca", "cb", "cd", "ac", "bc", "dc")
     }
@@ -76,7 +80,7 @@ def test_a_slow_rail_of_two(bench, links):
     links.slow_node("d", "eth1")
     bench.fails(rails=["eth0", "eth1"], pairs="sample:2")
     assert named(bench) == [("rail", "d", "both", [1])]
-    assert "rail 1 (eth1)" in bench.told
+    assert "rail 1 (eth1)" in bench.told and bench.results["bad_nodes"] == ["d"]
     tests = bench.results["tests"]
     assert {(test["rail"], *test["devices"].values()) for test in tests} == {
         (0, "eth0", "eth0"),
@@ -104,7 +108,7 @@ def test_a_dead_node(bench, links):
     bench.await_round(2)
     links.unplug("f")
     assert playbook.wait(600) != 0, bench.output
-    assert named(bench) == [("node", "f", None, [])]
+    assert (named(bench), bench.results["bad_nodes"]) == ([("node", "f", None, [])], [])
     failed = [test for test in bench.results["tests"] if test["status"] not in ("pass", "warn")]
     assert failed and all("f" in flow for flow in flows(failed))
 

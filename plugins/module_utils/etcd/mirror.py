@@ -1,4 +1,4 @@
-"""A copy of the keys under a prefix, which a watch keeps current."""
+"""A copy of the signed keys under a prefix, which a watch keeps current."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 
 from .client import Etcd, EtcdError
+from .signing import Signer
 
 RETRY_SECONDS = 0.5
 _QUIET_SECONDS = 30
@@ -20,11 +21,12 @@ class Mirror:
     """`changed` guards it, and is notified of every change."""
 
     def __init__(
-        self, etcd: Etcd, prefix: str, changed: threading.Condition, insist: Insist
+        self, etcd: Etcd, prefix: str, changed: threading.Condition, insist: Insist, signer: Signer
     ) -> None:
         self.present: set[str] = set()
         self.values: dict[str, str] = {}  # also of the keys that are gone
         self._etcd = etcd
+        self._signer = signer
         self._prefix = prefix
         self._changed = changed
         self._insist = insist
@@ -33,7 +35,8 @@ class Mirror:
         threading.Thread(target=self._follow, args=(insist(self._load),), daemon=True).start()
 
     def _load(self) -> int:
-        keys, revision = self._etcd.read(self._prefix)
+        stored, revision = self._etcd.read(self._prefix)
+        keys = dict(filter(None, map(self._signer.opened, stored)))
         with self._changed:
             self.present = set(keys)
             self.values.update(keys)
@@ -55,18 +58,22 @@ class Mirror:
             if self._closed.is_set():
                 self._hang_up()
 
+    def _apply(self, key: str, value: str, is_deleted: bool) -> None:
+        with self._changed:
+            if is_deleted:
+                self.present.discard(key)
+            else:
+                self.present.add(key)
+                self.values[key] = value
+            self._changed.notify_all()
+
     def _follow(self, revision: object) -> None:
         while isinstance(revision, int):
             changes = self._etcd.watch(self._prefix, revision, _QUIET_SECONDS, self._hold)
             with contextlib.suppress(EtcdError):
-                for key, value in changes:
-                    with self._changed:
-                        if value is None:
-                            self.present.discard(key)
-                        else:
-                            self.present.add(key)
-                            self.values[key] = value
-                        self._changed.notify_all()
+                for stored, content in changes:
+                    if signal := self._signer.opened(stored):
+                        self._apply(*signal, is_deleted=content is None)
             self._hang_up()
             revision = None if self._closed.wait(RETRY_SECONDS) else self._insist(self._load)
 

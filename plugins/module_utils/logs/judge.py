@@ -62,8 +62,11 @@ def _table_faults(table: Table, asked: Mapping[str, Any]) -> Iterator[str]:
         yield f"the table has {counts if len(found) != len(expected) else 'other rows than asked'}"
     has_latency = "Avg Lat. (us)" in table.columns
     for row in table.rows:
+        # Six decimals can round a few bytes at a time down to nothing.
+        may_be_zero = row.block_size < 1024 and row is not table.rows[-1]
         bandwidth = row.bandwidth_gb_s
-        if bandwidth is None or bandwidth < 0 or (has_latency and row.avg_latency_us is None):
+        is_figure = bandwidth is not None and (bandwidth > 0 or (bandwidth == 0 and may_be_zero))
+        if not is_figure or (has_latency and row.avg_latency_us is None):
             yield f"the row for block size {row.block_size} holds no valid measurement"
             break
 
@@ -78,6 +81,17 @@ def _only_hung_up(process: Process, processes: Sequence[Process]) -> bool:
         and bool(log.failures)
         and all(signatures.ASIO_HANGUP in line for line in log.failures)
     )
+
+
+def _first_errors(processes: Sequence[Process], reasons: list[str]) -> list[str]:
+    """What follows an error, a crash or a missing row, says less than the error itself."""
+    quoted = (
+        f"{process.name}: {line}"
+        for process in processes
+        for line in (process.log.first_error, process.log.marked_error)
+        if line
+    )
+    return reasons and list(dict.fromkeys([*quoted, *reasons]))
 
 
 def judge(
@@ -101,8 +115,7 @@ def judge(
         if process.out_of_memory:
             reasons.insert(0, f"{process.name} ran out of memory and was killed (OOMKilled)")
         elif process.exit_code and not process.stopped:
-            ending = (
-                "" if process.log.failures else f" after: {process.log.last_line or 'no output'}"
-            )
+            is_told = process.log.failures or process.log.first_error
+            ending = "" if is_told else f" after: {process.log.last_line or 'no output'}"
             reasons.append(f"{process.name} exited {process.exit_code}{ending}")
-    return reasons + table_faults, notes
+    return _first_errors(processes, reasons + table_faults), notes

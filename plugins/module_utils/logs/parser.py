@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-import codecs
-import contextlib
-import gzip
-import io
 import itertools
 import json
 import math
-import os
 import re
 import sys
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any
 
 from .. import signatures
-from ..errors import NixlopsError
 from ..masking import SECRET_FLAGS
 from .protocols import Protocols
 
-MAX_LOG_BYTES = 8 << 30
-_MAX_LINE = 1 << 16
+_MAX_SEARCHED = 2000  # of a line, for signatures and errors
 _MAX_ROWS = 10_000  # a sweep has at most 64 x 31; a start block of 0 prints rows without end
 _MAX_FAILURES = 20
 _MAX_SETTINGS = 500
@@ -40,26 +31,18 @@ _COLUMNS = {
         for phase in ("Prep", "Post", "Tx")
     },
 }
-_FAILURES = (
-    signatures.CONSISTENCY_FAILED,
-    "Timeout waiting for",
-    "Error in barrier",
-    "Failed to synchronize",
-    "Failed to acquire lock",
-    "Failed to setup ETCD runtime",
-    "is greater than or equal to global size",
-    "NIXL Xfer failed",
-    "Transfer failed on slot",
-    "createBackend failed",
-    "createBackend: unsupported backend",
-    "createXferReq failed",
-    "Ctrl-C received",
-    "what():",
-    "Segmentation fault",
+_FAILURE = re.compile("|".join(map(re.escape, signatures.FAILURES)))
+# How UCX, Abseil, libfabric, a shell, Slurm, MPI and Python mark an error.
+_MARKED_ERROR = re.compile(
+    r"\b(?:ERROR|FATAL)\b|(?:[Ee]rror|ERR|Exception|[Ff]atal|panic):|\b[EF]\d{4} \d\d:|<warn>"
+    r"|Caught signal|ib_mlx5_log|: (?:command )?not found|No such file|Permission denied"
+    r"|core dumped|\bKilled\b"
 )
-_FAILURE = re.compile("|".join(map(re.escape, _FAILURES)))
+_WORDED_ERROR = re.compile(r"\b(?:error|fail(?:ed|ure)|cannot|could not|unable to)\b", re.I)
+_CHATTER = re.compile(r"\b(?:DEBUG|TRACE|INFO)\b|<(?:info|debug)>|\bI\d{4} \d\d:")
+_ALONE = re.compile(r"Using null runtime|expecting 1 total")
 _ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_CONFIG = re.compile(r"\(--(\w+)[^)]*\)\s*:(.*)")
+_CONFIG = re.compile(r"\(--(\w{1,80})\b[^()]{0,300}\)\s*:(.*)")
 _COLUMN = re.compile(r"Batch Size|[^\s()][^()]{0,40}\([^()]*\)")
 _NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?|inf|nan)")
 # Some prefixes, such as mpirun's "[1,0]<stdout>:", touch the first cell.
@@ -71,7 +54,6 @@ _WORKER = re.compile(
 _PROBE = '{"probe": '
 _NUMBERS = re.compile(r"[0-9]\s+[0-9]+\s+[-0-9in]")  # as every row has them, and few other lines
 _ROW_START = re.compile(r"\d+(?:\s+[\d.]+)*")
-STDIN = Path("-")
 # Names the known signature that a line has, if any.
 Recognise = Callable[[str], "str | None"]
 
@@ -112,6 +94,9 @@ class Log:
     hostname: str | None = None
     device: str | None = None
     rank: int | None = None
+    is_alone: bool = False  # the test has no other process
+    first_error: str | None = None  # of the lines without a known signature
+    marked_error: str | None = None  # the first of those that its author has called an error
     last_line: str = ""
     ends_in_row: bool = False  # in the middle of one
     protocols: Protocols = field(default_factory=Protocols)
@@ -151,8 +136,13 @@ class Reader:
         self._row_column = 0  # where the last row began, behind any prefix
 
     def _note(self, line: str) -> None:
+        log, line = self.log, line[:_MAX_SEARCHED]
         if self._recognise and (signature := self._recognise(line)):
-            self.log.signatures.setdefault(signature, line[:300])
+            log.signatures.setdefault(signature, line[:300])
+        elif not (log.marked_error or _CHATTER.search(line)):
+            log.marked_error = line[:300] if _MARKED_ERROR.search(line) else None
+            if not log.first_error and (log.marked_error or _WORDED_ERROR.search(line)):
+                log.first_error = line[:300]
 
     def _fail(self, line: str) -> None:
         line = line.strip()[:300]
@@ -203,6 +193,7 @@ class Reader:
             log.ends_in_row = columns[-1] == "P99 Tx (us)" and bool(re.search(r"\s\d+\.?$", line))
         else:
             log.ends_in_row = bool(columns and _ROW_START.fullmatch(line, self._row_column))
+            log.is_alone |= not log.tables and bool(_ALONE.search(line))
             self._note(line)
 
     def read(self, line: str) -> None:
@@ -245,36 +236,3 @@ def parse_lines(lines: Iterable[str], recognise: Recognise | None = None) -> Log
     for line in filter(None, map(plain, lines)):
         reader.read(line)
     return reader.log
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_LOG_BYTES:
-        raise NixlopsError(
-            f"{path} is larger than {MAX_LOG_BYTES >> 30} GiB, the limit for a log; "
-            "give the part that holds the test"
-        )
-
-
-def read_lines(path: Path) -> Iterator[str]:
-    try:
-        with contextlib.ExitStack() as stack:
-            source = os.dup(sys.stdin.fileno()) if path == STDIN else path
-            stream: Any = stack.enter_context(open(source, "rb"))  # noqa: PTH123 - or a descriptor
-            _check_size(path, os.fstat(stream.fileno()).st_size)
-            if stream.peek(2)[:2] == b"\x1f\x8b":
-                stream = stack.enter_context(gzip.open(stream))
-            # PowerShell's ">" writes UTF-16.
-            wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
-            size = 0  # of a pipe or a gzip file, it shows only on the way
-            while line := text.readline(_MAX_LINE):
-                size += len(line)
-                _check_size(path, size)
-                yield line
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise NixlopsError(f"cannot read {path}: {error}") from error
-
-
-def parse_files(paths: Iterable[Path], recognise: Recognise | None = None) -> Log:
-    """One process's files, standard output first."""
-    return parse_lines(itertools.chain.from_iterable(map(read_lines, paths)), recognise)

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
-from .. import cache, network
+from .. import cache, network, user_files
 from ..gpu import stack
 from ..gpu.machine import Machine
 from ..probe import install
-from . import engine, gpus, memory
+from . import claims, engine, gpus, memory
 
 
 class NodeFacts(TypedDict):
@@ -33,6 +33,8 @@ class NodeFacts(TypedDict):
     probe: install.Interpreter
     cached: dict[str, str]  # the names of the cache's entries, to their paths
     system_info: dict[str, str]
+    files: dict[str, int]  # of those asked for, the ones that exist, to their sizes
+    claims: list[claims.Claim]  # of the runs that have a worker here
 
 
 def executable(facts: NodeFacts, engine_name: str) -> str:
@@ -64,4 +66,6 @@ def gather(request: Mapping[str, Any]) -> NodeFacts:
         probe=install.find_interpreter(request["probe_python"], env),
         cached=cache.entries(request.get("cache_dir")),
         system_info=found["system_info"],
+        files=user_files.sizes(request.get("files") or (), work_dir),
+        claims=claims.present(),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import platform
 import re
 import shutil
@@ -14,6 +15,7 @@ from typing import Any, TypedDict
 from .. import commands
 from ..cache import fill_once
 from ..errors import NixlopsError
+from ..masking import Secrets
 
 _MINIMUM_PYTHON = [3, 10]
 _NEWEST_PYTHON = [3, 14]  # for which the default version of the wheel is built
@@ -39,6 +41,8 @@ if not importlib.util.find_spec("pip"):
     sys.exit(sys.executable + " has no pip")
 runpy.run_module("pip", run_name="__main__", alter_sys=True)
 """
+# They may hold a password, which the process list would show.
+_READ_ARGUMENTS = "import json, os, sys; sys.argv[2:2] = json.loads(os.environ['NIXLOPS_PIP_ARGS'])"
 
 
 class Interpreter(TypedDict):
@@ -98,14 +102,15 @@ def install(entry: Path, python: str, wheel: str, version: str, pip_args: Sequen
 
     def fill(staged: Path) -> None:
         # The wheel declares torch, gigabytes that the probe does not use.
-        command = [python, "-c", PIP, "install", "--quiet", "--no-deps", "--only-binary=:all:"]
-        command += ["--no-input", "--disable-pip-version-check", "--retries=2", *pip_args]
-        finished = commands.run(
-            [*command, "--target", str(staged), f"{wheel}=={version}", "numpy"], 900, cwd=staged
-        )
+        command = [python, "-c", _READ_ARGUMENTS + PIP, "install", "--quiet", "--no-deps"]
+        command += ["--only-binary=:all:", "--no-input", "--disable-pip-version-check"]
+        command += ["--retries=2", "--target", str(staged), f"{wheel}=={version}", "numpy"]
+        env = {**os.environ, "NIXLOPS_PIP_ARGS": json.dumps(list(pip_args))}
+        finished = commands.run(command, 900, env, cwd=staged)
         if finished.code != 0:
+            said = Secrets({}).mask(finished.summary)
             raise NixlopsError(
-                f"cannot install {wheel} {version} for {python}: {finished.summary}. "
+                f"cannot install {wheel} {version} for {python}: {said}. "
                 "Set nixlops_probe_pip_args for a mirror, or nixlops_probe_python; "
                 "the default version is built for Python 3.10 to 3.14"
             )

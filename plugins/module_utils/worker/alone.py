@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from .. import schedule
+from .. import schedule, user_files
 from ..errors import NixlopsError
 from ..etcd import server
 from ..etcd.client import Access, plain_access
@@ -118,6 +118,8 @@ def run(worker: Worker, report: Report, start: layout.Start, facts: NodeFacts) -
     settings = start["alone"]
     assert settings is not None
     plan = _choose(json.loads(Path(layout.CODE_DIR, layout.PLANS).read_text()), facts)
+    if not settings["overwrites_files"]:
+        user_files.check(start["node"], plan["cases"], facts["files"])
     report.expect(plan)
     config = layout.Config(
         token=start["token"],
@@ -126,6 +128,9 @@ def run(worker: Worker, report: Report, start: layout.Start, facts: NodeFacts) -
         port_range=settings["port_range"],
         etcd=settings["etcd"] or _own_etcd(worker, plan),
         patience=layout.SILENCE_SECONDS,
+        key=settings["key"],
+        claim=None,
+        finished=[],
     )
     stage = layout.Stage(
         plan=plan,
@@ -135,6 +140,7 @@ def run(worker: Worker, report: Report, start: layout.Start, facts: NodeFacts) -
         install_dir=start["request"]["install_dir"],
         env=start["request"]["env"],
         secrets={},
+        reads_config_file=False,
     )
     _say(f"Worker {start['node']}, engine {plan['engine']}. Waiting for etcd and the others.")
     worker.join(config, start["patience"])

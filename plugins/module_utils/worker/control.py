@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import json
 import os
@@ -17,6 +18,15 @@ _WORTH_A_REPLY = (b'{"type": "joined"', b'{"type": "end"')
 _ANY_ROUND, _LED_ROUND = b'{"type": "round"', b'"leads": true}\n'
 
 
+def _is_full(folder: Path) -> bool:
+    """A worker cannot record that it has no room to record anything."""
+    try:
+        (folder / "room").write_bytes(bytes(1 << 16))
+    except OSError as error:
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return False
+
+
 def worker_state(folder: Path) -> str:
     with (folder / layout.LOCK).open("r+") as lock:
         try:
@@ -24,7 +34,7 @@ def worker_state(folder: Path) -> str:
         except BlockingIOError:
             quiet = time.time() - os.fstat(lock.fileno()).st_mtime
             return "frozen" if quiet > layout.SILENCE_SECONDS else "running"
-    return "gone"
+    return "full" if _is_full(folder) else "gone"
 
 
 def submit() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -20,6 +21,12 @@ from .layout import BUNDLE, Config, Stage
 from .ranks import EngineProcess, Rank
 
 _ALARM_MARGIN = 60
+# Given as flags, nixlbench would also put them on the command line of the `aws` that it calls.
+_AWS_VARIABLES = {
+    "obj_access_key": "AWS_ACCESS_KEY_ID",
+    "obj_secret_key": "AWS_SECRET_ACCESS_KEY",
+    "obj_session_token": "AWS_SESSION_TOKEN",
+}
 # With these, nixl_ep would miss the GPU's own NIC, or meet through an etcd.
 _UNSET_FOR_EP = (
     "UCX_NET_DEVICES",
@@ -86,6 +93,21 @@ class Nixlbench:
         self._stage = stage
         self._endpoints = config["etcd"]["endpoints"] if config["etcd"] else []
 
+    def _take_secrets(self, options: dict[str, Any], env: dict[str, str]) -> str:
+        """Out of the arguments, which any user can list. Returns what goes into a config file."""
+        secrets = self._stage["secrets"]
+        if "obj_access_key" in options:
+            env.pop(_AWS_VARIABLES["obj_session_token"], None)  # it belongs to another key
+        for flag in _AWS_VARIABLES.keys() & options.keys():
+            env[_AWS_VARIABLES[flag]] = secrets[options.pop(flag)]
+        flags = [flag for flag, value in options.items() if value in secrets]
+        if not (flags and self._stage["reads_config_file"]):
+            return ""
+        options["config_file"] = "/dev/stdin"
+        # A JSON string is a TOML string.
+        texts = {flag: json.dumps(secrets[options.pop(flag)], ensure_ascii=False) for flag in flags}
+        return "".join(f"{flag} = {text}\n" for flag, text in texts.items())
+
     def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
         options = {**launch.case["options"], **launch.scratch}
         shown_env, env = _environment(self._stage, launch)
@@ -96,11 +118,17 @@ class Nixlbench:
             # gRPC would send even a cluster address to the proxy in `http_proxy`.
             hosts = [urlsplit(endpoint).hostname for endpoint in self._endpoints]
             env["no_grpc_proxy"] = ",".join(filter(None, [env.get("no_grpc_proxy"), *hosts]))
-        binary = self._stage["executable"]
-        rank.describe(command=[binary, *_arguments(options)], env=shown_env)
-        command = [binary, *_arguments(Secrets(self._stage["secrets"]).reveal(options))]
-        lifetime = launch.case["timeout"] + _ALARM_MARGIN
-        return EngineProcess(self._workspace, command, env, rank, lifetime, _cpus(launch.rail))
+        in_file = self._take_secrets(options, env)
+        command = [self._stage["executable"], *_arguments(options)]
+        rank.describe(command=command, env=shown_env)
+        command[1:] = _arguments(Secrets(self._stage["secrets"]).reveal(options))
+        lifetime, cpus = launch.case["timeout"] + _ALARM_MARGIN, _cpus(launch.rail)
+        with tempfile.TemporaryFile(dir=self._workspace.path) as nameless:
+            nameless.write(in_file.encode())
+            nameless.seek(0)
+            return EngineProcess(
+                self._workspace, command, env, rank, lifetime, cpus, stdin=nameless
+            )
 
     def rest(self) -> None:
         """Each nixlbench ends with its test."""

@@ -8,7 +8,7 @@ import json
 import os
 import sys
 import time
-from typing import Any
+from typing import Any, cast
 
 from ..errors import NixlopsError
 from ..workspace import Workspace
@@ -44,5 +44,6 @@ def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         return {"changed": workspace.remove()}
     if params["state"] == "stopped":
         return {"changed": workspace.stop_processes(), "exists": workspace.exists()}
-    start(workspace, base64.b64decode(params["bundle"]), params["config"])
+    config = cast(layout.Config, {**params["config"], "key": params["key"]})
+    start(workspace, base64.b64decode(params["bundle"]), config)
     return {"changed": True}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 if TYPE_CHECKING:  # control.py starts for every poll, and a zip file keeps no bytecode
     from ..etcd.client import Access
+    from ..node.claims import Claim
     from ..schedule import Plan
 
 BUNDLE = "worker.zip"
@@ -35,6 +36,9 @@ class Config(TypedDict):
     port_range: list[int] | None
     etcd: Access | None
     patience: int  # seconds to wait for a stage
+    key: str  # with which the run's workers sign their signals
+    claim: Claim | None
+    finished: list[str]  # the tokens of runs whose idle workers may still be on the node
 
 
 class Stage(TypedDict):
@@ -47,6 +51,7 @@ class Stage(TypedDict):
     install_dir: str | None
     env: dict[str, str]
     secrets: dict[str, str]
+    reads_config_file: bool  # of nixlbench
 
 
 class Alone(TypedDict):
@@ -54,6 +59,8 @@ class Alone(TypedDict):
 
     etcd: Access | None
     port_range: list[int] | None
+    key: str
+    overwrites_files: bool
 
 
 class Start(TypedDict):

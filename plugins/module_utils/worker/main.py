@@ -19,6 +19,7 @@ from .. import schedule
 from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
 from ..masking import Secrets
+from ..node import claims
 from ..workspace import Workspace
 from . import engines, layout
 from .attempt import Attempt, Context, needs_rerun
@@ -87,7 +88,7 @@ class Worker:
         self.peers: Peers | None = None
         self._changed = threading.Condition()
         self.is_idle = False  # it has finished all that it was given
-        self._measuring = False
+        self._claim: socket.socket | None = None
 
     def receive(self, patience: int | None, record: str, **fields: Any) -> Any:
         """Announce with a record that the worker listens, and return the controller's message."""
@@ -105,6 +106,8 @@ class Worker:
             return json.load(stream)
 
     def join(self, config: layout.Config, patience: float = 0) -> None:
+        if config["claim"]:
+            self._claim = claims.take(config["claim"], config["finished"])
         deadline = time.monotonic() + patience
         while config["etcd"] and not self.peers:
             try:
@@ -115,7 +118,6 @@ class Worker:
                 time.sleep(0.2)
 
     def measure(self, config: layout.Config, stage: layout.Stage, await_peers: int = 0) -> None:
-        self._measuring = True
         plan, workspace = stage["plan"], self.workspace
         signal.alarm(await_peers + config["patience"] + schedule.time_limit(plan))
         if self.peers:
@@ -144,7 +146,7 @@ class Worker:
     def _fail(self, error: BaseException | None) -> NoReturn:
         try:
             message = str(error) if isinstance(error, NixlopsError) else repr(error)
-            self.spool.write("end", error=message, faulty=self._measuring)
+            self.spool.write("end", error=message)
         finally:
             os._exit(1)
 

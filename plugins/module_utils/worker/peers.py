@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
 from ..etcd.mirror import RETRY_SECONDS, Mirror
+from ..etcd.signing import Signer
 from ..names import nixlbench_keys, signal_prefix, slug
 from ..schedule import Test
 from ..signatures import WORKER_GONE
@@ -39,8 +40,9 @@ class Peers:
         self._all_joined_by = 0.0
         self._finished: Mirror | None = None
         self._lost: str | None = None
+        self._signer = Signer(config["key"])
         self._lease = etcd.grant(SILENCE_SECONDS)
-        etcd.put(self._alive_key(self._name), config["address"] or "", self._lease)
+        self._put(self._alive_key(self._name), config["address"] or "")
         in_background(self._keep_lease)
         self._inbox = self._mirror(self._inbox_key(self._name, ""))
 
@@ -52,6 +54,9 @@ class Peers:
 
     def _finished_key(self, node: str, label: str) -> str:
         return f"{self._prefix}finished/{label}/{slug(node)}"
+
+    def _put(self, key: str, value: str = "") -> None:
+        self._etcd.put(self._signer.sealed(key, value), "", self._lease)
 
     def _lose(self, reason: str) -> None:
         with self._changed:
@@ -76,7 +81,7 @@ class Peers:
         self._lose("its lease ran out")
 
     def _mirror(self, prefix: str) -> Mirror:
-        return Mirror(self._etcd, prefix, self._changed, self._insist)
+        return Mirror(self._etcd, prefix, self._changed, self._insist, self._signer)
 
     def allow_to_join(self, seconds: int) -> None:
         """Whoever has not joined by then is gone."""
@@ -93,7 +98,7 @@ class Peers:
         self._peer = (node, self._mirror(self._alive_key(node)))
 
     def send(self, node: str, signal: str, value: str = "") -> None:
-        self._insist(lambda: self._etcd.put(self._inbox_key(node, signal), value, self._lease))
+        self._insist(lambda: self._put(self._inbox_key(node, signal), value))
 
     def received(self, signal: str) -> str | None:
         return self._inbox.values.get(self._inbox_key(self._name, signal))
@@ -103,7 +108,7 @@ class Peers:
         self._insist(lambda: self._etcd.delete(self._inbox_key(self._name, signals)))
 
     def announce_end(self, label: str) -> None:
-        self._insist(lambda: self._etcd.put(self._finished_key(self._name, label), "", self._lease))
+        self._insist(lambda: self._put(self._finished_key(self._name, label)))
 
     def await_ends(self, earlier: Sequence[Test]) -> None:
         """Wait until every node of these tests has announced its end, or is gone."""

@@ -99,6 +99,7 @@ class EngineProcess:
         lifetime: int,
         cpus: set[int],
         end_marker: str | None = None,
+        stdin: IO[bytes] | None = None,
     ) -> None:
         die_with_worker = commands.bound_to_parent()
 
@@ -115,7 +116,7 @@ class EngineProcess:
         self._process = workspace.spawn(
             command,
             env,
-            stdin=subprocess.PIPE if end_marker else subprocess.DEVNULL,
+            stdin=subprocess.PIPE if end_marker else stdin or subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             preexec_fn=bind_to_worker,

@@ -9,13 +9,13 @@ from typing import cast
 
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
-from ...module_utils.names import RUN_LABEL
+from ...module_utils.names import RUN_ID, RUN_LABEL
 from ...module_utils.schedule import Plan, time_limit
 from ..images import lookup
 from ..plan.planner import needs_etcd
 from ..run_folder import EtcdState, read_json, write_json
 from ..steps import bundle, images, messages, retesting, setup
-from . import evidence, survey
+from . import evidence, nodes, survey
 from .checks import is_ready
 from .manifests import ETCD, WORKER, Manifests, Object, on_node
 from .pods import Pod, is_running
@@ -32,18 +32,18 @@ class Launcher(Session):
         token = self.run.info["token"]
         return Pod(self.api, token, part, f"nixlops-{token}-{part}", container)
 
-    def _each(self, nodes: Iterable[str], work: Callable[[PodWorker], None], faulty: bool) -> None:
+    def _each(self, names: Iterable[str], work: Callable[[PodWorker], None]) -> None:
         """A failure takes its node out, and is told at once, while the others go on."""
 
         def guarded(worker: PodWorker) -> None:
             try:
                 work(worker)
             except NixlopsError as error:
-                self.run.add_problem(worker.step.node, str(error), faulty)
+                self.run.add_problem(worker.step.node, str(error))
                 self.step.warn(f"{worker.step.node}: {error}")
                 worker.keep_evidence()
 
-        parts = {node: part for node in nodes if (part := self.run.state(node).get("job"))}
+        parts = {node: part for node in names if (part := self.run.state(node).get("job"))}
         workers = [PodWorker(self.api, self._pod(parts[n], WORKER), self.step.on(n)) for n in parts]
         with ThreadPoolExecutor(max(len(workers), 1)) as pool:
             list(pool.map(guarded, workers))
@@ -92,18 +92,23 @@ class Launcher(Session):
             try:
                 reference = lookup.for_architecture(image, self.state["nodes"][node])
             except NixlopsError as error:
-                self.run.add_problem(node, str(error), faulty=False)
+                self.run.add_problem(node, str(error))
                 continue
             own, part = self.step.on(node), str(number)
             resources = self.resources(node, alone)
             pod = self.worker_pod(manifests, part, own, reference, on_node(node), resources)
             jobs.append(manifests.job(part, pod, self._job_seconds()))
+            pod["metadata"].setdefault("annotations", {})[RUN_ID] = self.run.info["run_id"]
             jobs[-1]["spec"]["suspend"] = True  # until the objects that it owns are there
             self.run.update_state(node, {"job": part})
         if jobs:
             self._create(jobs)
             self._create([manifests.code(bundle.build()), manifests.network_policy(), *secrets])
-        self._each(self.run.healthy_nodes(), self._start_one, faulty=False)
+        self._each(self.run.healthy_nodes(), self._start_one)
+        # Preflight has not seen a run that started at the same time.
+        for pods in survey.pods_on(self.api, self.run.healthy_nodes()):
+            if rival := nodes.other_run(pods, self.run.info["token"]):
+                raise NixlopsError(rival)
 
     def _start_one(self, worker: PodWorker) -> None:
         node = worker.step.node
@@ -145,19 +150,17 @@ class Launcher(Session):
             worker.submit(messages.config(worker.step))
             worker.follow("joined", deadline)
 
-        self._each(self.run.healthy_nodes(), join, faulty=False)
+        self._each(self.run.healthy_nodes(), join)
 
     def hand_over(self) -> None:
-        self._each(
-            self.run.healthy_nodes(), lambda w: w.submit(messages.stage(w.step)), faulty=True
-        )
+        self._each(self.run.healthy_nodes(), lambda w: w.submit(messages.stage(w.step)))
 
     def follow(self) -> None:
         if not self.run.info.get("launched"):
             return
         deadline = time.monotonic() + setup.stage_seconds(self.step)
         followed = [node for node in self._working() if not self.run.problems(node)]
-        self._each(followed, lambda worker: worker.follow("end", deadline), faulty=True)
+        self._each(followed, lambda worker: worker.follow("end", deadline))
 
     def retest(self) -> None:
         """A Job's deadline counts from its start, so each wave adds to all before it."""
@@ -172,14 +175,14 @@ class Launcher(Session):
 
             retesting.hand_over(worker.step, submit)
 
-        self._each(retesting.waiting(self.step), hand_over, faulty=False)
+        self._each(retesting.waiting(self.step), hand_over)
 
     def dismiss(self) -> None:
         def release(worker: PodWorker) -> None:
             with contextlib.suppress(NixlopsError):  # it also ends by itself
                 worker.submit(None)
 
-        self._each(retesting.waiting(self.step), release, faulty=False)
+        self._each(retesting.waiting(self.step), release)
 
     def fetch(self) -> None:
         if self.run.objects_file.exists():
@@ -187,7 +190,7 @@ class Launcher(Session):
             self._keep_evidence()
 
     def _keep_evidence(self) -> None:
-        self._each(self.run.info["nodes"], PodWorker.keep_evidence, faulty=False)
+        self._each(self.run.info["nodes"], PodWorker.keep_evidence)
         evidence.keep_pod(self.api, self._pod(ETCD, ETCD), self.run.path / "etcd")
         noted = read_json(self.run.objects_file)
         owners = tuple(entry["name"] for entry in noted if entry["kind"] in ("Job", "Deployment"))
@@ -216,7 +219,7 @@ class Launcher(Session):
         if self.step.check_mode:
             return
         self.api.call("GET", "/version")  # a spool that is merely out of reach is not given up
-        self._each(self._working(), self._salvage, faulty=False)
+        self._each(self._working(), self._salvage)
         self._keep_evidence()
         noted = [(entry["kind"], entry["name"]) for entry in read_json(self.run.objects_file)]
         survey.in_parallel(lambda entry: self.api.delete(*entry), noted)

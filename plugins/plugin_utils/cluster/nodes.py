@@ -8,7 +8,7 @@ from typing import Any
 
 from kubernetes.utils import parse_quantity
 
-from ...module_utils.names import ARCHITECTURES
+from ...module_utils.names import ARCHITECTURES, RUN_ID, RUN_LABEL
 from ..checks.model import Check
 from ..plan.profiles import PROFILES
 from .api import ApiError
@@ -81,6 +81,29 @@ def unused_fabric(nodes: Sequence[Object], resources: Mapping[str, str]) -> Iter
         yield Check("fabric", "warn", message, "set nixlops_pod_profile")
 
 
+def other_run(pods: Listed, token: str) -> str | None:
+    """Names the run whose worker was on a node before ours."""
+    workers = {
+        pod["metadata"]["labels"].get(RUN_LABEL): pod
+        for pod in ([] if isinstance(pods, ApiError) else pods)
+        if pod["metadata"].get("labels", {}).get("app") == "nixl-benchmark"
+        and pod["status"].get("phase") == "Running"
+        and not pod["metadata"].get("deletionTimestamp")
+    }
+    workers.pop(None, None)
+    first = min(
+        workers, key=lambda t: (workers[t]["metadata"]["creationTimestamp"], t), default=token
+    )
+    if first == token:
+        return None
+    about = workers[first]["metadata"]
+    return (
+        f"run {about.get('annotations', {}).get(RUN_ID, first)} is going on "
+        f"(pod {about['namespace']}/{about['name']} on {workers[first]['spec']['nodeName']}), and "
+        "two runs would spoil each other's figures; wait for it, or clean it up"
+    )
+
+
 def amount(quantities: Mapping[str, Any] | None, resource: str) -> Decimal:
     return Decimal(parse_quantity((quantities or {}).get(resource, 0)))
 
@@ -129,7 +152,9 @@ def check(
     name = node["metadata"]["name"]
     if not is_ready(node):
         cause = condition(node, "Ready").get("message", "it has not reported")
-        yield Check("node", "fail", f"not Ready: {cause}", "repair its kubelet", name, faulty=True)
+        # Unknown means only that the control plane does not hear from it.
+        says_so = condition(node, "Ready").get("status") == "False"
+        yield Check("node", "fail", f"not Ready: {cause}", "repair its kubelet", name, says_so)
     blocking = list(blocking_taints(node, spec["tolerations"]))
     for taint in blocking:
         state = taint["key"].removeprefix("node.kubernetes.io/")

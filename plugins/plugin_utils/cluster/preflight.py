@@ -106,6 +106,10 @@ class _Preflight:
         running = survey.pods_on(api, (node["metadata"]["name"] for node in chosen))
         if error := next((pods for pods in running if isinstance(pods, ApiError)), None):
             yield checks.unread("resources", error, "list on pods")
+        rivals = (nodes.other_run(pods, session.run.info["token"]) for pods in running)
+        if self._step.will_measure and (rival := next(filter(None, rivals), None)):
+            yield Check("other-run", "fail", rival)
+            return
         fit = 0
         for node, others in zip(chosen, running, strict=True):
             name = node["metadata"]["name"]
@@ -189,7 +193,7 @@ def inspect(step: Step) -> None:
     failed = [check for check in found if check.level == "fail"]
     for check in failed:
         if check.node:
-            run.add_problem(check.node, check.text, check.faulty)
+            run.add_problem(check.node, check.text)
     if general := [f"{check.id}: {check.text}" for check in failed if not check.node]:
         raise NixlopsError("; ".join(general))
     if preflight.names and not step.settings.is_elastic:

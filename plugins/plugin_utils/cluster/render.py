@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from collections.abc import Iterator
 
 import yaml
@@ -11,6 +12,7 @@ from ...module_utils.names import GO_ARCHITECTURES
 from ...module_utils.overlay import merge
 from ...module_utils.schedule import time_limit
 from ...module_utils.worker import layout
+from ..checks.model import listed
 from ..images import lookup
 from ..plan import unseen
 from ..run_folder import write_text
@@ -79,6 +81,7 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
     gpus = {name: session.real_gpus(name) for name in placements}
     plans = unseen.candidates(settings, images.engine(step), info["run_id"], gpus)
     seconds = 2 * options.start_seconds + max(time_limit(entry["plan"]) for entry in plans)
+    key = secrets.token_hex(16)
     yield _code(step, manifests, plans)
     yield manifests.network_policy()
     yield from [] if settings.etcd else manifests.etcd()
@@ -86,11 +89,16 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
         node = step.on(name)
         if node.settings.secrets:
             raise NixlopsError(
-                "a file cannot hold the secrets in nixlops_env or nixlops_options; "
-                "name a Secret under envFrom in nixlops_pod_spec instead"
+                f"a file cannot hold {listed(node.settings.secrets)}, which may be secret; "
+                "use env, or a Secret under envFrom, in nixlops_pod_spec instead"
             )
         etcd = node.settings.etcd or manifests.etcd_access()
-        alone = layout.Alone(etcd=etcd, port_range=node.settings.port_range)
+        alone = layout.Alone(
+            etcd=etcd,
+            port_range=node.settings.port_range,
+            key=key,
+            overwrites_files=node.settings.overwrites_files,
+        )
         resources = session.resources(name, len(placements) == 1)
         pod = session.worker_pod(manifests, str(number), node, image, placement, resources, alone)
         yield manifests.job(str(number), pod, seconds)

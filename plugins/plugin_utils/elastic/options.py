@@ -4,9 +4,10 @@ import re
 from typing import Any
 
 from ...module_utils.errors import NixlopsError
+from ...module_utils.masking import URL_WITH_SECRET
 from ...module_utils.names import slug
 from ..plan import values
-from ..plan.settings import URL_WITH_SECRET, Variables
+from ..plan.settings import Variables
 from ..run_folder import ElasticRequest
 from . import plan_file
 

@@ -9,7 +9,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Case, Plan, PlanNode
 from ..checks.node import Node
 from ..plan import planner, preflight
-from ..plan.preflight import MEMORY_SHARE, Problem
+from ..plan.preflight import MEMORY_SHARE
 from ..run_folder import FORMAT, ElasticRequest, Inspection, RunInfo
 
 _AGENT_BYTES = 200 << 20
@@ -56,20 +56,20 @@ def _cases(request: ElasticRequest, nodes: Mapping[str, Inspection]) -> Iterator
                 )
 
 
-def _drill_problems(request: ElasticRequest, node: Inspection) -> Iterator[Problem]:
+def _drill_problems(request: ElasticRequest, node: Inspection) -> Iterator[str]:
     yield from preflight.engine_problems(node["facts"], "probe")
     free = node["facts"]["memory_bytes"]
     for name, phases in request["plans"].items():
         needed = len(terms(phases)) * (_AGENT_BYTES + rank_count(phases) * BLOCK_BYTES)
         if needed > MEMORY_SHARE * free:
-            yield Problem(
+            yield (
                 f"not enough memory: the drill of {name} needs {needed / 1e9:.1f} GB, "
                 f"and {free / 1e9:.1f} GB is available"
             )
 
 
 def make_plan(
-    run: RunInfo, inspections: Mapping[str, Inspection], exclude: Callable[[str, Problem], None]
+    run: RunInfo, inspections: Mapping[str, Inspection], exclude: Callable[[str, str], None]
 ) -> Plan:
     request, nodes = run["elastic"], dict(inspections)
     for name, node in inspections.items() if "drill" in request["kinds"] else ():

@@ -27,6 +27,7 @@ class Criteria:
     drop_percent: float = 5
     judge_block_size: int | None = None
     judge_fleet: bool = True
+    judge_speed: bool = True
     retests: int = 200
 
     def judged_block(self, block_sizes: Sequence[int]) -> int | None:
@@ -89,6 +90,7 @@ def read(given: Mapping[str, Any], prefix: str) -> Criteria:
         drop_percent=_percent(*raw("drop_percent"), 1, 100),
         judge_block_size=block or None,
         judge_fleet=values.boolean(*raw("judge_fleet")),
+        judge_speed=values.boolean(*raw("judge_speed")),
         retests=values.count(*raw("retests"), 0, 10_000),
     )
     if criteria.slow_percent > criteria.pass_percent:

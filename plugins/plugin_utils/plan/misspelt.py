@@ -1,25 +1,42 @@
 """Find the variables that are meant for this collection, but are none of its own."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Container, Iterable
+from functools import cache
 
+from ...module_utils.errors import NixlopsError
 from .settings import PREFIX, VARIABLES
 
 _SHORT_NAMES = [name.removeprefix(PREFIX) for name in VARIABLES]
+_NEAR = 0.75
+# No other role has a use for these names, whatever stands in the place of the prefix.
+_OF_VERDICT = re.compile(r"(?:nixl(?:bench)?_)?(expected_gb_s|expect_rdma|judge_\w+)")
 
 
-def _nearest(name: str) -> str | None:
+@cache
+def _meant(name: str) -> str | None:
     """Without the prefix, which would make all names look alike."""
     spelt = name.lower().replace("-", "_")
     if spelt.startswith(PREFIX):
-        short = spelt.removeprefix(PREFIX)
-        return PREFIX + difflib.get_close_matches(short, _SHORT_NAMES, n=1, cutoff=0)[0]
+        near = difflib.get_close_matches(spelt.removeprefix(PREFIX), _SHORT_NAMES, 1, _NEAR)
+        return PREFIX + near[0] if near else None
     if spelt.startswith("n"):  # the slip may be in the prefix
         return next(iter(difflib.get_close_matches(spelt, VARIABLES, n=1, cutoff=0.93)), None)
     return None
 
 
-def warnings(names: Iterable[str]) -> Iterator[str]:
+def check(names: Iterable[str], is_set: Container[str] = ()) -> list[str]:
+    """Raises for a near miss. Returns a warning for each other name with our prefix."""
+    warnings = []
     for name in names:
-        if name not in VARIABLES and (nearest := _nearest(name)):
-            yield f"{name} is no variable of nixlops.bench (did you mean {nearest}?)"
+        if name in VARIABLES:
+            continue
+        meant = _meant(name)
+        if not meant and (bare := _OF_VERDICT.fullmatch(name)) and bare[1] in _SHORT_NAMES:
+            meant = None if PREFIX + bare[1] in is_set else PREFIX + bare[1]
+        if meant:
+            raise NixlopsError(f"{name} is no variable of nixlops.bench (did you mean {meant}?)")
+        if name.lower().startswith(PREFIX):
+            warnings.append(f"{name} is no variable of nixlops.bench")
+    return warnings

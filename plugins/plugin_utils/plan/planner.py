@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
-from ...module_utils import schedule
+from ...module_utils import schedule, user_files
 from ...module_utils.errors import NixlopsError
 from ...module_utils.node.facts import NodeFacts
 from ...module_utils.probe.install import wheel_name
@@ -12,7 +12,6 @@ from ...module_utils.workload import sweep_points
 from ..run_folder import FORMAT, Inspection, RunInfo
 from . import limits, offer, preflight, rails, suspects
 from .cases import build_cases
-from .preflight import Problem
 from .settings import SUSPECTS, Settings
 from .values import suggestion
 
@@ -64,7 +63,7 @@ def pairing(pairs: Pairing, inventory_size: int, nodes: Mapping[str, object]) ->
 
 
 def _rails(
-    nodes: dict[str, Inspection], exclude: Callable[[str, Problem], None]
+    nodes: dict[str, Inspection], exclude: Callable[[str, str], None]
 ) -> dict[str, list[Rail]]:
     """Takes out the nodes whose rails cannot be had."""
     wanted = {name: node["fabric"]["rails"] for name, node in nodes.items() if "fabric" in node}
@@ -73,7 +72,7 @@ def _rails(
         try:
             found[name] = rails.of_node(wanted[name], nodes[name]["facts"])
         except NixlopsError as error:
-            exclude(name, Problem(str(error)))
+            exclude(name, str(error))
             del nodes[name]
     if not nodes:
         raise NixlopsError("no node passed preflight")
@@ -84,11 +83,11 @@ def make_plan(
     settings: Settings,
     run: RunInfo,
     inspections: Mapping[str, Inspection],
-    exclude: Callable[[str, Problem], None],
+    exclude: Callable[[str, str], None],
 ) -> Plan:
     nodes = dict(inspections)
 
-    def screen(check: Callable[[NodeFacts], Iterable[Problem]]) -> None:
+    def screen(check: Callable[[NodeFacts], Iterable[str]]) -> None:
         for name, node in list(nodes.items()):
             for problem in check(node["facts"]):
                 exclude(name, problem)
@@ -101,6 +100,8 @@ def make_plan(
     offers = list(dict.fromkeys(_offer(engine, node["facts"]) for node in nodes.values()))
     gpus = {name: len(node["facts"]["gpus"]["devices"]) for name, node in nodes.items()}
     cases = build_cases(settings, offers, set(gpus.values()))
+    for name in () if settings.overwrites_files else nodes:
+        user_files.check(name, cases, nodes[name]["facts"].get("files", {}))
     sharing = Counter(node["facts"]["machine"] for node in nodes.values())
     alone = len(run["inventory"]) == 1
     screen(lambda facts: preflight.memory_problems(facts, cases, alone, sharing[facts["machine"]]))
@@ -130,7 +131,8 @@ def check_judgeable(plan: Plan, settings: Settings) -> None:
         for c in plan["cases"]
         if "target" in c["roles"]
     )
-    if settings.fabric["expected_gb_s"] and not any(map(settings.criteria.judged_block, blocks)):
+    is_expected = settings.fabric["expected_gb_s"] and settings.criteria.judge_speed
+    if is_expected and not any(map(settings.criteria.judged_block, blocks)):
         raise NixlopsError(
             f"nixlops_expected_gb_s is set, but no network test has blocks of "
             f"{settings.criteria.wanted_block}; see max_block_size and nixlops_judge_block_size"

@@ -1,39 +1,37 @@
 """What keeps a node from running the tests at all. Unlike a check, none of it can be waived."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...module_utils.names import GO_ARCHITECTURES
 from ...module_utils.node.facts import NodeFacts
 from ...module_utils.schedule import Case
+from ...module_utils.signatures import DISK_FULL
 from ...module_utils.workload import process_roles
 
+_MIN_FREE_BYTES = 1 << 20
 MEMORY_SHARE = 0.9  # the rest stays with the node
 
 
-class Problem(NamedTuple):
-    message: str
-    # A fault of the node fails a run; a mistake in the set-up alone means that it could not run.
-    faulty: bool = False
-
-
-def architecture_problems(architecture: str) -> Iterator[Problem]:
+def architecture_problems(architecture: str) -> Iterator[str]:
     if architecture not in GO_ARCHITECTURES:
-        yield Problem(f"NIXL runs on {' and '.join(GO_ARCHITECTURES)}, not {architecture}")
+        yield f"NIXL runs on {' and '.join(GO_ARCHITECTURES)}, not {architecture}"
 
 
-def node_problems(facts: NodeFacts) -> Iterator[Problem]:
+def node_problems(facts: NodeFacts) -> Iterator[str]:
     yield from architecture_problems(facts["architecture"])
     if facts["python_version"] < [3, 9]:
-        yield Problem(f"{facts['python']} is older than Python 3.9; set ansible_python_interpreter")
+        yield f"{facts['python']} is older than Python 3.9; set ansible_python_interpreter"
     if not facts["work_dir_writable"]:
-        yield Problem(f"nixlops_work_dir {facts['work_dir']} is not a writable folder")
+        yield f"nixlops_work_dir {facts['work_dir']} is not a writable folder"
+    elif facts["stack"]["free_bytes"].get(facts["work_dir"], _MIN_FREE_BYTES) < _MIN_FREE_BYTES:
+        yield f"{DISK_FULL}: make room in nixlops_work_dir {facts['work_dir']}"
 
 
-def engine_problems(facts: NodeFacts, engine: str) -> Iterator[Problem]:
+def engine_problems(facts: NodeFacts, engine: str) -> Iterator[str]:
     error = facts["nixlbench"]["error"] if engine == "nixlbench" else facts["probe"]["error"]
     if error:
-        yield Problem(error)
+        yield error
 
 
 def bytes_needed(options: Mapping[str, Any], memory: str, both_sides: bool) -> int:
@@ -50,7 +48,7 @@ def bytes_needed(options: Mapping[str, Any], memory: str, both_sides: bool) -> i
 
 def memory_problems(
     facts: NodeFacts, cases: Sequence[Case], both_sides: bool, nodes_on_machine: int
-) -> Iterator[Problem]:
+) -> Iterator[str]:
     gpus = facts["gpus"]["devices"]
     available = {"DRAM": facts["memory_bytes"] // nodes_on_machine}
     gpu_sizes = [gpu["memory_bytes"] for gpu in gpus if gpu["memory_bytes"]]
@@ -64,7 +62,7 @@ def memory_problems(
             reserved = memory == "DRAM" and case["options"].get("use_hugepages")
             needed = bytes_needed(case["effective"], memory, both_sides)
             if needed > MEMORY_SHARE * free and not reserved:
-                yield Problem(
+                yield (
                     f"not enough memory: {case['name']} needs {needed / 1e9:.1f} GB of {memory}, "
                     f"and {free / 1e9:.1f} GB is available; lower total_buffer_size"
                 )

@@ -1,29 +1,26 @@
 """Complete an earlier run in a new one, which takes over the tests that have passed."""
 
+import ast
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ...module_utils import schedule
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan
-from .. import paths
+from .. import paths, runs
 from ..checks.model import listed
 from ..results.from_run import analyze_run
 from ..results.model import TestResult
 from ..run_folder import LATEST, Resumption, RunFolder, write_json
 from ..verdict import baseline
 from ..verdict.inquiry import CUT_SHORT
+from . import hidden
+from .settings import SUITE
 
 # These bear on whether a test can run, not on what it shows.
 _MAY_DIFFER = ("nixlops_steps", "nixlops_test_timeout", "nixlops_etcd_endpoint")
-
-
-def _holders(run: RunFolder) -> list[str]:
-    """A node with a problem may be dead for good, and must not stand in the way."""
-    places = [node for node in run.leftovers() if not run.problems(node)]
-    return places + ["the cluster"] * (run.objects_file.exists() or run.holds_slurm_job)
 
 
 def find(output_dir: Path, written: str | None) -> RunFolder | None:
@@ -32,9 +29,11 @@ def find(output_dir: Path, written: str | None) -> RunFolder | None:
     name = LATEST if written.lower() in ("true", "yes", "on", LATEST) else written
     places = (output_dir / name, paths.expanded(name))
     run = next(filter(RunFolder.exists, (RunFolder(path.resolve()) for path in places)), None)
+    if run and name == LATEST and not run.info.get("controller", {"measures": True})["measures"]:
+        run = runs.last_launched(output_dir)  # not a preflight that has come after it
     if run is None:
         raise NixlopsError(f"nixlops_resume is {written!r}, but there is no run at {places[0]}")
-    if holders := _holders(run):
+    if holders := run.holders():
         raise NixlopsError(
             f"run {run.info['run_id']} may still be going on {listed(holders)}; "
             "first run collect.yml to let it finish, and cleanup.yml to remove it"
@@ -45,13 +44,33 @@ def find(output_dir: Path, written: str | None) -> RunFolder | None:
     return run
 
 
+def is_same(name: str, before: str, after: str) -> bool:
+    """Of a run-wide setting."""
+    if name != SUITE:
+        return before == after
+    old, new = ast.literal_eval(before), ast.literal_eval(after)
+    return len(old) == len(new) and all(
+        options == others and hidden.same_environment(dict(env), dict(other_env))
+        for (options, env), (others, other_env) in zip(old, new, strict=True)
+    )
+
+
+def check_nodes(earlier: RunFolder, nodes: Collection[str]) -> None:
+    """Without the node that has failed, the rest would pass."""
+    if absent := sorted(set(earlier.info["nodes"]).difference(nodes)):
+        raise NixlopsError(
+            f"cannot resume run {earlier.info['run_id']} without {listed(absent)}; "
+            "give all of its nodes, or start a new run"
+        )
+
+
 def check_request(earlier: RunFolder, settings: Mapping[str, str], elastic: object) -> None:
-    """A forgotten `-e` must not turn the earlier run's failures into passes."""
+    """Tests that were measured or judged otherwise cannot stand beside each other."""
     info = earlier.info
     differing = [
         name
         for name, value in info["settings"].items()
-        if name not in _MAY_DIFFER and settings.get(name, value) != value
+        if name not in _MAY_DIFFER and not is_same(name, value, settings.get(name, value))
     ]
     if info.get("elastic") != elastic:
         differing.append("the choice of elastic tests")
@@ -70,10 +89,14 @@ def _conditions(run: RunFolder, plan: Plan) -> dict[str, dict[str, Any]]:
         found[node["name"]] |= {
             "boot": inspection["facts"]["machine"],
             "devices": (node["gpus"], node.get("rails")),
-            "environment": inspection.get("environment"),
+            "environment": (inspection.get("environment") or {}).get("install_dir"),
             "expected rate or path": inspection.get("fabric"),
         }
     return found
+
+
+def _env(run: RunFolder, node: str) -> dict[str, str]:
+    return dict(run.inspection(node).get("environment", {}).get("env", {}))
 
 
 def _changed_nodes(earlier: RunFolder, run: RunFolder, plan: Plan) -> dict[str, str]:
@@ -83,6 +106,8 @@ def _changed_nodes(earlier: RunFolder, run: RunFolder, plan: Plan) -> dict[str, 
         then = before.get(node, now)
         if differing := [what for what in {**then, **now} if then.get(what) != now.get(what)]:
             changed[node] = differing[0]
+        elif node in before and not hidden.same_environment(_env(earlier, node), _env(run, node)):
+            changed[node] = "environment"
     return changed
 
 
@@ -118,8 +143,8 @@ def take_over(earlier: RunFolder, run: RunFolder, plan: Plan) -> None:
         standing = {test.id for test in results if _stands(test)}
         options = {case["name"]: case["options"] for case in earlier.plan["cases"]}
         for test in schedule.all_tests(plan):
-            is_same = options.get(test.case["name"]) == test.case["options"] and not test.skip
-            if test.id in standing and is_same and record["changed"].keys().isdisjoint(test.nodes):
+            is_alike = options.get(test.case["name"]) == test.case["options"] and not test.skip
+            if test.id in standing and is_alike and record["changed"].keys().isdisjoint(test.nodes):
                 shutil.copytree(earlier.logs_dir(test.id), run.logs_dir(test.id))
                 kept.append(test.number)
     write_json(run.resumption_file, record)

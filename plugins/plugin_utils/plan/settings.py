@@ -12,25 +12,22 @@ import yaml
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.etcd.client import Access
-from ...module_utils.masking import SECRET_FLAGS
+from ...module_utils.masking import SECRET_FLAGS, URL_WITH_SECRET, may_be_shown
 from ...module_utils.schedule import SAMPLE, Pairing
 from .. import paths
 from ..checks.model import Levels, read_levels
-from . import criteria, flags, rails, suites, values
+from . import criteria, flags, hidden, rails, suites, values
 from .profiles import PROFILES
 
 PREFIX = "nixlops_"
 _DEFAULTS_FILE = Path(__file__).resolve().parents[3] / "roles/nixlops/defaults/main.yml"
 VARIABLES: dict[str, Any] = yaml.safe_load(_DEFAULTS_FILE.read_text(encoding="utf-8"))
 SUSPECTS = "suspects"
+SUITE = "nixlops_suite or nixlops_options"  # among the run-wide settings
 _SAMPLED_PEERS = 4
 SCHEDULERS = ("kubernetes", "slurm")  # the launchers whose nodes need not be in the inventory
 _LAUNCHERS = ("host", "docker", *SCHEDULERS)
 _STEPS = ("build", "render", "deploy")
-_SECRET_VARIABLE = re.compile(
-    r"(^|_)(SECRET|TOKEN|PASSWORD|PASSWD|KEY|CREDENTIALS?|CONNECTION_STRING)(_|$)", re.IGNORECASE
-)
-URL_WITH_SECRET = re.compile(r"://[^/\s]+@|[?&]sig=")
 
 
 class Variables:
@@ -111,6 +108,7 @@ class Settings(Variables):
     def __init__(self, variables: Mapping[str, Any]) -> None:
         super().__init__(variables)
         self.secrets: dict[str, str] = {}
+        self.hiding: set[str] = set()  # the variables that hold them
         self.is_elastic = "_nixlops_elastic" in variables  # set by elastic.yml
         self.launcher = values.choice(*self.raw("launcher"), _LAUNCHERS)
         profile = values.choice(*self.raw("pod_profile"), PROFILES)
@@ -125,6 +123,7 @@ class Settings(Variables):
             {field.name: self.raw(field.name)[1] for field in fields(criteria.Criteria)}, PREFIX
         )
         self.fabric = self._fabric()
+        self.overwrites_files = values.boolean(*self.raw("overwrite_files"))
         self.cuda = self._cuda()
         self.gpus, self.smi_timeout, self.levels  # noqa: B018 - checked before any node is touched
         self.port_range = self._port_range()
@@ -141,7 +140,7 @@ class Settings(Variables):
             "nixlops_steps": repr(sorted(self.steps)),
             "nixlops_engine": self.engine,
             "nixlops_runtime": self.runtime,
-            "nixlops_suite or nixlops_options": repr(
+            SUITE: repr(
                 [
                     (sorted(entry.options.items()), sorted(entry.env.items()))
                     for entry in self.entries
@@ -154,11 +153,10 @@ class Settings(Variables):
             "nixlops_etcd_endpoint": repr(self.etcd and self.etcd["endpoints"]),
         }
 
-    def _hide(self, where: str, name: str, value: Any, secret: bool) -> Any:
-        if not (secret or URL_WITH_SECRET.search(str(value))):
-            return value
-        placeholder = f"<secret {name} of {where}>"
-        self.secrets[placeholder] = value
+    def _hide(self, where: str, placeholder: str, value: Any) -> str:
+        while self.secrets.setdefault(placeholder, value) != value:  # two values with one mark
+            placeholder = placeholder.replace(">", "0>")
+        self.hiding.add(where.split()[-1])
         return placeholder
 
     def _options(self, where: str, written: Any) -> dict[str, Any]:
@@ -172,7 +170,9 @@ class Settings(Variables):
         except NixlopsError as error:
             raise NixlopsError(f"{where}: {error}") from error
         return {
-            name: self._hide(where, name, value, name in SECRET_FLAGS)
+            name: self._hide(where, f"<secret {name} of {where}>", value)
+            if name in SECRET_FLAGS or URL_WITH_SECRET.search(str(value))
+            else value
             for name, value in options.items()
         }
 
@@ -183,7 +183,10 @@ class Settings(Variables):
                 raise NixlopsError(f"{where}: {name!r} is not the name of a variable")
             # YAML reads an unquoted yes or off as a boolean.
             text = values.text(f"{where}: {name}", int(value) if isinstance(value, bool) else value)
-            env[name] = self._hide(where, name, text, bool(_SECRET_VARIABLE.search(name)))
+            is_shown = may_be_shown(name, text)
+            env[name] = (
+                text if is_shown else self._hide(where, hidden.placeholder(name, text), text)
+            )
         return env
 
     def _suite(self) -> str | list[suites.Entry]:
@@ -259,6 +262,12 @@ class Settings(Variables):
         if (access["ca_file"] or access["cert_file"]) and schemes != {"https"}:
             raise NixlopsError(f"etcd certificates are set, but {name} is not an https:// URL")
         return access if schemes else None
+
+    @property
+    def named_files(self) -> list[str]:
+        """The user's own files that storage tests are to use."""
+        lists = (entry.options.get("filenames", "").split(",") for entry in self.entries)
+        return sorted({name for names in lists for name in names if name})
 
     @property
     def etcd_uses_tls(self) -> bool:

@@ -5,34 +5,29 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
+from .. import runs
 from ..results.from_run import analyze_run
 from ..run_folder import RunFolder, Suspects
+from ..verdict import recheck
 
 _PEERS = 3
 
 
-def _last_run(output_dir: Path) -> RunFolder:
-    """`latest` may be a preflight, an elastic test, or an attempt that was refused."""
-    records = sorted(output_dir.glob("*/run.json"), key=lambda path: -path.stat().st_mtime)
-    runs = (RunFolder(path.parent) for path in records if not path.parent.is_symlink())
-    launched = [run for run in runs if run.info.get("launched") and "elastic" not in run.info]
-    if not launched:
+def last_run(output_dir: Path) -> RunFolder:
+    run = runs.last_benchmark(output_dir)
+    if run is None:
         raise NixlopsError(f"nixlops_pairs is suspects, but {output_dir} holds no earlier run")
-    return max(launched, key=lambda run: run.info["created"])
+    return run
 
 
-def of_last_run(output_dir: Path, with_rails: bool) -> Suspects:
-    results = analyze_run(_last_run(output_dir))
-    findings = [finding for finding in results.findings if finding.kind != "diagnosis"]
-    nodes = list(dict.fromkeys(node for finding in findings for node in finding.nodes))
-    healthy = {node for test in results.tests if test.passed for node in test.nodes} - set(nodes)
+def of_run(earlier: RunFolder, with_rails: bool) -> Suspects:
+    results = analyze_run(earlier)
     start = f"nixlops_pairs is suspects, but run {results.run_id}"
-    if not nodes:
-        raise NixlopsError(f"{start} names no node; use all")
-    if any(finding.kind in ("cluster", "rail") and not finding.nodes for finding in findings):
-        raise NixlopsError(f"{start} found a fault on all nodes; use all or sample")
+    if obstacle := recheck.obstacle(results):
+        raise NixlopsError(f"{start} {obstacle}; use all or sample")
     if not with_rails and any(test.rail is not None for test in results.tests):
         raise NixlopsError(f"{start} tested each rail; set nixlops_rails again")
+    findings = results.findings
     # A bad link would pass against any other peer.
     named = {node for finding in findings if finding.kind == "node" for node in finding.nodes}
     links = dict.fromkeys(
@@ -40,8 +35,12 @@ def of_last_run(output_dir: Path, with_rails: bool) -> Suspects:
         for test in results.tests + results.retests
         if test.failed and test.initiator and test.target and named.isdisjoint(test.nodes)
     )
+    wavering = (f.nodes for f in findings if f.kind == "intermittent" and len(f.nodes) == 2)
     return Suspects(
-        run_id=results.run_id, nodes=nodes, links=list(map(list, links)), healthy=sorted(healthy)
+        run_id=results.run_id,
+        nodes=recheck.suspects(results),
+        links=[*map(list, links), *wavering],
+        healthy=recheck.healthy(results),
     )
 
 

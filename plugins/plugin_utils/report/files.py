@@ -1,8 +1,10 @@
 """The files that hold a run's results. Each is written in pieces, since it can be very large."""
 
+import contextlib
 import csv
 import io
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,9 +13,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Row
 from ..results.model import Results, TestResult, shallow
-from ..run_folder import RunFolder, write_pieces
+from ..run_folder import OUTPUTS, RunFolder, write_pieces
 from . import terminal, timeline
 
 _TEST_COLUMNS = (
@@ -32,6 +35,12 @@ _TEST_COLUMNS = (
 _ROW_COLUMNS = [figure.name for figure in fields(Row)]
 _SPEED_COLUMNS = ("expected_gb_s", "fleet_gb_s", "baseline_gb_s", "share", "retest_gb_s")
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_MARKS = {
+    "results.json": rb'^\{\s+"format": \d+,\s+"run_id": ',
+    "results.csv": f"^{','.join(_TEST_COLUMNS)},".encode(),
+    "junit.xml": rb'<testsuite name="nixlops ',
+    "report.html": rb"<title>[A-Z]+: nixlops ",
+}
 _to_json = json.JSONEncoder(allow_nan=False, default=shallow).encode
 
 
@@ -117,6 +126,18 @@ def as_junit(results: Results) -> Iterator[str]:
         lines = [finding.message, *filter(None, [finding.next_step])]
         yield _junit_case(finding.kind, ", ".join(finding.nodes) or "run", outcome, lines)
     yield "  </testsuite>\n</testsuites>\n"
+
+
+def check_replaceable(folder: Path) -> None:
+    """Of the files that `write_all` replaces, each must be one that it has written."""
+    for name in OUTPUTS:
+        # A list of nodes has no mark of its own.
+        marked = "results.json" if name == "bad-nodes.txt" else name
+        head = b""
+        with contextlib.suppress(OSError), (folder / marked).open("rb") as file:
+            head = file.read(2048)
+        if os.path.lexists(folder / name) and not re.search(_MARKS[marked], head):
+            raise NixlopsError(f"{folder / name} is not from nixlops; choose another folder")
 
 
 def write_all(folder: Path, results: Results, run: RunFolder | None) -> None:

@@ -1,6 +1,7 @@
 """report.html: one file that needs no network, and shows every text from a node as text."""
 
 import base64
+import contextlib
 import gzip
 import hashlib
 import json
@@ -12,10 +13,11 @@ from typing import Any
 
 import jinja2
 
-from ...module_utils.masking import Secrets
+from ...module_utils.errors import NixlopsError
+from ...module_utils.masking import Secrets, may_be_shown
 from ..checks.model import listed
 from ..results.model import RankResult, Results, TestResult
-from ..run_folder import RunFolder
+from ..run_folder import RunFolder, read_json
 from ..verdict.diagnosis import signatures
 from ..verdict.speed import shortfall
 from . import charts, heatmap, terminal, timeline
@@ -28,7 +30,7 @@ _OPEN_LOG_BYTES, _PACKED_LOG_BYTES = 64 << 10, 16 << 10
 _MAX_ROWS = 200
 
 
-def _ends_of(path: Path, limit: int) -> str:
+def _ends_of(path: Path, limit: int, secrets: Secrets) -> str:
     try:
         with path.open("rb") as log:
             data = log.read(limit + 1)
@@ -41,7 +43,15 @@ def _ends_of(path: Path, limit: int) -> str:
                 )
     except OSError as error:
         return f"[cannot be read: {error.strerror}]"
-    return Secrets({}).mask(data.decode(errors="replace"))
+    return secrets.mask(data.decode(errors="replace"))
+
+
+def _secrets(run: RunFolder, log: str) -> Secrets:
+    """A rank's record may hold values in the clear that are not to be shown."""
+    env = {}
+    with contextlib.suppress(NixlopsError):
+        env = read_json((run.path / log).with_suffix(".json"), {}).get("env", {})
+    return Secrets({name: value for name, value in env.items() if not may_be_shown(name, value)})
 
 
 def _rank_texts(rank: RankResult, run: RunFolder | None, limit: int) -> Iterator[tuple[str, str]]:
@@ -54,7 +64,10 @@ def _rank_texts(rank: RankResult, run: RunFolder | None, limit: int) -> Iterator
         yield f"{who}: {', '.join(rank.logs)}", rank.excerpt or ""
     for name in rank.logs if run else ():
         assert run is not None
-        yield f"{who}: {name.rpartition('.')[2]}", _ends_of(run.path / name, limit)
+        yield (
+            f"{who}: {name.rpartition('.')[2]}",
+            _ends_of(run.path / name, limit, _secrets(run, name)),
+        )
 
 
 def _details(test: TestResult, run: RunFolder | None, limit: int) -> dict[str, Any]:

@@ -10,13 +10,13 @@ from ...module_utils.workload import sweep_points
 from ..checks.model import listed
 from ..plan.values import show_size
 from ..results.model import Finding, Results, TestResult
-from ..verdict.culprits import RECHECK
 from ..verdict.speed import percent
 from . import timeline
 from .heatmap import badness
 from .progress import show_duration
 
 _MAX_LISTED, _WORST, _MAX_REASONS = 24, 10, 8
+_GENERAL = ("cluster", "inconclusive", "diagnosis")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -121,7 +121,9 @@ def _remarks(tests: Sequence[TestResult], worst: Sequence[TestResult]) -> Iterat
         yield f"note on {count} test(s): {note}"
     # The table and the findings already say all about a slow test.
     for test in [test for test in worst if test.reasons and test.status != "slow"][:_MAX_REASONS]:
-        yield f"{test.status}: {test.id}: {'; '.join(test.reasons[:3])}"
+        told = "; ".join(test.reasons[:3])
+        error = f"; {test.error}" if test.error and test.error not in told else ""
+        yield f"{test.status}: {test.id}: {told}{error}"
 
 
 def comparison_text(results: Results, limit: int = _MAX_LISTED) -> str:
@@ -129,6 +131,8 @@ def comparison_text(results: Results, limit: int = _MAX_LISTED) -> str:
     assert comparison is not None
     drops, least = comparison.drops, results.criteria["drop_percent"]
     lines = [f"{len(drops)} test(s) dropped by {least:g}% or more since {comparison.baseline}."]
+    if (typical := comparison.median_drop_percent) is not None:
+        lines[0] += f" The median {'dropped' if typical >= 0 else 'rose'} by {abs(typical):g}%."
     rows = [
         (
             drop.test,
@@ -153,19 +157,24 @@ def next_step(results: Results) -> str | None:
     """A known cause says more than the place where it has struck."""
     findings = results.findings
     if len(results.bad_nodes) > 1:
-        return f"drain and repair {listed(results.bad_nodes)} (bad-nodes.txt); then {RECHECK}"
-    is_general = all(finding.kind not in ("node", "link", "rail") for finding in findings)
-    ordered = sorted(findings, key=lambda finding: is_general and finding.kind != "diagnosis")
+        first = next(finding for finding in findings if results.bad_nodes[0] in finding.nodes)
+        then = str(first.next_step).rpartition("; then ")[2]
+        return f"drain and repair {listed(results.bad_nodes)} (bad-nodes.txt); then {then}"
+    is_general = results.status == "fail" and all(f.kind in _GENERAL for f in findings)
+    draining = [f for f in findings if f.kind != "diagnosis" and f.nodes == results.bad_nodes != []]
+    ordered = [*draining, *sorted(findings, key=lambda f: is_general and f.kind != "diagnosis")]
     return next(filter(None, (finding.next_step for finding in ordered)), None)
 
 
 def verdict_line(results: Results) -> str:
     counts = Counter(test.status for test in results.tests)
     parts = [f"{count} {status}" for status, count in sorted(counts.items())]
-    named = (finding for finding in results.findings if finding.kind in ("node", "rail"))
+    named = (finding for finding in results.findings if finding.kind in ("node", "rail", "setup"))
     if troubled := {node for finding in named for node in finding.nodes}:
         parts.append(f"{len(troubled)} node(s) with a problem")
-    return f"{results.status.upper()}: {', '.join(parts) or 'no test was judged'}"
+    line = f"{results.status.upper()}: {', '.join(parts) or 'no test was judged'}"
+    is_all_well = results.status != "fail" and any(test.passed for test in results.tests)
+    return f"{line}; speed not judged" if is_all_well and results.speed_is_judged is False else line
 
 
 def _findings(results: Results) -> Iterator[str]:

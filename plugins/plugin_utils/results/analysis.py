@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
+from .. import runs
 from ..plan.criteria import Criteria
 from ..run_folder import Baseline, RunFolder
 from ..verdict.baseline import snapshot
@@ -22,13 +23,14 @@ def analyze(paths: Sequence[Path], overrides: Overrides) -> Results:
         return analyze_logs(paths, overrides)
     try:
         return analyze_run(run, overrides)
-    except (LookupError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError, RecursionError) as error:
         raise NixlopsError(f"the run folder {run.path} is damaged: {error!r}") from error
 
 
 def load_baseline(path: Path, criteria: Criteria) -> Baseline:
     if not path.exists():
         raise NixlopsError(f"the baseline {path} does not exist")
+    path = runs.last_measured(path)
     results = analyze([path], Overrides())
     if not run_at([path]):
         results.run_id = path.name

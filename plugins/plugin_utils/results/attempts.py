@@ -9,14 +9,16 @@ from typing import Any
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import Process, judge
-from ...module_utils.logs.parser import Log, parse_files
+from ...module_utils.logs.parser import Log
 from ...module_utils.logs.protocols import Protocol
+from ...module_utils.masking import shown
 from ...module_utils.schedule import Plan, Test
-from ...module_utils.workload import payload_bytes
+from ...module_utils.workload import STORAGE_BACKENDS, payload_bytes
 from ..plan.criteria import Fabric
 from ..run_folder import RunFolder, read_json
 from ..verdict import diagnosis
 from . import route
+from .log_files import parse_files
 from .model import RankResult, TestResult
 
 STREAMS = ("stdout", "stderr")
@@ -101,13 +103,15 @@ class Attempts:
     def _rank(self, test: Test, rank: int, record: Record, files: dict[str, Path]) -> RankResult:
         # Shared, since a large run has a quarter of a million of these.
         env = record.get("env", {})
+        if (key := tuple(env.items())) not in self._environments:
+            self._environments[key] = shown(env)
         return RankResult(
             test.node_of(rank),
             test.case["roles"][rank],
             record.get("exit_code"),
             list(map(sys.intern, record.get("command", []))),
             ["/".join(path.parts[-4:]) for path in files.values()],
-            self._environments.setdefault(tuple(env.items()), env),
+            self._environments[key],
         )
 
     def _read(self, test: Test, result: TestResult) -> None:
@@ -166,6 +170,7 @@ class Attempts:
             engine_version=" and ".join(versions),
             case=test.case["name"],
             rail=test.rail,
+            is_storage=options["backend"] in STORAGE_BACKENDS,
         )
         if test.skip or not self._run.attempt_dir(test.id, 1).is_dir():
             result.reasons = [test.skip or "the test did not run"]

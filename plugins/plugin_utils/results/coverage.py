@@ -75,8 +75,8 @@ def of_run(
     if without_gpus:
         where = "any node" if len(without_gpus) == len(plan["nodes"]) else ", ".join(without_gpus)
         yield f"VRAM tests skipped: no GPU in use on {where}."
-    suspects = run.info.get("suspects")
-    if suspects and (absent := [node for node in suspects["nodes"] if node not in ports]):
-        yield f"Suspects of run {suspects['run_id']} that were not tested: {listed(absent)}."
-    yield from reservations(run.checks)
+    tested = {node for test in tests if test.was_executed for node in test.nodes}
+    if untested := [node for node in run.info["nodes"] if node not in tested]:
+        yield f"Not tested: {listed(untested)}."
+    yield from reservations(run.all_checks)
     yield from (f"Ignored: {warning}." for warning in run.info.get("misspelt", ()))

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ...module_utils import schedule
 from ...module_utils.errors import NixlopsError
+from ...module_utils.logs.parser import parse_lines
+from ...module_utils.masking import shown
 from ...module_utils.schedule import Plan, Test
 from ..checks.model import listed
 from ..elastic import trace
@@ -33,9 +35,10 @@ def _lines(files: Iterable[Path]) -> Iterator[str]:
             raise NixlopsError(f"cannot read {path.name}: {error.strerror}") from error
 
 
-def _last_words(path: Path | None) -> str:
+def _first_and_last_words(path: Path | None) -> str:
     said = [line.strip() for line in _lines([path] if path else []) if line.strip()]
-    return f": {said[-1][:300]}" if said else ""
+    quoted = dict.fromkeys(filter(None, [parse_lines(said).marked_error, *said[-1:]]))
+    return "".join(f": {line[:300]}" for line in quoted)
 
 
 def _is_required(run: RunFolder, test: Test, lacking: str) -> str | None:
@@ -55,7 +58,8 @@ def _read(run: RunFolder, test: Test, result: TestResult) -> None:
     incomplete = [entry["reason"] for entry in abandoned] + list(gaps("the test", record, files))
     logs = ["/".join(path.parts[-4:]) for path in files.values()]
     command = seen.command or record.get("command", [])
-    result.ranks = [RankResult(test.initiator, None, code, command, logs, record.get("env", {}))]
+    env = shown(record.get("env", {}))
+    result.ranks = [RankResult(test.initiator, None, code, command, logs, env)]
     if seen.lack and code == 0 and not incomplete:
         variable = _is_required(run, test, seen.lack[0])
         result.status = "failed" if variable else "skipped"
@@ -75,7 +79,9 @@ def _read(run: RunFolder, test: Test, result: TestResult) -> None:
     )
     ending = []
     if code and not (seen.errors or abandoned):
-        ending = [f"the test ended with exit code {code}{_last_words(files.get('stderr'))}"]
+        ending = [
+            f"the test ended with exit code {code}{_first_and_last_words(files.get('stderr'))}"
+        ]
     # Before any rank has begun, that none did says nothing.
     faults = judge.faults() if seen.lives or not (seen.errors or ending or incomplete) else []
     result.reasons = [*seen.errors, *faults, *incomplete, *ending]
@@ -121,7 +127,7 @@ def coverage(run: RunFolder, tests: list[TestResult]) -> Iterator[str]:
         where = f"ran on {len(nodes)} of {len(run.info['inventory'])} node(s)"
         yield f"{label.replace('the', 'The', 1)} {where if nodes else 'did not run'}."
     yield "Each node ran by itself: fabric not tested, and speed not judged."
-    yield from reservations(run.checks)
+    yield from reservations(run.all_checks)
 
 
 def findings(tests: list[TestResult]) -> Iterator[Finding]:

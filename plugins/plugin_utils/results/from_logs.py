@@ -1,9 +1,8 @@
 """Results for loose logs, which come without a plan, exit codes or retests."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ...module_utils.logs.judge import SWEEP_FLAGS, Process, judge, shown_options
@@ -15,11 +14,13 @@ from ..verdict import judge as verdict
 from ..verdict.speed import References
 from . import route
 from .from_run import Overrides
+from .log_files import Finder
 from .model import Finding, RankResult, Results, TestResult
 from .sources import Source, groups
 
 _ROLE_WORDS = re.compile(r"initiator|target|client|server|rank[-_]?\d+", re.IGNORECASE)
 _NO_INITIATOR = "no initiator's log is given; a target prints no table, even when all is well"
+_GIVE_BOTH = "give the logs of all ranks of each test, in a folder of their own"
 
 
 def _label(source: Source) -> str:
@@ -34,7 +35,8 @@ def _is_leader(source: Source) -> bool:
 def _is_noise(source: Source) -> bool:
     """Such as a README beside the logs."""
     log = source.log
-    return not (source.is_log or source.opened >= 0 or log.failures or log.signatures)
+    has_trouble = log.failures or log.signatures or (log.marked_error and not source.is_bystander)
+    return not (source.is_log or source.opened >= 0 or has_trouble)
 
 
 def _is_quiet(source: Source) -> bool:
@@ -70,6 +72,39 @@ def _leaders_of(sources: Sequence[Source]) -> dict[Source, Source]:
     return found | {s: named[0] for s in others if len(named := namesakes.get(_stem(s), [])) == 1}
 
 
+def _other_ranks(leader: Source) -> int:
+    """How many logs its test has beside its own."""
+    options = leader.log.tables[0].config if leader.log.tables else {}
+    counts = [str(options.get(f"num_{role}_dev", 1)) for role in ("initiator", "target")]
+    if leader.log.is_alone or options.get("mode") == "MG":
+        return 0 if leader.log.is_alone else 1
+    return sum(int(count) if count.isdecimal() and len(count) < 9 else 1 for count in counts) - 1
+
+
+def _orphans(groups: Sequence[Sequence[Source]]) -> list[Source]:
+    """Ranks that no table speaks for. All that is left of a dead test may be its quiet target."""
+    unplaced: list[Source] = []
+    room: Counter[str] = Counter()  # by name, for ranks in other folders
+    for sources in groups:
+        leaders, quiet = list(filter(_is_leader, sources)), list(filter(_is_quiet, sources))
+        present = _leaders_of(sources)
+        places = {leader: _other_ranks(leader) for leader in leaders}
+        strays = []
+        for source in quiet:
+            if places.get(present.get(source, source)):
+                places[present[source]] -= 1
+            else:
+                strays.append(source)
+        unplaced += strays[sum(places.values()) :]
+        for leader, free in () if strays else places.items():
+            room[_stem(leader)] += free
+    orphans = []
+    for source in unplaced:
+        room[_stem(source)] -= 1
+        orphans += [source] * (room[_stem(source)] < 0)
+    return orphans
+
+
 def _doubts(options: dict[str, object], has_target: bool) -> Iterator[str]:
     if not options.keys() >= set(SWEEP_FLAGS):
         yield "the log has no configuration block, so missing rows cannot be noticed"
@@ -90,7 +125,7 @@ def _test(sources: Sequence[Source], expect_rdma: bool) -> TestResult:
         unstarted = (source for source in sources[1:] if not source.log.role)
         reasons = [f"{_label(s)} holds no result, and no rank starts in it" for s in unstarted]
     roles = {source.log.role: source.log for source in reversed(sources) if source.log.role}
-    doubts = list(_doubts(options, "target" in roles))
+    doubts = list(_doubts(options, "target" in roles or sources[0].log.is_alone))
     test = TestResult(
         id=sources[0].name,
         status="failed" if reasons else "warn" if doubts else "pass",
@@ -104,6 +139,7 @@ def _test(sources: Sequence[Source], expect_rdma: bool) -> TestResult:
         engine="probe" if any(s.log.engine == "probe" for s in sources) else "nixlbench",
         reasons=reasons or doubts,
         notes=notes,
+        is_storage=sources[0].log.is_alone or options.get("backend") in STORAGE_BACKENDS,
         rows=tables[0].rows if tables else [],
         ranks=[
             RankResult(s.log.hostname, s.log.role, None, [], list(map(str, s.files)), {}, s.excerpt)
@@ -111,7 +147,7 @@ def _test(sources: Sequence[Source], expect_rdma: bool) -> TestResult:
         ],
     )
     diagnosis.read_logs(test, ((_label(s), s.log.hostname, s.log) for s in sources))
-    if test.passed and test.backend not in STORAGE_BACKENDS:
+    if test.passed and not test.is_storage:
         on_gpu, size = test.initiator_seg_type == "VRAM", test.rows[-1].block_size
         protocol = sources[0].log.protocols.chosen(str(test.op_type), on_gpu, size)
         route.trace(test, protocol, {"initiator": route.End()}, payload=1)
@@ -147,27 +183,42 @@ def _name_case(test: TestResult, leader: Source, cases: dict[str, dict[str, str]
     cases[test.case] = parameters
 
 
+def _fleets(cases: dict[str, dict[str, str]]) -> dict[str, str]:
+    """The logs of one test on each of a node's NICs should be equally fast."""
+    return {
+        name: repr({**shown, "device_list": shown.get("device_list", "").count(",")})
+        for name, shown in cases.items()
+    }
+
+
 def analyze_logs(paths: Sequence[Path], overrides: Overrides) -> Results:
-    results = Results("logs", "pass", None, [], [], [])
-    found = list(groups(paths))
-    noise = [source for sources in found for source in sources if _is_noise(source)]
+    results, finder = Results("logs", "error", None, [], [], []), Finder()
+    found = list(groups(paths, finder))
+    noise = {source: None for sources in found for source in sources if _is_noise(source)}
     if len(noise) == sum(map(len, found)):
-        noise = []  # then that is what has become of the logs
-    elif ignored := [source.name for source in noise]:
+        noise = {}  # then that is what has become of the logs
+    if ignored := [*(source.name for source in noise), *finder.passed_over]:
         results.coverage.append(f"Ignored, with no sign of a benchmark: {listed(ignored)}.")
-    for group in found:
-        sources = [source for source in group if not (noise and _is_noise(source))]
+    found = [[source for source in group if source not in noise] for group in found]
+    for sources in found:
         for test, leader in _tests(sources, bool(overrides.expect_rdma)):
             _name_case(test, leader, results.cases)
             results.tests.append(test)
     results.engine = results.tests[0].engine if results.tests else None
+    gaps = []
     if not results.tests:
-        results.status = "error"
-        results.findings.append(Finding("inconclusive", [], _NO_INITIATOR))
+        gaps = [Finding("inconclusive", [], _NO_INITIATOR, _GIVE_BOTH)]
+    elif all(test.passed for test in results.tests) and (orphans := _orphans(found)):
+        message = f"{listed(source.name for source in orphans)}: {_NO_INITIATOR}"
+        gaps = [Finding("inconclusive", [], message, _GIVE_BOTH)]
     results.coverage.append(
         "Judged from logs alone: no exit codes are known, and nothing is retested."
     )
     rate = overrides.expected_gb_s
-    references = References(replace(Criteria(), **overrides.criteria), {None: rate} if rate else {})
-    verdict.judge(results, verdict.Brief(references, overrides.baseline))
+    references = References(
+        overrides.applied_to(Criteria()),
+        {None: rate} if rate else {},
+        fleets=_fleets(results.cases),
+    )
+    verdict.judge(results, verdict.Brief(references, overrides.baseline, gaps=gaps, is_run=False))
     return results

@@ -10,12 +10,13 @@ from ...module_utils import schedule
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan, Retest
 from ...module_utils.signatures import WORKER_GONE
+from ..checks.model import listed
 from ..plan.criteria import Criteria
-from ..run_folder import Baseline, RunFolder
-from ..verdict import baseline
-from ..verdict.culprits import RECHECK
+from ..run_folder import STOPPED, Baseline, RunFolder
+from ..verdict import baseline, drain
 from ..verdict.inquiry import CUT_SHORT, Layer
 from ..verdict.judge import Brief, inquire, judge
+from ..verdict.recheck import RECHECK
 from ..verdict.speed import References
 from . import from_elastic, resumed
 from .attempts import Attempts
@@ -23,6 +24,11 @@ from .coverage import of_run
 from .model import Finding, Results, TestResult
 
 MAX_WAVES = 12
+_PROVISOS = {
+    "kubernetes": ", uncordoned or with its taint in nixlops_tolerations",
+    "slurm": ", once Slurm has it in service",
+}
+_LOST = "the other workers lost it during the run, though the controller reached it"
 _CUT_OFF_CODES = (None, 128 + signal.SIGTERM)
 
 
@@ -35,16 +41,10 @@ class Overrides:
     expect_rdma: bool | None = None
     baseline: Baseline | None = None
 
-
-def _problems(run: RunFolder) -> Iterator[tuple[Finding, bool]]:
-    """Each with whether it is a fault of its nodes, not of the set-up."""
-    nodes: dict[tuple[str, bool], list[str]] = {}
-    for node in run.info["nodes"]:
-        for problem in run.problems(node):
-            nodes.setdefault((problem["message"], problem["faulty"]), []).append(node)
-    for (message, faulty), names in nodes.items():
-        step = f"repair that, then {RECHECK}" if faulty else "correct that, and run again"
-        yield Finding("node", names, message, step), faulty
+    def applied_to(self, own: Criteria) -> Criteria:
+        """Whoever gives a reference wants it used."""
+        implied = {"judge_speed": True} if self.expected_gb_s or self.baseline else {}
+        return replace(own, **{**implied, **self.criteria})
 
 
 def _cut_off(tests: Sequence[TestResult]) -> list[str]:
@@ -60,8 +60,8 @@ def _cut_off(tests: Sequence[TestResult]) -> list[str]:
 def _interruption(run: RunFolder) -> str | None:
     """Why tests may be missing through no fault of their nodes."""
     states = [run.state(node) for node in run.info["nodes"]]
-    if any(state.get("stopped") for state in states):
-        return "the run was stopped before it had finished"
+    if run.stop_file.exists() or any(state.get("stopped") for state in states):
+        return STOPPED
     if run.info.get("handing_over"):
         return "the controller ended while it handed out the tests"
     is_running = any(state.get("working") and not state.get("problems") for state in states)
@@ -69,11 +69,27 @@ def _interruption(run: RunFolder) -> str | None:
 
 
 def _way_on(run: RunFolder) -> str:
-    resume = f"run again with nixlops_resume={run.info['run_id']}"
+    resume, which = (f"nixlops_{name}={run.info['run_id']}" for name in ("resume", "run_id"))
     states = (run.state(node) for node in run.healthy_nodes())
-    if not any(state.get("working") for state in states):
-        return resume
-    return f"run cleanup.yml, and {resume}" if run.info.get("handing_over") else "run collect.yml"
+    can_finish = not (run.info.get("handing_over") or run.halted)
+    if can_finish and any(state.get("working") for state in states):
+        return f"run collect.yml with {which}"
+    first = f"run cleanup.yml with {which}, and " if run.holders() else ""
+    return f"{first}run again with {resume}"
+
+
+def _gaps(run: RunFolder, results: Results) -> Iterator[Finding]:
+    """Why tests are missing through no node's fault."""
+    tested = {node for test in results.tests if test.was_executed for node in test.nodes}
+    if error := run.info.get("error"):
+        yield Finding("inconclusive", [], drain.with_cause(error))
+    elif interruption := _interruption(run):
+        yield Finding("inconclusive", [], interruption, _way_on(run))
+    elif tested and (suspects := run.info.get("suspects")):
+        here = set(run.info["nodes"])
+        if absent := [node for node in suspects["nodes"] if node not in here]:
+            message = f"suspects of run {suspects['run_id']} that this run leaves out"
+            yield Finding("inconclusive", absent, message, f"test {listed(absent)} too: {RECHECK}")
 
 
 def _mark_cut_short(run: RunFolder, results: Results) -> None:
@@ -96,12 +112,9 @@ def _able(plan: Plan, layer: Layer, left_out: set[str]) -> list[str]:
 
 def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
     """The tests as their logs show them, before speed is judged."""
-    info, plan, problems = run.info, run.plan, list(_problems(run))
-    results = Results(info["run_id"], "pass", plan["engine"] if plan else None, [], [], [])
-    results.findings = [finding for finding, _ in problems]
-    faulty = (node for finding, is_fault in problems if is_fault for node in finding.nodes)
-    results.bad_nodes = list(dict.fromkeys(faulty))
-    criteria = replace(Criteria(**info.get("criteria", {})), **overrides.criteria)
+    info, plan = run.info, run.plan
+    results = Results(info["run_id"], "error", plan["engine"] if plan else None, [], [], [])
+    criteria = overrides.applied_to(Criteria(**info.get("criteria", {})))
     if not plan or not info.get("launched"):
         return results, Brief(References(criteria))
     if plan.get("elastic"):
@@ -112,7 +125,7 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
         results.coverage = list(from_elastic.coverage(run, results.tests))
         results.findings += from_elastic.findings(results.tests)
         results.nodes = dict(baseline.versions(run, plan))
-        return results, Brief(References(criteria), judges_speed=False)
+        return results, Brief(References(criteria), has_speeds=False, is_run=False)
     attempts = Attempts(run, plan, overrides.expect_rdma)
     results.tests = list(map(attempts.result, schedule.all_tests(plan)))
     retests: Plan = {**plan, "retests": [retest for wave in run.waves for retest in wave]}
@@ -131,13 +144,8 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
         networks={node: ports.network for node, ports in attempts.ports.items()},
         healthy=set(suspects["healthy"] if suspects else ()),
     )
-    for node in [] if _interruption(run) else _cut_off(results.tests):
-        if not run.problems(node):
-            message = "the other workers lost it during the run, though the controller reached it"
-            step = f"drain {node}, check its link to the other nodes; then {RECHECK}"
-            results.findings.append(Finding("node", [node], message, step))
-            results.bad_nodes.append(node)
-    left_out = {node for finding in results.findings for node in finding.nodes}
+    lost = [] if _interruption(run) else _cut_off(results.tests)
+    left_out = {*lost, *filter(run.problems, info["nodes"])}
     # The retests that there are were chosen for the run's own criteria.
     can_retest = "criteria" in info and criteria.retests > 0 and overrides == Overrides()
     return results, Brief(
@@ -158,17 +166,16 @@ def next_wave(run: RunFolder, available: set[str]) -> list[Retest]:
 
 def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
     results, brief = _read(run, overrides or Overrides())
-    info, has_faulty_node = run.info, bool(results.bad_nodes)
     if results.tests and (resumption := run.resumption) and (plan := run.plan):
         resumed.annotate(results, resumption, plan)
-    obstacle, way_on = info.get("error"), None
-    if not obstacle and (obstacle := _interruption(run)):
-        way_on = _way_on(run)
-    if not any(test.passed or test.ranks for test in results.tests):
-        obstacle = obstacle or "no test was executed"
-    results.status = "fail" if results.findings else "pass"
-    if obstacle:
-        results.findings.append(Finding("inconclusive", [], obstacle, way_on))
-        results.status = "fail" if has_faulty_node else "error"
+    problems = {node: run.problems(node) for node in run.info["nodes"]}
+    problems |= {node: [_LOST] for node in brief.left_out if not problems[node]}
+    checks = run.all_checks if any(problems.values()) else []
+    brief = replace(
+        brief,
+        suspicions=list(drain.of_problems(problems, checks)),
+        gaps=list(_gaps(run, results)),
+        recheck_proviso=_PROVISOS.get(run.launcher, ""),
+    )
     judge(results, brief)
     return results

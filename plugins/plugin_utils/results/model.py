@@ -10,6 +10,9 @@ from ..run_folder import FORMAT
 RunStatus = Literal["pass", "fail", "error"]
 TestStatus = Literal["pass", "warn", "slow", "failed", "timeout", "skipped"]
 Reference = Literal["expected", "fleet", "baseline"]
+FindingKind = Literal[
+    "node", "link", "rail", "cluster", "intermittent", "setup", "inconclusive", "diagnosis"
+]
 RankState = Literal["joined", "ran", "left", "killed", "spared", "died", "unfinished", "missing"]
 
 
@@ -103,6 +106,9 @@ class TestResult:
     speed: Speed | None = None
     signatures: dict[str, list[str]] = field(default_factory=dict)  # to the nodes that showed it
     elastic: Elastic | None = None
+    is_storage: bool = False
+    error: str | None = None  # of a failed test: the first that any layer printed
+    path_is_unproven: bool = False  # where RDMA was expected
 
     @property
     def passed(self) -> bool:
@@ -126,6 +132,10 @@ class TestResult:
         ends = (self.initiator, self.target)
         return ends[::-1] if self.op_type == "READ" else ends
 
+    @property
+    def was_executed(self) -> bool:
+        return self.passed or bool(self.rows or self.ranks)
+
     def doubt(self, reason: str) -> None:
         self.status = "warn" if self.passed else self.status
         self.reasons.append(reason)
@@ -137,7 +147,7 @@ class TestResult:
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Literal["node", "link", "rail", "cluster", "inconclusive", "diagnosis"]
+    kind: FindingKind
     nodes: list[str]
     message: str
     next_step: str | None = None
@@ -167,6 +177,7 @@ class Comparison:
     baseline: str
     drops: list[Drop]
     changes: list[Change]
+    median_drop_percent: float | None = None  # of all tests; negative for a rise
 
 
 @cache
@@ -203,6 +214,7 @@ class Results:
     cases: dict[str, dict[str, str]] = field(default_factory=dict)  # to their parameters
     nodes: dict[str, dict[str, str]] = field(default_factory=dict)  # to their versions
     comparison: Comparison | None = None
+    speed_is_judged: bool | None = None  # against a rate or a baseline; None for elastic tests
 
     @property
     def passed(self) -> bool:

@@ -105,6 +105,7 @@ def check(test: TestResult, expects_rdma: bool, pinned: str | None) -> None:
     route = test.route
     if route is None:
         if expects_rdma:
+            test.path_is_unproven = True
             test.doubt("RDMA is expected, but neither UCX nor the port counters show the path")
         return
     way = f"{test.transport} on {test.devices.get('initiator')}"

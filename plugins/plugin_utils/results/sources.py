@@ -1,7 +1,6 @@
 """Split loose log files into the outputs of single processes."""
 
 import itertools
-import os
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -9,18 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.logs.parser import STDIN, Log, Reader, plain, read_lines
-from ...module_utils.masking import Secrets, shown_secret
-from ..run_folder import OUTPUTS, RunFolder
+from ...module_utils.logs.parser import Log, Reader, plain
+from ...module_utils.masking import Secrets
 from ..verdict.diagnosis import recognise
+from .log_files import STDIN, Finder, is_named_as_log, read_lines
 
 _STREAM_ORDER = {".stdout": 0, ".out": 0, ".stderr": 1, ".err": 1}
-_LOG_SUFFIXES = (*_STREAM_ORDER, ".log", ".gz")
 # Of kubectl --prefix, mpirun --tag-output, srun --label and docker compose, behind any time stamp.
 _SPEAKER = re.compile(
-    r"\[(?P<pod>pod/[^\]]+)\]|\[(?P<mpi>\d+,\d+)\]<std|^(?:\S+Z\s+)?(?P<srun>\d{1,6}): "
+    r"\[(?P<pod>pod/[^\s\[\]]+)\]|\[(?P<mpi>\d+,\d+)\]<std|^(?:\S+Z\s+)?(?P<srun>\d{1,6}): "
     r"|^(?:\S+Z\s+)?(?P<service>[\w.-]+) +\|(?: |$)"
 )
+_ETCD = re.compile(r"etcd", re.IGNORECASE)
 # What a process says once as it starts, in this order.
 _OPENINGS = (
     re.compile(
@@ -44,10 +43,11 @@ class Source:
     name: str
     origin: str  # its file, and its prefix in that file
     files: list[Path]
-    is_log: bool  # by its name, or since the user has named it
+    is_log: bool  # of a rank, as far as its name and its place tell
     kept_lines: int
     reader: Reader = field(default_factory=lambda: Reader(recognise))
     opened: int = -1  # the last of the openings that it has shown
+    is_bystander: bool = False  # etcd, or a sidecar: its errors are not the benchmark's
     _head: list[str] = field(default_factory=list)
     _tail: deque[str] = field(default_factory=deque)
     _count: int = 0
@@ -92,27 +92,34 @@ def _kept_lines(count: Iterator[int]) -> int:
     return _KEPT_LINES if number < _KEPT_IN_FULL else _KEPT_LINES_OF_REST
 
 
-def _masked_lines(files: Sequence[Path]) -> Iterator[str]:
-    shown: dict[str, str] = {}
-    secrets = Secrets(shown)
-    for path in files:
-        for line in filter(None, map(plain, read_lines(path))):
-            if (secret := shown_secret(line)) and len(shown) < 100:
-                shown[secret] = secret
-                secrets = Secrets(shown)
-            yield secrets.mask(line)
+def _pod(speaker: str) -> str:
+    return speaker.rpartition("/")[0] if speaker.count("/") == 2 else speaker
 
 
-def _split(name: str, files: list[Path], is_log: bool, count: Iterator[int]) -> list[Source]:
+def _tell_ranks(by_speaker: dict[str, list[Source]]) -> None:
+    """Beside a rank that has started, a speaker that has not is a dead one."""
+    started = {name for name, own in by_speaker.items() if any(s.opened >= 0 for s in own)}
+    pods = set(map(_pod, filter(None, started)))
+    for speaker in by_speaker.keys() - started if len(by_speaker) > 1 else ():
+        for source in by_speaker[speaker]:
+            source.is_bystander = bool(_ETCD.search(speaker)) or _pod(speaker) in pods
+            # What has no prefix is the launcher's own talk.
+            source.is_log = bool(speaker and pods) and not source.is_bystander
+
+
+def _split(
+    name: str, files: list[Path], is_log: bool, count: Iterator[int], secrets: Secrets
+) -> list[Source]:
     by_speaker: dict[str, list[Source]] = {}
-    for line in _masked_lines(files):
+    lines = filter(None, map(plain, itertools.chain.from_iterable(map(read_lines, files))))
+    for line in map(secrets.mask, lines):
         prefix = _SPEAKER.search(line)
         speaker = prefix[prefix.lastgroup or 0] if prefix else ""
         origin = f"{name}[{speaker}]" if speaker else name
         opening = next((n for n, pattern in enumerate(_OPENINGS) if pattern.search(line)), None)
         own = by_speaker.setdefault(speaker, [])
         if not own or own[-1].is_followed_by(line, opening):
-            own.append(Source(origin, origin, files, is_log and not speaker, _kept_lines(count)))
+            own.append(Source(origin, origin, files, is_log, _kept_lines(count)))
         elif opening in _TABLE_OPENINGS and len(own) > 1 and own[-2].awaits_table:
             # Without prefixes, the table of two ranks that started together comes behind both.
             own[-2:] = own[-2:][:: -1 if own[-1].log.role == "target" else 1]
@@ -120,14 +127,14 @@ def _split(name: str, files: list[Path], is_log: bool, count: Iterator[int]) -> 
     for own in by_speaker.values():
         for number, source in enumerate(own if len(own) > 1 else [], start=1):
             source.name += f"#{number}"
-    if len(by_speaker) > 1:  # what has no prefix is then the launcher's own talk
-        for source in by_speaker.get("", ()):
-            source.is_log = False
+    _tell_ranks(by_speaker)
     sources = [source for own in by_speaker.values() for source in own]
     return sources or [Source(name, name, files, True, _kept_lines(count))]
 
 
-def _read(files: Sequence[Path], named: bool, count: Iterator[int]) -> list[Source]:
+def _read(
+    files: Sequence[Path], named: bool, count: Iterator[int], secrets: Secrets
+) -> list[Source]:
     """Files such as rank0.stdout and rank0.stderr are one process."""
     by_process: dict[Path, list[Path]] = {}
     for path in sorted(files, key=lambda path: _STREAM_ORDER.get(path.suffix, 0)):
@@ -139,24 +146,21 @@ def _read(files: Sequence[Path], named: bool, count: Iterator[int]) -> list[Sour
         for source in _split(
             "stdin" if process == STDIN else str(process),
             own,
-            named or own[0].suffix in _LOG_SUFFIXES,
+            named or is_named_as_log(own[0]),
             count,
+            secrets,
         )
     ]
 
 
-def groups(paths: Sequence[Path]) -> Iterator[list[Source]]:
+def groups(paths: Sequence[Path], finder: Finder) -> Iterator[list[Source]]:
     """The processes of the files that were named, and those of each folder."""
     for path in paths:
         if path != STDIN and not path.exists():
             raise NixlopsError(f"{path} does not exist")
-    count = itertools.count()
-    yield _read([path for path in dict.fromkeys(paths) if not path.is_dir()], True, count)
-    for folder in filter(Path.is_dir, dict.fromkeys(paths)):
-        for parent, subfolders, names in os.walk(folder):
-            if RunFolder(Path(parent)).exists():
-                raise NixlopsError(f"{parent} is a run folder; analyze one run at a time")
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            own = OUTPUTS if "results.json" in names else ()
-            files = (Path(parent, n) for n in names if not n.startswith(".") and n not in own)
-            yield _read([path for path in files if path.is_file()], False, count)
+    count, secrets = itertools.count(), Secrets({})
+    unique = list(filter(finder.is_new, paths))
+    yield _read([path for path in unique if not path.is_dir()], True, count, secrets)
+    for folder in filter(Path.is_dir, unique):
+        for files in finder.by_folder(folder):
+            yield _read(files, False, count, secrets)

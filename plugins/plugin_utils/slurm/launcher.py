@@ -65,20 +65,16 @@ class Launcher:
             work[node] = functools.partial(action, AgentStep(own, self._link, agent, srun, seconds))
         self._link.each(work, on_failures)
 
-    def _blame(self, faulty: bool) -> Callable[[dict[str, NixlopsError]], None]:
-        """A node is not to blame for the end of the job."""
+    def _take_out(self, failures: dict[str, NixlopsError]) -> None:
+        """Unless the whole job has ended."""
+        job.check_running(self._link, self._state["job_id"])
+        for node, error in failures.items():
+            self._run.add_problem(node, str(error))
+            self._step.warn(f"{node}: {error}")
 
-        def take_out(failures: dict[str, NixlopsError]) -> None:
-            job.check_running(self._link, self._state["job_id"])
-            for node, error in failures.items():
-                self._run.add_problem(node, str(error), faulty)
-                self._step.warn(f"{node}: {error}")
-
-        return take_out
-
-    def _on_healthy(self, action: Action, faulty: bool, seconds: int = _START_SECONDS) -> None:
+    def _on_healthy(self, action: Action, seconds: int = _START_SECONDS) -> None:
         try:
-            self._each(self._run.healthy_nodes(), action, self._blame(faulty), seconds)
+            self._each(self._run.healthy_nodes(), action, self._take_out, seconds)
         except (job.JobEnded, RelayEnded):
             for node in self._run.info["nodes"]:
                 if self._run.state(node).get("working"):
@@ -130,15 +126,15 @@ class Launcher:
         preflight.check_gpu_share(self._state, seen, found["given_gpus"], picks_gpus)
         if seen < wanted and step.settings.gpus != 0:
             message = f"its job step sees {seen} of the {wanted} GPU(s) that were asked for"
-            step.run.add_problem(step.node, message, faulty=True)
+            step.run.add_problem(step.node, message)
 
     def start_container(self) -> None:
         self._allocate()
         nodes, seconds = self._run.healthy_nodes(), self._step.variables.start_timeout
-        self._each(nodes, self._inspect, self._blame(faulty=False), seconds, may_start=True)
+        self._each(nodes, self._inspect, self._take_out, seconds, may_start=True)
 
     def install_probe(self) -> None:
-        self._on_healthy(setup.install_probe, faulty=False, seconds=_INSTALL_SECONDS)
+        self._on_healthy(setup.install_probe, seconds=_INSTALL_SECONDS)
 
     def provide_etcd(self) -> None:
         def give_up(failures: dict[str, NixlopsError]) -> None:
@@ -152,16 +148,16 @@ class Launcher:
         )
 
     def start_worker(self) -> None:
-        self._on_healthy(worker.start_worker, faulty=False)
+        self._on_healthy(worker.start_worker)
 
     def hand_over(self) -> None:
-        self._on_healthy(worker.hand_over, faulty=True)
+        self._on_healthy(worker.hand_over)
 
     def follow(self) -> None:
-        self._on_healthy(worker.fetch, faulty=True)
+        self._on_healthy(worker.fetch)
 
     def retest(self) -> None:
-        self._each(retesting.waiting(self._step), worker.retest, self._blame(faulty=False))
+        self._each(retesting.waiting(self._step), worker.retest, self._take_out)
 
     def _remove(self, nodes: list[str], action: Action, for_etcd: bool = False) -> None:
         """An agent that has ended has removed its own files, and no other can be reached later."""

@@ -116,7 +116,7 @@ def inspect(step: Step) -> None:
         adopt_nodes(step, nodes)
     for name in () if job_id else nodes:  # a node may be draining around the user's own job
         if cause := why_out_of_service(found["nodes"][name]):
-            run.add_problem(name, cause, faulty=True)
+            run.add_problem(name, cause)
     state = SlurmState(
         version=found["version"],
         python=found["python"],

@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...module_utils.errors import NixlopsError
+from ...module_utils.masking import URL_WITH_SECRET
 from .. import paths
 from ..images.options import parse_image
 from ..plan import values
-from ..plan.settings import URL_WITH_SECRET, Variables
+from ..plan.settings import Variables
 
 
 class Chart(NamedTuple):

@@ -10,11 +10,11 @@ from typing import Any
 from ...module_utils.containers.build import FAKE_GPU, Recipe
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
-from ...module_utils.masking import Secrets
+from ...module_utils.masking import URL_WITH_SECRET, Secrets
 from ...module_utils.worker import layout
 from ..images import lookup, recipe
 from ..plan import unseen
-from ..plan.settings import PREFIX, URL_WITH_SECRET, VARIABLES, Settings
+from ..plan.settings import PREFIX, VARIABLES, Settings
 from ..run_folder import read_json, update_json, write_json, write_text
 from . import bundle, messages
 from .context import Step
@@ -128,7 +128,7 @@ class Builder:
         plans = unseen.candidates(
             settings, self._recipe["engine"], step.run.info["run_id"], {node: 0}
         )
-        alone = layout.Alone(etcd=None, port_range=None)
+        alone = layout.Alone(etcd=None, port_range=None, key="", overwrites_files=False)
         start = messages.start(step, step.run.info["token"], False, "127.0.0.1", alone)
         start["node"] = node
         start["request"]["env"] = {"UCX_NET_DEVICES": "lo", "UCX_TLS": "tcp,self"}

@@ -29,7 +29,7 @@ def record(step: Step, checks: Sequence[Check]) -> None:
     write_json(run.checks_file, [*earlier, *checks])
     for check in checks:
         if check.level == "fail" and check.node:
-            run.add_problem(check.node, f"{check.id}: {check.text}", check.faulty)
+            run.add_problem(check.node, f"{check.id}: {check.text}")
     if checks:
         step.say(checks_text(checks, len(run.info["nodes"])))
 

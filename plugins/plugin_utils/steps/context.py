@@ -5,23 +5,26 @@ import copy
 import json
 import shlex
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.inventory.manager import IGNORED
 from ansible.plugins.action import ActionBase
 from ansible.template import trust_as_template
 from ansible.utils.display import Display
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan
+from .. import paths
 from ..images.options import ImageOptions
-from ..plan import misspelt
-from ..plan.settings import Settings, Variables
-from ..run_folder import RunFolder
+from ..plan import inheritance, misspelt, written
+from ..plan.inheritance import Inheritance
+from ..plan.settings import VARIABLES, Settings, Variables
+from ..run_folder import RunFolder, read_json
 from ..toolkit.options import ToolkitOptions
 
 GROUP = "nixl_nodes"
@@ -80,14 +83,56 @@ class Step:
         if _OVERRIDES in task_vars:
             task_vars = {**task_vars, **_Templated(action, task_vars)[_OVERRIDES]}
         self._action = action
-        self._task_vars = task_vars
-        self.templated = _Templated(action, task_vars)
-        self.variables = Variables(self.templated)
+        self._own_vars = task_vars
         self.check_mode = bool(action._task.check_mode)
         self.node = str(task_vars["inventory_hostname"])
+        opened = task_vars.get("_nixlops_run", {})
+        file = RunFolder(Path(opened["path"])).inheritance_file if opened.get("inherits") else None
+        self.inherit(read_json(file) if file else None)
         self.inventory = self.group(GROUP)
         self.play_hosts = [str(name) for name in task_vars["ansible_play_hosts_all"]]
         self.result: dict[str, Any] = {"changed": False}
+
+    @property
+    def extra_variables(self) -> Mapping[str, Any]:
+        """Those of `-e`, as they were written."""
+        extra: Mapping[str, Any] = self._action._task.get_variable_manager().extra_vars
+        return extra
+
+    def is_set(self, name: str) -> bool:
+        """By the user, for this run."""
+        own = self._own_vars.get(name, VARIABLES[name])
+        return name in self.extra_variables or bool(own != VARIABLES[name])
+
+    def inherit(self, earlier: Inheritance | None) -> None:
+        """Look at the variables anew, with those of an earlier run in their order."""
+        self.inheritance, self._task_vars = earlier, self._own_vars
+        if earlier:
+            fallback = earlier["fallback"] | earlier["by_node"].get(self.node, {})
+            self._task_vars = {
+                **self._own_vars,
+                **{name: value for name, value in fallback.items() if not self.is_set(name)},
+                **{n: v for n, v in earlier["given"].items() if n not in self.extra_variables},
+            }
+        for cached in ("settings", "toolkit", "image_options"):
+            vars(self).pop(cached, None)
+        self.templated = _Templated(self._action, self._task_vars)
+        self.variables = Variables(self.templated)
+
+    def bequest(self) -> tuple[dict[str, Any], list[str]]:
+        """The extra variables that a later run inherits, and those that it must be given again."""
+        own = {
+            name: _plain(self.extra_variables[name])
+            for name in inheritance.INHERITED
+            if name in self.extra_variables
+        }
+        templates = [name for name, value in own.items() if value != self.templated[name]]
+        earlier = self.inheritance["given"] if self.inheritance else {}
+        return inheritance.to_store(earlier | own, templates, self.settings)
+
+    @cached_property
+    def output_dir(self) -> Path:
+        return paths.expanded(self.variables.required("output_dir")).absolute()
 
     @cached_property
     def settings(self) -> Settings:
@@ -105,17 +150,23 @@ class Step:
     def toolkit(self) -> ToolkitOptions:
         return ToolkitOptions(self.variables)
 
-    @property
-    def toolkit_follows(self) -> bool:
-        """Whether this play will come to the toolkit phase, given its roles and tags."""
+    def _comes_to(self, role: str, tag: str) -> bool:
+        """Given this play's roles and tags."""
         roles, only, skipped = (
             set(self._task_vars.get(f"ansible_{name}", ()))
             for name in ("play_role_names", "run_tags", "skip_tags")
         )
-        is_tagged = not only.isdisjoint({"all", "toolkit"}) and "toolkit" not in skipped
-        return is_tagged and not roles.isdisjoint(
-            {"nixlops.bench.nixlops_toolkit", "nixlops_toolkit"}
-        )
+        is_tagged = not only.isdisjoint({"all", tag}) and tag not in skipped
+        return is_tagged and not roles.isdisjoint({f"nixlops.bench.{role}", role})
+
+    @property
+    def toolkit_follows(self) -> bool:
+        return self._comes_to("nixlops_toolkit", "toolkit")
+
+    @property
+    def will_measure(self) -> bool:
+        is_planned = self._comes_to("nixlops_benchmark", "deploy") and self.selects("deploy")
+        return is_planned and not self.check_mode
 
     @property
     def reaches_own_container(self) -> bool:
@@ -139,19 +190,19 @@ class Step:
         except AnsibleError as error:
             raise NixlopsError(" ".join(str(error).split())) from error
 
-    def on(self, node: str) -> "Step":
-        """This step with the variables of another host, if the inventory has that one."""
+    def _vars_of(self, node: str) -> dict[str, Any]:
         task = self._action._task
         manager = task.get_variable_manager()
         host = manager._inventory.get_host(node)
-        task_vars = dict(self._task_vars)
-        if host is not None and node != self.node:
-            task_vars = manager.get_vars(play=task.get_play(), host=host, task=task)
+        if host is None or node == self.node:
+            return dict(self._own_vars)
+        return dict(manager.get_vars(play=task.get_play(), host=host, task=task))
+
+    def on(self, node: str) -> "Step":
+        """This step with the variables of another host, if the inventory has that one."""
         other = copy.copy(self)
-        for cached in ("settings", "toolkit"):
-            vars(other).pop(cached, None)
-        other.node, other.templated = node, _Templated(self._action, task_vars)
-        other.variables = Variables(other.templated)
+        other.node, other._own_vars = node, self._vars_of(node)
+        other.inherit(self.inheritance)
         return other
 
     def selects(self, part: str) -> bool:
@@ -188,10 +239,17 @@ class Step:
     def warn(self, text: str) -> None:
         Display().warning(text)
 
-    def warn_of_unknown_variables(self) -> list[str]:
-        """Ansible shows each warning once, however many steps give it."""
-        warnings = list(misspelt.warnings(self.templated))
-        for warning in warnings:
+    def check_variables(self, nodes: Iterable[str] = ()) -> list[str]:
+        """Refuse what would be lost without a word: here, and in the variables of these nodes."""
+        inventory = self._action._task.get_variable_manager()._inventory
+        sources, parsed = inventory._sources, inventory._inventory.processed_sources
+        written.check_inventory(sources, set(parsed), inventory.hosts, IGNORED)
+        written.check_extra_variables(self.extra_variables)
+        names = dict.fromkeys(self._own_vars)
+        for node in nodes:
+            names.update(dict.fromkeys(self._vars_of(node)))
+        warnings = misspelt.check(names, set(filter(self.is_set, VARIABLES)))
+        for warning in warnings:  # Ansible shows each once, however many steps give it
             self.warn(warning)
         return warnings
 

@@ -1,29 +1,20 @@
 """The steps that run once, on the controller."""
 
-import tempfile
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.workload import STORAGE_BACKENDS
-from .. import paths
-from ..cluster.options import PodOptions
-from ..elastic import options as elastic_options
+from .. import runs
+from ..checks.model import listed
 from ..elastic import planner as elastic_planner
-from ..plan import limits, planner, resume, suspects, unseen, values
-from ..plan.preflight import Problem
-from ..plan.settings import SCHEDULERS, SUSPECTS
+from ..plan import planner, resume
 from ..report import terminal
 from ..results import resumed
-from ..results.analysis import load_baseline
 from ..results.from_run import analyze_run
-from ..run_folder import Baseline, RunFolder, write_json
-from ..slurm.options import SlurmOptions
-from ..slurm.preflight import check_request
+from ..run_folder import RunFolder, write_json
 from ..verdict import baseline
-from . import checking, images, kubernetes, retesting
-from .context import GROUP, NO_NODES, STAND_IN, Step, private_dir
+from . import checking, images, kubernetes, messages, opening, retesting, rivals
+from .context import Step
 from .stopping import abort, halt, write_results
 
 _UNSEEN = {
@@ -33,144 +24,19 @@ _UNSEEN = {
 }
 
 
-def check_inventory(step: Step) -> None:
-    step.warn_of_unknown_variables()
-    if not step.inventory and "ansible_limit" in step.templated:
-        raise NixlopsError(NO_NODES)
-    if step.inventory and not set(step.inventory).intersection(step.play_hosts):
-        raise NixlopsError(f"--limit leaves no nodes of the group {GROUP}")
-
-
-def _output_dir(step: Step) -> Path:
-    return paths.expanded(step.variables.required("output_dir")).absolute()
-
-
-def _announce(step: Step, run: RunFolder, new: bool, image_only: bool = False) -> None:
-    """A step on nodes runs `once` for all, or on each; and on the host `login`, if there is one."""
-    step.result.update(path=str(run.path), new=new, image_only=image_only)
-    step.result.update(
-        launcher=run.launcher, once=run.launcher in SCHEDULERS, builds=run.started_builds()
-    )
-    if login := run.info.get("login"):
-        step.result["login"] = login
-
-
-def _create_run(step: Step, inventory: list[str], nodes: list[str]) -> RunFolder:
-    step.warn_of_unknown_variables()
-    settings = step.settings
-    output_dir = Path(tempfile.mkdtemp(dir=private_dir())) if step.check_mode else _output_dir(step)
-    run_id = settings.optional("run_id")
-    if step.builds_fake_gpus:  # apart, so that `latest` stays the last benchmark
-        output_dir, run_id = output_dir / "fake-gpu", None
-    run = RunFolder.create(output_dir, run_id, inventory, nodes, settings.run_wide)
-    run.update_info(launcher=settings.launcher)
-    return run
-
-
-def _baseline(step: Step) -> Baseline | None:
-    written = step.settings.optional("baseline")
-    if not written:
-        return None
-    places = (paths.expanded(written), _output_dir(step) / written)
-    return load_baseline(next(filter(Path.exists, places), places[0]), step.settings.criteria)
-
-
-def _benchmark_request(
-    step: Step, inventory: list[str], nodes: list[str], unfinished: RunFolder | None
-) -> dict[str, object]:
-    settings = step.settings
-    is_paired = any(entry.options["backend"] not in STORAGE_BACKENDS for entry in settings.entries)
-    limits.check_nodes(
-        len(nodes), settings.pairs if is_paired and settings.pairs != SUSPECTS else None
-    )
-    if inventory:
-        planner.check_selection(settings.pairs, inventory, nodes)
-    if settings.launcher != "host":
-        engine = settings.engine if settings.launcher == "slurm" else images.engine(step)
-        unseen.valid_cases(settings, engine, {0, 1})
-    judging: dict[str, object] = {"criteria": asdict(settings.criteria)}
-    if unfinished and "suspects" in unfinished.info:
-        judging["suspects"] = unfinished.info["suspects"]
-    elif settings.pairs == SUSPECTS:
-        rails = bool(settings.fabric["rails"])
-        judging["suspects"] = suspects.of_last_run(_output_dir(step), rails)
-    return judging
-
-
-def open_run(step: Step) -> None:
-    settings = step.settings
-    inventory, nodes = list(dict.fromkeys(step.inventory + step.play_hosts)), step.play_hosts
-    stands_in = STAND_IN in step.templated
-    if settings.launcher in SCHEDULERS and (stands_in or inventory == ["localhost"]):
-        inventory = nodes = []  # the cluster is asked for its nodes
-    elif stands_in:
-        raise NixlopsError(NO_NODES)
-    if settings.launcher == "kubernetes":
-        PodOptions(settings)
-    on_slurm = SlurmOptions(settings) if settings.launcher == "slurm" else None
-    if on_slurm:
-        check_request(on_slurm, inventory)
-    step.toolkit  # noqa: B018 - checked before a run folder is made
-    # Slurm's nodes can be seen only from inside a job.
-    with_workers = values.boolean(*settings.raw("preflight_workers")) or bool(on_slurm)
-    judging: dict[str, object]  # earlier runs are read first, since `latest` is about to move
-    unfinished = resume.find(_output_dir(step), settings.optional("resume"))
-    if settings.is_elastic:
-        limits.check_nodes(len(nodes))
-        judging, earlier = {"elastic": elastic_options.read(settings)}, None
-    else:
-        judging = _benchmark_request(step, inventory, nodes, unfinished)
-        # The baseline's name may be `latest`, which has moved since.
-        earlier = (unfinished and unfinished.baseline) or _baseline(step)
-    if unfinished:
-        resume.check_request(unfinished, settings.run_wide, judging.get("elastic"))
-        judging["resumes"] = str(unfinished.path)
-    run = _create_run(step, inventory, nodes)
-    run.update_info(**judging, **({"login": on_slurm.login} if on_slurm else {}))
-    if earlier:
-        write_json(run.baseline_file, earlier)
-    _announce(step, run, new=True)
-    step.result["with_workers"] = with_workers and settings.launcher != "host"
-
-
-def open_for_image(step: Step) -> None:
-    """An image can be built with no nodes, and with no preflight before it."""
-    # A run has one image, so the fake GPUs' gets a run of its own.
-    if step.opened and not (step.builds_fake_gpus or step.opened.get("fake_gpus")):
-        find_run(step)
-    else:
-        step.image_options  # noqa: B018 - checked before a run folder is made
-        _announce(step, _create_run(step, [], []), new=True, image_only=True)
-        step.result["fake_gpus"] = step.builds_fake_gpus
-
-
-def find_run(step: Step) -> None:
-    """Settle on one run, since `latest` may move while the playbook goes on."""
-    if step.opened:
-        _announce(step, step.run, step.opened["new"], step.opened["image_only"])
-    else:
-        run = RunFolder.find(_output_dir(step), step.variables.optional("run_id"))
-        if STAND_IN in step.templated and run.launcher not in SCHEDULERS and run.info["nodes"]:
-            raise NixlopsError(NO_NODES)
-        _announce(step, run, new=False)
-
-
 def _make_plan(step: Step) -> None:
     run = step.run
     for node in run.healthy_nodes():
         if run.inspection(node) is None:
-            run.add_problem(node, "Ansible dropped the host before preflight", faulty=True)
+            run.add_problem(node, "Ansible dropped the host before preflight")
     checking.workers(step)
     inspections = run.inspections(run.healthy_nodes())
-
-    of_nodes = (inspection.get("misspelt", ()) for inspection in inspections.values())
-    if ignored := sorted({warning for warnings in of_nodes for warning in warnings}):
-        run.update_info(misspelt=ignored)
-
-    def exclude(node: str, problem: Problem) -> None:
-        run.add_problem(node, *problem)
-
+    exclude = run.add_problem
     try:
+        if step.will_measure:
+            rivals.check(step, inspections)
+        if unfinished := run.info.get("resumes"):
+            resume.check_nodes(RunFolder(Path(unfinished)), run.info["nodes"])
         if "elastic" in run.info:
             made = elastic_planner.make_plan(run.info, inspections, exclude)
         else:
@@ -179,7 +45,7 @@ def _make_plan(step: Step) -> None:
             planner.check_judgeable(made, step.settings)
         if earlier := run.baseline:
             baseline.match(earlier, made["engine"], baseline.cases_of(made))
-        if unfinished := run.info.get("resumes"):
+        if unfinished:
             resume.take_over(RunFolder(Path(unfinished)), run, made)
     except NixlopsError as error:
         halt(step, error)
@@ -240,6 +106,7 @@ def launch(step: Step) -> None:
     if all(step.run.problems(node["name"]) for node in step.plan["nodes"]):
         halt(step, NixlopsError("no node is left to test"))
         return
+    messages.make_key(step)
     step.run.update_info(launched=True, handing_over=True)
 
 
@@ -253,22 +120,26 @@ def report(step: Step) -> None:
         write_results(step)
 
 
-def _leftovers(step: Step) -> str | None:
-    nodes = [node for node in step.run.leftovers() if node in step.play_hosts]
-    nodes += [build["host"] for build in step.run.started_builds()]
-    nodes += ["the cluster"] if step.run.objects_file.exists() else []
-    nodes += ["the Slurm cluster"] if step.run.holds_slurm_job else []
-    if not nodes or step.check_mode:
-        return None
+def _leftovers(run: RunFolder, places: list[str]) -> str:
+    run_id = run.info["run_id"]
     return (
-        f"Run {step.run.info['run_id']} still has files or processes on {', '.join(nodes)}; "
-        "cleanup.yml removes them."
+        f"Run {run_id} still has files or processes on {listed(places)}; cleanup.yml removes "
+        f"them, with that run's inventory, no --limit and nixlops_run_id={run_id}."
     )
 
 
+def _own_leftovers(step: Step) -> list[str]:
+    """Also on the nodes that this playbook's inventory or --limit leaves out."""
+    places = [] if step.check_mode else step.run.leftovers() + step.run.elsewhere()
+    return [_leftovers(step.run, places)] if places else []
+
+
 def confirm_clean(step: Step) -> None:
-    if message := _leftovers(step):
-        raise NixlopsError(message)
+    left = _own_leftovers(step)
+    if not (left or step.check_mode or step.variables.optional("run_id")):
+        left = [_leftovers(run, run.holders()) for run in runs.abandoned(step.output_dir)]
+    if left:
+        raise NixlopsError(" ".join(left))
 
 
 def verdict(step: Step) -> None:
@@ -288,22 +159,23 @@ def verdict(step: Step) -> None:
     results = write_results(step)
     step.say(f"{terminal.results_text(results)}\nResults and logs: {run.path}")
     step.say(f"Report: {run.path / 'report.html'}")
-    if message := _leftovers(step):
+    for message in _own_leftovers(step):
         step.say(message)
     if not results.passed:
         raise NixlopsError(terminal.verdict_line(results))
 
 
 STEPS: dict[str, Callable[[Step], None]] = {
-    "check_inventory": check_inventory,
-    "open": open_run,
-    "find": find_run,
+    "check_inventory": opening.check_inventory,
+    "open": opening.open_run,
+    "find": opening.find_run,
+    "find_leftovers": opening.find_leftovers,
     "plan": plan,
     "launch": launch,
     "report": report,
     "confirm_clean": confirm_clean,
     "verdict": verdict,
-    "open_for_image": open_for_image,
+    "open_for_image": opening.open_for_image,
     "prepare_image": images.prepare,
     "assign_builds": images.assign,
     "confirm_image": images.confirm,

@@ -11,7 +11,6 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ..images import lookup
 from ..plan import preflight, values
-from ..plan.preflight import Problem
 from ..run_folder import write_json, write_text
 from . import bundle, checking, images, messages, retesting, setup
 from .context import Step, Unreachable
@@ -20,10 +19,10 @@ from .records import Records
 _MERGED_OPTIONS = ("environment", "labels")
 
 
-def _problems(host: dict[str, Any]) -> Iterator[Problem]:
+def _problems(host: dict[str, Any]) -> Iterator[str]:
     yield from preflight.architecture_problems(host["docker"]["architecture"])
     if not host["docker"]["has_command"]:
-        yield Problem("the command docker is not on PATH")
+        yield "the command docker is not on PATH"
 
 
 def _options(step: Step) -> dict[str, Any]:
@@ -50,7 +49,7 @@ def inspect(step: Step) -> None:
     host["expected"] = checking.expected(step)
     write_json(step.run.node_dir(step.node) / "docker.json", host)
     for problem in _problems(host):
-        step.run.add_problem(step.node, *problem)
+        step.run.add_problem(step.node, problem)
 
 
 def _name(step: Step) -> str:

@@ -1,13 +1,16 @@
 """What the controller tells a worker, under every launcher."""
 
+import secrets
+from pathlib import Path
 from typing import Any
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.node.facts import executable
 from ...module_utils.worker import layout
 from ..plan.planner import needs_etcd, probe_wheel
-from . import setup
-from .context import Step
+from ..run_folder import write_text
+from . import rivals, setup
+from .context import Step, private_dir
 
 _ETCD_AND_PLAN_SECONDS = 600
 
@@ -36,6 +39,15 @@ def container_control(step: Step) -> list[str]:
     return [step.variables.required("image_python"), "-I", f"{folder}/{layout.BUNDLE}"]
 
 
+def _key_file(step: Step) -> Path:
+    """Not in the run folder, which users pass on. One playbook starts all of a run's workers."""
+    return private_dir() / f"nixlops-{step.run.info['token']}.key"
+
+
+def make_key(step: Step) -> None:
+    write_text(_key_file(step), secrets.token_hex(16))
+
+
 def config(step: Step) -> layout.Config:
     access = None
     if needs_etcd(step.plan):
@@ -50,6 +62,9 @@ def config(step: Step) -> layout.Config:
         port_range=step.settings.port_range,
         etcd=access,
         patience=setup.patience(step),
+        key=_key_file(step).read_text(),
+        claim=rivals.claim(step),
+        finished=rivals.finished(step),
     )
 
 
@@ -64,4 +79,5 @@ def stage(step: Step) -> layout.Stage:
         install_dir=step.settings.optional("install_dir"),
         env=step.settings.env,
         secrets=step.settings.secrets,
+        reads_config_file="config_file" in facts["nixlbench"]["flags"],
     )

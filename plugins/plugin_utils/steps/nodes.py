@@ -8,29 +8,29 @@ from ..plan.settings import SCHEDULERS
 from ..slurm import launcher as slurm
 from ..slurm import preflight as slurm_preflight
 from . import docker, etcd, kind, kubernetes, setup, worker
-from .context import Step, Unreachable
+from .context import Step
 from .stopping import halt
 
 Action = Callable[[Step], None]
 
 
-def _recorded(action: Action, faulty: bool) -> Action:
+def _recorded(action: Action) -> Action:
     """A failure takes the node out and fails the verdict, while the others go on."""
 
     def run(step: Step) -> None:
         try:
             action(step)
         except NixlopsError as error:
-            step.run.add_problem(step.node, str(error), faulty or isinstance(error, Unreachable))
+            step.run.add_problem(step.node, str(error))
             step.result["problem"] = str(error)
 
     return run
 
 
-def _if_healthy(action: Action, faulty: bool) -> Action:
+def _if_healthy(action: Action) -> Action:
     def run(step: Step) -> None:
         if not step.check_mode and not step.run.problems(step.node):
-            _recorded(action, faulty)(step)
+            _recorded(action)(step)
 
     return run
 
@@ -61,10 +61,10 @@ def _best_effort(action: Action) -> Action:
 def _on_hosts(launcher: ModuleType) -> dict[str, Action]:
     return {
         "provide_etcd": _halting(etcd.provide_etcd),
-        "start_worker": _if_healthy(launcher.start_worker, faulty=False),
-        "hand_over": _if_healthy(launcher.hand_over, faulty=True),
-        "follow": _if_healthy(launcher.fetch, faulty=True),
-        "fetch": _recorded(launcher.fetch, faulty=True),
+        "start_worker": _if_healthy(launcher.start_worker),
+        "hand_over": _if_healthy(launcher.hand_over),
+        "follow": _if_healthy(launcher.fetch),
+        "fetch": _recorded(launcher.fetch),
         "retest": launcher.retest,
         "remove_worker": _best_effort(launcher.remove_worker),
         "remove_etcd": _best_effort(etcd.remove_etcd),
@@ -81,13 +81,13 @@ _DEPLOYING = (
 )
 _LAUNCHERS: dict[str, dict[str, Action]] = {
     "host": {
-        "inspect": _recorded(setup.inspect, faulty=False),
-        "install_probe": _if_healthy(setup.install_probe, faulty=False),
+        "inspect": _recorded(setup.inspect),
+        "install_probe": _if_healthy(setup.install_probe),
         **_on_hosts(worker),
     },
     "docker": {
-        "inspect": _recorded(docker.inspect, faulty=False),
-        "start_container": _if_healthy(docker.start_container, faulty=False),
+        "inspect": _recorded(docker.inspect),
+        "start_container": _if_healthy(docker.start_container),
         **_on_hosts(docker),
     },
     "kubernetes": {

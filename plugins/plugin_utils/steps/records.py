@@ -14,6 +14,7 @@ from ...module_utils import schedule
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ...module_utils.node.facts import NodeFacts
+from ...module_utils.signatures import DISK_FULL
 from ..report.progress import Progress
 from ..results.attempts import STREAMS
 from ..run_folder import NodeState, update_json, write_json
@@ -86,7 +87,7 @@ class Filer:
             case "end":
                 if record["error"]:
                     message = f"the worker failed: {record['error']}"
-                    self._run.add_problem(self._node, message, record.get("faulty", True))
+                    self._run.add_problem(self._node, message)
                 self._run.update_state(self._node, {"working": False})
 
 
@@ -163,6 +164,8 @@ class Records:
         return state
 
     def check_alive(self, state: str, deadline: float) -> None:
+        if state == "full":
+            raise NixlopsError(f"{DISK_FULL}: the worker had no room for its logs, and ended")
         if state in ("gone", "frozen") or time.monotonic() > deadline:
             cause = {"gone": "died", "frozen": "froze"}.get(state, "ran out of time")
             raise NixlopsError(f"the worker {cause} before it had finished")

@@ -29,6 +29,7 @@ def request(step: Step) -> dict[str, Any]:
         "env": {
             name: value for name, value in settings.env.items() if value not in settings.secrets
         },
+        "files": settings.named_files,
         "gpus": settings.gpus != 0,
         "smi_timeout": settings.smi_timeout,
         "work_dir": settings.required("work_dir"),
@@ -47,11 +48,10 @@ def record(step: Step, facts: NodeFacts) -> None:
         expected=checking.expected(step),
         fabric=settings.fabric,
         environment={"env": settings.env, "install_dir": settings.optional("install_dir")},
-        misspelt=step.warn_of_unknown_variables(),
     )
     write_json(folder / "inspection.json", inspection)
     for problem in preflight.node_problems(facts):
-        step.run.add_problem(step.node, *problem)
+        step.run.add_problem(step.node, problem)
 
 
 def inspect(step: Step) -> None:
@@ -72,7 +72,7 @@ def record_container(step: Step, facts: NodeFacts, given_gpus: int) -> None:
     if seen < given_gpus:
         advice = "check nvidia-container-toolkit and, on Kubernetes, nixlops_runtime_class"
         message = f"its container sees {seen} of the {given_gpus} GPU(s) it was given; {advice}"
-        step.run.add_problem(step.node, message, faulty=True)
+        step.run.add_problem(step.node, message)
 
 
 def is_working(step: Step) -> bool:

@@ -67,7 +67,7 @@ def _why_not(step: Step) -> str | None:
 
 def choose(step: Step) -> None:
     """Checks the variables. `acts` and `manages` choose the role's further tasks."""
-    step.warn_of_unknown_variables()
+    step.check_variables()
     options, skipped = step.toolkit, _why_not(step)
     if KIND_NODE in step.templated and not step.reaches_own_container:
         raise NixlopsError("run kind.yml without -e ansible_connection or ansible_host")
@@ -199,7 +199,6 @@ def report(step: Step) -> None:
     if _has_run(step):
         checking.record(step, checks)
         return
-    step.warn_of_unknown_variables()
     if checks:
         step.say(checks_text(checks, len(notes)))
     if failed := [str(check.node) for check in checks if check.level == "fail"]:
@@ -220,7 +219,7 @@ def _on_node(action: Callable[[Step], None]) -> Callable[[Step], None]:
             action(step)
         except NixlopsError as error:
             update_json(_notes(step.node), {"failed": True})
-            _note(step, [Check("toolkit-error", "fail", str(error), faulty=True)])
+            _note(step, [Check("toolkit-error", "fail", str(error))])
             step.result["problem"] = str(error)
 
     return run

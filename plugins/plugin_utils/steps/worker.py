@@ -22,7 +22,10 @@ def start_worker(step: Step) -> None:
     path = setup.workspace_path(step, f"node-{slug(step.node)}")
     step.run.update_state(step.node, {"workspace": path})  # first, so that clean-up finds it
     code = base64.b64encode(bundle.build()).decode()
-    step.module("worker_process", state="started", path=path, bundle=code, config=config)
+    shown = {name: value for name, value in config.items() if name != "key"}
+    step.module(
+        "worker_process", state="started", path=path, bundle=code, config=shown, key=config["key"]
+    )
     step.run.update_state(step.node, {"working": True})
 
 

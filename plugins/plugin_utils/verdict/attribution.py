@@ -20,6 +20,7 @@ _CONFIRMING = 2  # peers against which a side is retested
 _WITNESSES = 4  # peers against which it must be bad, so that three bad links cannot frame it
 _CLUSTER_SAMPLES = 3
 _ALIKE = 0.85  # two figures that one bottleneck explains
+_CLEARLY = 0.95  # of the limit; nearer to it, two slow figures among thousands happen by chance
 
 
 @dataclass(slots=True, eq=False)
@@ -102,7 +103,7 @@ class _Search:
         if not edge.alone:
             stands_out = level == 1 and value < min(rules.doubt, rules.passing * self._top)
             return self._is_bad(edge, level) or stands_out
-        is_confirmed = max(edge.first or 0, *edge.alone) < rules.slow * level
+        is_confirmed = max(edge.first or 0, *edge.alone) < _CLEARLY * rules.slow * level
         return not is_confirmed and min(edge.alone) < rules.doubt * level
 
     def _is_suspect(self, edge: Edge, level: float) -> bool:

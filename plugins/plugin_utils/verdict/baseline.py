@@ -8,9 +8,10 @@ from typing import Any
 from ...module_utils.errors import NixlopsError
 from ...module_utils.masking import SECRET_FLAGS
 from ...module_utils.schedule import Plan, all_tests
+from ..plan import hidden
 from ..plan.criteria import Criteria
 from ..plan.flags import DEFAULTS
-from ..results.model import Change, Comparison, Drop, Results, TestResult
+from ..results.model import Change, Comparison, Drop, Results, Speed, TestResult
 from ..run_folder import Baseline, RunFolder
 from .speed import figure_of, judged_row
 
@@ -35,7 +36,7 @@ def cases_of(plan: Plan) -> dict[str, dict[str, str]]:
     return {
         name: parameters(
             {**case["effective"], **case["options"]}
-            | {f"env {variable}": value for variable, value in case["env"].items()}
+            | {f"env {name}": hidden.stored(name, value) for name, value in case["env"].items()}
             | ({"nixlops_rails": "set"} if on_rails else {})
         )
         for name, (case, on_rails) in cases.items()
@@ -88,6 +89,9 @@ def _differences(before: Parameters, after: Parameters) -> list[str]:
     for name in sorted(before.keys() | after.keys()):
         default = _text(DEFAULTS.get(name, _UNSET))
         old, new = before.get(name, default), after.get(name, default)
+        if name.startswith("env ") and name in before and name in after:
+            old = hidden.stored(name.removeprefix("env "), old)
+            old = new if hidden.are_equal(old, new) else old
         if old != new:
             found.append(f"{name} was {old or _UNSET}, and is {new or _UNSET}")
     return found
@@ -109,6 +113,17 @@ def match(
     if missing := sorted(baseline["cases"].keys() - names.values()):
         raise NixlopsError(f"{refusal}: it has the case {missing[0]}, which this run lacks")
     return names
+
+
+def _settled(speed: Speed) -> float:
+    return speed.retest_gb_s or speed.gb_s
+
+
+def drop_of(test: TestResult) -> float | None:
+    """In percent of the baseline's figure."""
+    if not test.speed or not test.speed.baseline_gb_s:
+        return None
+    return round(100 * (1 - _settled(test.speed) / test.speed.baseline_gb_s), 9)
 
 
 class Earlier:
@@ -147,11 +162,12 @@ class Earlier:
         for change in changes:
             for node in change.nodes:
                 by_node[node].append(f"{node}: {change.what} {change.before} to {change.after}")
+        percents = {id(test): drop for test in tests if (drop := drop_of(test)) is not None}
         for test in tests:
-            if test.speed and (before := test.speed.baseline_gb_s):
-                after = test.speed.retest_gb_s or test.speed.gb_s
-                if (percent := 100 * (1 - after / before)) >= criteria.drop_percent:
-                    beside = [line for node in dict.fromkeys(test.nodes) for line in by_node[node]]
-                    drops.append(Drop(test.id, before, after, round(percent, 1), beside))
+            if test.speed and percents.get(id(test), 0) >= criteria.drop_percent:
+                before, after = test.speed.baseline_gb_s or 0, _settled(test.speed)
+                beside = [line for node in dict.fromkeys(test.nodes) for line in by_node[node]]
+                drops.append(Drop(test.id, before, after, round(percents[id(test)], 1), beside))
         drops.sort(key=lambda drop: -drop.percent)
-        return Comparison(self._baseline["run_id"], drops, changes)
+        typical = round(median(percents.values()), 1) if percents else None
+        return Comparison(self._baseline["run_id"], drops, changes, typical)

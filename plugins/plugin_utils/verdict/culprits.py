@@ -10,8 +10,8 @@ from ..results.model import Finding, TestResult
 from . import speed
 from .attribution import Ends
 from .inquiry import Inquiry, Layer
+from .recheck import RECHECK
 
-RECHECK = "run with nixlops_pairs=suspects"
 _VERBS = {"send": "send", "receive": "receive", "both": "send and receive"}
 
 
@@ -54,7 +54,9 @@ class _Evidence:
         return f"rail {numbers} ({named})" if named else f"rail {numbers}"
 
 
-class _Culprits:
+class Culprits:
+    """The inquiry must be settled."""
+
     def __init__(self, inquiry: Inquiry, retested: bool) -> None:
         self._inquiry = inquiry
         self._caveat = "" if retested else "; not retested"
@@ -107,14 +109,12 @@ class _Culprits:
         message = f"{evidence.fault} {what}: {evidence.figures()}{self._caveat}"
         rails = evidence.numbered_rails
         if self._is_partial(evidence, [node]):
-            step = f"drain {node}, check that rail's NIC, cable and PCIe slot; then {RECHECK}"
+            step = f"check that rail's NIC, cable and PCIe slot; then {RECHECK}"
             return Finding(
                 "rail", [node], f"{evidence.rail_names(node)} is {message}", step, side, rails
             )
         parts = "its NIC, cable, switch port and PCIe link" if peers else "its storage"
-        return Finding(
-            "node", [node], message, f"drain {node}, check {parts}; then {RECHECK}", side, rails
-        )
+        return Finding("node", [node], message, f"check {parts}; then {RECHECK}", side, rails)
 
     def _link(self, evidence: _Evidence) -> Finding:
         sender, receiver = min(evidence.ends)
@@ -148,10 +148,16 @@ class _Culprits:
         message = f"{evidence.fault} from {paths}, but {why}: {evidence.figures()}"
         return Finding("inconclusive", nodes, message, step, rails=evidence.numbered_rails)
 
-    def findings(self) -> Iterator[Finding]:
+    def nodes(self) -> Iterator[tuple[Finding, list[TestResult]]]:
+        """Each with the bad tests that name it."""
+        for node, evidence in sorted(self._nodes.items()):
+            yield self._node(node, evidence), evidence.tests
+
+    def cluster(self) -> Iterator[Finding]:
         if self._cluster.tests:
             yield self._whole(self._cluster)
-        yield from (self._node(node, self._nodes[node]) for node in sorted(self._nodes))
+
+    def others(self) -> Iterator[Finding]:
         yield from map(self._link, self._links.values())
         if self._open.tests:
             yield self._inconclusive(self._open)
@@ -159,8 +165,3 @@ class _Culprits:
             message = f"slow, in logs that do not name both nodes: {_Evidence(unplaced).figures()}"
             step = "give both ranks' logs of each test in a folder of their own, or use nixlops run"
             yield Finding("inconclusive", [], message, step)
-
-
-def findings(inquiry: Inquiry, retested: bool) -> list[Finding]:
-    """The inquiry must be settled."""
-    return list(_Culprits(inquiry, retested).findings())

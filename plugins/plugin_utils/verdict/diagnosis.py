@@ -22,7 +22,7 @@ class Signature:
     pattern: str
     cause: str
     fix: str
-    scope: Literal["test", "run"] = "test"
+    scope: Literal["test", "setup", "run"] = "test"
 
 
 @cache
@@ -57,7 +57,10 @@ def _remember(test: TestResult, name: str, nodes: Iterable[str | None]) -> None:
 def read_logs(test: TestResult, logs: Iterable[tuple[str, str | None, Log]]) -> None:
     """Takes each rank's name, node and log. A cause joins the reasons of a failed test."""
     causes = []
+    errors: list[str] = []
     for rank, node, log in logs:
+        known = (line for n, line in log.signatures.items() if signatures()[n].level in _ROOTS)
+        errors += filter(None, [log.marked_error, *known, log.first_error, *log.failures])
         for name, line in log.signatures.items():
             _remember(test, name, [node])
             level = signatures()[name].level
@@ -67,6 +70,7 @@ def read_logs(test: TestResult, logs: Iterable[tuple[str, str | None, Log]]) -> 
                 causes.append(f"{rank}: {line}")
     if test.failed:
         test.reasons += causes
+        test.error = min(errors, key=_order, default=None)
 
 
 def read_reasons(test: TestResult) -> None:
@@ -79,6 +83,12 @@ def read_reasons(test: TestResult) -> None:
 
 def says_nothing_of_nodes(test: TestResult) -> bool:
     return any(signatures()[name].scope == "run" for name in test.signatures)
+
+
+def mistake(test: TestResult) -> Signature | None:
+    """The mistake in the set-up that explains a test."""
+    found = (signatures()[name] for name in test.signatures)
+    return next((signature for signature in found if signature.scope == "setup"), None)
 
 
 def _explanations(test: TestResult) -> Mapping[str, list[str]]:

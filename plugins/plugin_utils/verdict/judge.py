@@ -7,16 +7,13 @@ from dataclasses import asdict, dataclass, replace
 from ..plan.values import show_size
 from ..results.model import Finding, Results
 from ..run_folder import Baseline
-from . import culprits, diagnosis, speed
+from . import diagnosis, drain, outcome, patterns, recheck, speed
 from .baseline import Earlier
+from .culprits import Culprits
 from .inquiry import Inquiry, Layer
 from .speed import References
 
-NO_RATE = "No line rate is known: a pass means that the transfers completed, at whatever speed."
-_ONLY_RELATIVE = (
-    "No line rate is known{}, so links that were always equally slow would pass; "
-    "set nixlops_expected_gb_s."
-)
+_NO_RATE = "No line rate is known{}; nixlops_expected_gb_s gives one."
 
 
 @dataclass(frozen=True)
@@ -28,11 +25,18 @@ class Brief:
     can_retest: bool = False
     left_out: Collection[str] = ()  # nodes that have a finding already
     able: Callable[[Layer], Sequence[str]] = lambda _: ()  # the nodes that can run a retest
-    judges_speed: bool = True
+    has_speeds: bool = True
+    suspicions: Sequence[drain.Suspicion] = ()  # of the nodes that are left out
+    gaps: Sequence[Finding] = ()  # why tests are missing through no node's fault
+    is_run: bool = True  # not loose logs
+    recheck_proviso: str = ""  # what it takes to test a drained node
 
 
 def _coverage(results: Results, brief: Brief) -> Iterator[str]:
     criteria = brief.references.criteria
+    if not criteria.judge_speed:
+        yield "Speed is not judged: nixlops_judge_speed is false."
+        return
     speeds = [test.speed for test in results.tests if test.speed]
     judged = [figure for figure in speeds if figure.share is not None]
     if not judged:
@@ -40,7 +44,7 @@ def _coverage(results: Results, brief: Brief) -> Iterator[str]:
             t.route and t.route.capacity_gb_s for t in results.tests
         )
         small = f"Speed is not judged: no test has a result at blocks of {criteria.wanted_block}."
-        yield small if has_rate and not speeds else NO_RATE
+        yield small if has_rate and not speeds else _NO_RATE.format("")
         return
     used = Counter(name for f in judged for name in speed.NAMES if getattr(f, f"{name}_gb_s"))
     rates = sorted({figure.expected_gb_s for figure in judged if figure.expected_gb_s})
@@ -58,7 +62,7 @@ def _coverage(results: Results, brief: Brief) -> Iterator[str]:
     if unjudged := sum(test.passed for test in results.tests if not test.speed):
         yield f"{unjudged} test(s) lack blocks of {criteria.wanted_block}: speed not judged."
     if lacking := len(speeds) - used["expected"]:
-        yield _ONLY_RELATIVE.format(f" for {lacking} test(s)" if rates else "")
+        yield _NO_RATE.format(f" for {lacking} test(s)" if rates else "")
 
 
 def inquire(results: Results, brief: Brief) -> tuple[Inquiry, Earlier | None]:
@@ -80,7 +84,7 @@ def inquire(results: Results, brief: Brief) -> tuple[Inquiry, Earlier | None]:
 
 
 def judge(results: Results, brief: Brief) -> None:
-    """Complete the results. Their status can only get worse."""
+    """Complete the results: their findings, the nodes to drain and their status."""
     criteria = brief.references.criteria
     inquiry, earlier = inquire(results, brief)
     inquiry.settle()
@@ -88,19 +92,26 @@ def judge(results: Results, brief: Brief) -> None:
         if speed.looks_staged(test):
             test.doubt("posting takes most of the time, as with copies through host memory")
             diagnosis.read_reasons(test)
-    named = culprits.findings(inquiry, retested=brief.can_retest)
-    of_working_nodes = (t for t in results.tests if not any(n in brief.left_out for n in t.nodes))
-    results.findings += [*named, *diagnosis.findings(of_working_nodes)]
-    results.bad_nodes += [n for f in named if f.kind in ("node", "rail") for n in f.nodes]
     results.criteria = asdict(criteria)
     results.comparison = earlier.comparison(results.tests, criteria) if earlier else None
-    if results.tests and brief.judges_speed:
-        results.coverage += _coverage(results, brief)
-    if results.status == "pass" and (named or any(test.failed for test in results.tests)):
-        results.status = "fail"
-    is_asked = brief.references.given or brief.baseline
-    if results.passed and is_asked and not any(t.speed and t.speed.share for t in results.tests):
-        results.status = "error"
-        message = f"a speed is expected, but no network test has blocks of {criteria.wanted_block}"
-        step = "measure larger blocks, or set nixlops_judge_block_size"
-        results.findings.append(Finding("inconclusive", [], message, step))
+    culprits = Culprits(inquiry, retested=brief.can_retest)
+    size = len({node for test in results.tests if test.was_executed for node in test.nodes})
+    named = (drain.of_tests(finding, tests, size) for finding, tests in culprits.nodes())
+    of_nodes, results.bad_nodes = drain.decide([*brief.suspicions, *named])
+    results.findings += [*culprits.cluster(), *of_nodes, *culprits.others()]
+    unexplained = list(inquiry.unexplained_tests())
+    results.findings += patterns.intermittent(unexplained, criteria)
+    if results.comparison:
+        results.findings += patterns.drops(unexplained, results.comparison, criteria)
+    of_working_nodes = (t for t in results.tests if not any(n in brief.left_out for n in t.nodes))
+    results.findings += diagnosis.findings(of_working_nodes)
+    if brief.has_speeds:
+        measured = [test for test in results.tests if test.speed]
+        lacking = (test for test in measured if not outcome.has_reference(test))
+        results.speed_is_judged = any(map(outcome.has_reference, measured)) and not any(
+            map(brief.references.crosses_machines, lacking)
+        )
+        results.coverage += _coverage(results, brief) if results.tests else ()
+    references = brief.references if brief.has_speeds else None
+    results.status = outcome.decide(results, brief.gaps, references, bool(earlier), brief.is_run)
+    recheck.advise(results, brief.is_run, brief.recheck_proviso)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from ...module_utils.logs.parser import Row
-from ...module_utils.workload import LARGE_BLOCK, STORAGE_BACKENDS
+from ...module_utils.workload import LARGE_BLOCK
 from ..plan.criteria import Criteria
 from ..plan.values import show_size
 from ..results.model import Reference, Speed, TestResult
@@ -19,6 +19,8 @@ NAMES: dict[Reference, str] = {
 }
 _FASTEST_SHARE = 0.05
 _SAME_LEVEL = 0.85
+_OTHER_LEVEL = 0.8
+_STRAY_EXCESS = 1.2  # up to this much over the ceiling, a retest may clear a figure
 _POSTING_SHARE = 0.75
 
 
@@ -29,9 +31,16 @@ class References:
     networks: Mapping[str, str | None] = field(default_factory=dict)  # equal on one machine
     healthy: Collection[str] = ()  # if they are known, they alone make the fleet
     baseline: Callable[[TestResult], float | None] | None = None
+    fleets: Mapping[str, str] = field(default_factory=dict)  # equal for cases that are alike
+
+    def crosses_machines(self, test: TestResult) -> bool:
+        """Unless it is known not to."""
+        near, far = (self.networks.get(node or "") for node in (test.initiator, test.target))
+        is_one_node = test.target is not None and test.target == test.initiator
+        return not (test.is_storage or is_one_node or (near and near == far))
 
     def given_rate(self, test: TestResult) -> float | None:
-        if not self.given or test.backend in STORAGE_BACKENDS:
+        if not self.given or test.is_storage:
             return None
         rates = (self.given[node] for node in test.nodes if node in self.given)
         return self.given.get(None) or min(rates, default=None)
@@ -56,11 +65,31 @@ def measure(test: TestResult, references: References) -> None:
     figure = figure_of(row)
     capacity = test.route.capacity_gb_s if test.route else None
     given = references.given_rate(test)
-    test.speed = Speed(row.block_size, row.batch_size, figure, given or capacity)
+    test.speed = Speed(row.block_size, row.batch_size, figure)
+    if not references.criteria.judge_speed:
+        return
+    test.speed.expected_gb_s = given or capacity
     if capacity and figure > capacity:
         test.fail(f"wrong path: {figure:.4g} GB/s is more than its ports carry ({capacity:.4g})")
-    elif given and not capacity and figure > given * references.criteria.ceiling_percent / 100:
-        test.fail(f"wrong path: {figure:.4g} GB/s is {figure / given:.0%} of the expected rate")
+    elif figure > _STRAY_EXCESS * _ceiling(test, references.criteria):
+        fail_as_too_fast(test)
+
+
+def _ceiling(test: TestResult, criteria: Criteria) -> float:
+    """Only where the ports are unknown: a given rate may be a modest one."""
+    rate = test.speed and test.speed.expected_gb_s
+    has_capacity = test.route and test.route.capacity_gb_s
+    return rate * criteria.ceiling_percent / 100 if rate and not has_capacity else math.inf
+
+
+def is_too_fast(test: TestResult, criteria: Criteria) -> bool:
+    return bool(test.passed and test.speed and test.speed.gb_s > _ceiling(test, criteria))
+
+
+def fail_as_too_fast(test: TestResult) -> None:
+    assert test.speed and test.speed.expected_gb_s
+    figure, rate = test.speed.gb_s, test.speed.expected_gb_s
+    test.fail(f"wrong path: {figure:.4g} GB/s is {figure / rate:.0%} of the expected rate")
 
 
 def looks_staged(test: TestResult) -> bool:
@@ -79,42 +108,59 @@ def looks_staged(test: TestResult) -> bool:
     return writes_gpu and bool(shares) and median(shares) > _POSTING_SHARE
 
 
-def fleet_median(figures: Sequence[float]) -> float:
-    """The median of the fastest group: two slow nodes of six take part in most of the tests."""
-    if len(figures) < 4:
-        return median(figures)
+def fleet_median(figures: Sequence[float], has_rate: bool) -> float:
+    """The median of the fastest group: two slow nodes of six take part in most of the tests.
+
+    Without a rate, even one figure far above the rest is all that shows what the links can do.
+    """
     ranked = sorted(figures, reverse=True)
-    fast = ranked[max(1, math.ceil(len(ranked) * _FASTEST_SHARE) - 1)]
+    place = min(max(1, math.ceil(len(ranked) * _FASTEST_SHARE) - 1), len(ranked) - 1)
+    gaps = (n for n in range(place) if ranked[n + 1] < _OTHER_LEVEL * ranked[n])
+    fast = ranked[place if has_rate and len(ranked) > 3 else next(gaps, place)]
     return median(figure for figure in ranked if figure >= _SAME_LEVEL * fast)
 
 
 def _fleet_of(test: TestResult, references: References) -> Hashable:
     """Which tests should be equally fast. None for storage, and within one machine."""
-    near, far = (references.networks.get(node or "") for node in (test.initiator, test.target))
-    if not test.target or test.target == test.initiator or (near and near == far):
+    if not test.speed or not references.crosses_machines(test):
         return None
     route = test.route
     # Rails may differ in rate. Where that is known, the expected rate judges a whole rail.
     rail = test.rail if route and route.capacity_gb_s else None
-    return test.case, rail, bool(route and route.kind == "local")
+    row = (test.speed.block_size, test.speed.batch_size)
+    return (
+        references.fleets.get(test.case, test.case),
+        row,
+        rail,
+        bool(route and route.kind == "local"),
+    )
 
 
 def _fleet_medians(tests: Iterable[TestResult], references: References) -> dict[Hashable, float]:
     """As shares of the given rate, which may differ between nodes."""
     figures: dict[Hashable, list[float]] = defaultdict(list)
     controls: dict[Hashable, list[float]] = defaultdict(list)
+    without_rate = set()
     for test in tests:
         if test.speed and test.passed and (fleet := _fleet_of(test, references)):
             figures[fleet].append(test.speed.gb_s / (references.given_rate(test) or 1))
+            if not test.speed.expected_gb_s:
+                without_rate.add(fleet)
             if references.healthy and all(node in references.healthy for node in test.nodes):
                 controls[fleet].append(figures[fleet][-1])
-    return {key: fleet_median(controls[key] or own) for key, own in figures.items() if len(own) > 1}
+    return {
+        fleet: fleet_median(controls[fleet] or own, fleet not in without_rate)
+        for fleet, own in figures.items()
+        if len(own) > 1
+    }
 
 
 def compare(
     tests: Sequence[TestResult], retests: Sequence[TestResult], references: References
 ) -> None:
     """Set each figure's share of the reference that it misses most."""
+    if not references.criteria.judge_speed:
+        return
     medians = _fleet_medians(tests, references) if references.criteria.judge_fleet else {}
     for test in (*tests, *retests):
         speed = test.speed

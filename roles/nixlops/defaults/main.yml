@@ -10,6 +10,7 @@ nixlops_options: {}
 nixlops_env: {}
 nixlops_runtime: auto
 nixlops_test_timeout: null
+nixlops_overwrite_files: false
 nixlops_gpus: auto
 nixlops_nixlbench_path: null
 nixlops_install_dir: null
@@ -42,6 +43,7 @@ nixlops_ceiling_percent: 110
 nixlops_drop_percent: 5
 nixlops_judge_block_size: null
 nixlops_judge_fleet: true
+nixlops_judge_speed: true
 nixlops_retests: 200
 
 ## Preflight

@@ -48,6 +48,11 @@ argument_specs:
         type: raw
         description: >-
           The deadline of each test in seconds. By default it follows from the test's size.
+      nixlops_overwrite_files:
+        type: raw
+        default: false
+        description: >-
+          Whether storage tests may write to existing files that the option `filenames` names.
       nixlops_gpus:
         type: raw
         default: auto
@@ -139,7 +144,7 @@ argument_specs:
         type: raw
         description: >-
           An earlier run to complete, by its id, its folder or `latest`. Only its missing and failed
-          tests are run.
+          tests are run, with its settings.
       nixlops_expected_gb_s:
         type: raw
         description: >-
@@ -181,7 +186,8 @@ argument_specs:
         type: raw
         default: 5
         description: >-
-          The drop against the baseline from which a test is listed.
+          The drop against the baseline from which a test is listed, and the median of the cluster,
+          a node or a rail fails.
       nixlops_judge_block_size:
         type: raw
         description: >-
@@ -192,6 +198,12 @@ argument_specs:
         default: true
         description: >-
           Whether tests are judged against the fleet's median.
+      nixlops_judge_speed:
+        type: raw
+        default: true
+        description: >-
+          Whether a run between machines must reach a known rate or a baseline. False asks only that
+          transfers complete.
       nixlops_retests:
         type: raw
         default: 200

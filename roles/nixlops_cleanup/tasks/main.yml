@@ -2,7 +2,7 @@
 - name: Find the run
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
-    tasks_from: find
+    tasks_from: find_leftovers
 
 - name: Remove the workers
   nixlops.bench.node_step:

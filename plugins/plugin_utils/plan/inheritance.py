@@ -1,0 +1,80 @@
+"""What a resumed run, or one on suspects, takes from the earlier run's settings.
+
+A forgotten `-e` must not turn that run's failures into passes. First come the new extra
+variables, then the earlier ones, then the inventory, and last what the earlier run was judged by.
+"""
+
+import ast
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any, TypedDict
+
+from ...module_utils.errors import NixlopsError
+from ...module_utils.masking import URL_WITH_SECRET
+from ..run_folder import RunFolder
+from .settings import PREFIX, VARIABLES, Settings
+
+# What is measured, where, and how it is judged. Nothing here changes a node, or is free-form
+# text that could hold a secret which Settings does not hide.
+_NAMES = (
+    *("launcher", "engine", "suite", "pairs", "options", "env", "runtime", "test_timeout", "gpus"),
+    *("nixlbench_path", "install_dir", "probe_python", "probe_version", "probe_wheel", "address"),
+    *("port_range", "work_dir", "cache_dir", "checks", "cuda_version", "smi_timeout"),
+    *("expected_gb_s", "expect_rdma", "baseline", "rails", "retests", "judge_block_size"),
+    *("pass_percent", "slow_percent", "ceiling_percent", "drop_percent"),
+    *("judge_fleet", "judge_speed", "image", "image_python", "registry", "nixl_version"),
+    *("kubeconfig", "kube_context", "namespace", "node_selector", "pod_profile", "gpu_resource"),
+    *("rdma_resource", "pod_resources", "pull_secrets", "tolerations", "runtime_class"),
+    *("slurm_login", "slurm_partition", "slurm_account", "slurm_nodes", "slurm_gpus"),
+    *("slurm_time_limit", "slurm_exclusive", "slurm_python", "slurm_work_dir"),
+    *("elastic_plans", "elastic_tests", "elastic_processes", "elastic_require_ep"),
+)
+INHERITED = [PREFIX + name for name in _NAMES]
+
+
+class Inheritance(TypedDict):
+    given: dict[str, Any]  # as extra variables
+    fallback: dict[str, Any]  # for variables that are at their defaults
+    by_node: dict[str, dict[str, Any]]  # where a node's fallback differs
+
+
+def to_store(
+    extra: Mapping[str, Any], templates: Collection[str], settings: Settings
+) -> tuple[dict[str, Any], list[str]]:
+    """The extra variables to keep, and the names of those whose values cannot be kept."""
+    withheld = [
+        name
+        for name, value in extra.items()
+        if name in templates or name in settings.hiding or URL_WITH_SECRET.search(str(value))
+    ]
+    return {name: value for name, value in extra.items() if name not in withheld}, withheld
+
+
+def _prefixed(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {PREFIX + name: value for name, value in values.items() if value is not None}
+
+
+def of_run(earlier: RunFolder, is_set: Collection[str]) -> Inheritance:
+    """`is_set` names the variables that the new run does not leave at their defaults."""
+    info = earlier.info
+    if lacking := [name for name in info.get("withheld", ()) if name not in is_set]:
+        raise NixlopsError(
+            f"run {info['run_id']} was given {lacking[0]}, which is not stored, since it is a "
+            "template or may hold a secret; give it again"
+        )
+    fabrics = {
+        node: _prefixed(inspection.get("fabric", {}))
+        for node, inspection in earlier.inspections(info["nodes"]).items()
+    }
+    counts = Counter(json.dumps(fabric) for fabric in fabrics.values())
+    usual = json.loads(max(counts, key=counts.__getitem__, default="{}"))
+    fallback = _prefixed(info.get("criteria", {})) | usual
+    for name, shown in info["settings"].items():
+        if name in ("nixlops_engine", "nixlops_runtime"):
+            fallback[name] = shown
+        elif name in ("nixlops_pairs", "nixlops_baseline"):
+            fallback[name] = ast.literal_eval(shown)
+    defaults = {name: VARIABLES[name] for name in usual}
+    by_node = {node: defaults | fabric for node, fabric in fabrics.items() if fabric != usual}
+    return Inheritance(given=info.get("given", {}), fallback=fallback, by_node=by_node)
