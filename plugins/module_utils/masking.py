@@ -42,7 +42,7 @@ _NAMED = re.compile(
     r"""(?P<sign>=|["']?[ \t]?[:=][ \t]+|["']:|[ \t]+(?!-))"""
 )
 _VALUE = re.compile(
-    r"""(?:(?:Bearer|Basic) )?(?:'[^'\n]*'|"(?:[^"\\\n]|\\.)*")?(?:\\ |(?!"\}$)\S)*"""
+    r"""(?:(?:Bearer|Basic) )?(?:'[^'\n]*'|"(?:[^"\\\n]|\\.)*")?(?:\\ |(?!"[,}])\S)*"""
 )
 _URL_LOGIN = re.compile(r"(://(?:[^/\s:@]{0,256}:)?)[^/\s@]{1,4096}(?=@)")
 _MAY_NAME_A_VALUE = re.compile(
@@ -50,7 +50,7 @@ _MAY_NAME_A_VALUE = re.compile(
 )
 # The verdict reads these lines, and a value such as 1048576 or mlx5_0 must not garble them.
 _MEASUREMENT = re.compile(
-    r'[-\d.e+\s]+$|\{"probe": "(?:start|row)"|Init \w+ worker, dev|\[[\d.]+\] .* \|$'
+    r'[-\d.e+\s]+$|\{"probe": "(?:start|row)"|\{"elastic": "(?!error)|Init \w+ worker, dev|\[[\d.]+\] .* \|$'
     r"|[^(]*\(--\w+[^)]*\) *: \d+$"
 )
 _VOCABULARY = "\n".join([*signatures.ACTED_ON, *(v for words in CHOICES.values() for v in words)])

@@ -12,6 +12,7 @@ from typing import Any
 import ansible_runner
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils import errors
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import written
 
 from . import keeper
 
@@ -22,6 +23,8 @@ Inventory = Source | Sequence[Source] | None
 # The playbooks beside the code that is imported here, whatever else is on the collections path.
 _COLLECTION = Path(errors.__file__).parents[2]
 _THIS_MACHINE = _COLLECTION / "inventories/local"
+# Ansible's own list is not to be had without its settings, which the caller's process lacks.
+_SKIPPED = re.compile(rb"^\.|^(host|group)_vars$|\.(bak|orig|md|rst|txt|cfg)$|~$")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -73,6 +76,7 @@ class Playbooks:
             if isinstance(source, Mapping):
                 yield _write_yaml(private / f"hosts{number}.yml", source)
             elif "," in os.fspath(source) or Path(source).exists():
+                written.check_encoding(Path(source), _SKIPPED)
                 yield os.fspath(source)
             else:
                 raise errors.NixlopsError(f"the inventory {source} does not exist")

@@ -136,6 +136,6 @@ def test_several_inventories_are_merged(settings, tmp_path):
 
 
 def test_an_inventory_in_utf_16_is_named(settings, tmp_path):
-    (tmp_path / "hosts").write_text("[nixl_nodes]\na\nb\n", encoding="utf-16")
+    (tmp_path / "hosts").write_text("nixl_nodes:\n  hosts:\n    a:\n", encoding="utf-16")
     with pytest.raises(nixlops.NixlopsError, match="hosts cannot be used: it is saved as UTF-16"):
         nixlops.run("hosts", **settings)

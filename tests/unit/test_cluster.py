@@ -199,13 +199,13 @@ def findings(candidate, others=(), **given):
 
 
 def test_a_worker_of_an_earlier_run_is_named():
-    def pod(token, created, phase="Running"):
+    def pod(token, created, **more):
         labels = {"app": "nixl-benchmark", "nixlops.bench/run": token}
         about = {"name": token, "namespace": "n", "labels": labels, "creationTimestamp": created}
         about["annotations"] = {"nixlops.bench/run-id": f"id-{token}"}
-        return {"metadata": about, "status": {"phase": phase}, "spec": {"nodeName": "a"}}
+        return {"metadata": about | more, "spec": {"nodeName": "a"}}
 
-    pods = [pod("first", "1"), pod("second", "2"), pod("stuck", "0", "Pending")]
+    pods = [pod("first", "1"), pod("second", "2"), pod("leaving", "0", deletionTimestamp="3")]
     assert nodes.other_run(pods, "first") is None
     assert nodes.other_run(pods, "second").startswith("run id-first is going on (pod n/first on a)")
 

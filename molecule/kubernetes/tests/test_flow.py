@@ -96,14 +96,14 @@ def test_two_runs_at_once_under_the_least_privileges(new_bench, namespace, tmp_p
         node: {"nixlops_env": {**shared["nixlops_env"], "NIXL_OWN": f"$({node})"}} for node in NODES
     }
     first, second = (new_bench({"nixl_nodes": {"hosts": own, "vars": shared}}) for _ in range(2))
-    for bench, playbook in {first: first.start("deploy", "-vvv"), second: second.start()}.items():
-        assert playbook.wait(400) == 0, bench.output
+    for bench, arguments in {first: ["deploy", "-vvv"], second: ["full"]}.items():
+        bench.passes(*arguments)
+        namespace.kubectl("wait", "--for=condition=Complete", "jobs", "--all")
         assert bench.statuses == dict.fromkeys(PAIRS, "pass")
         assert_secret(bench, login()["nixlops_registry_password"])
     # The second run has cleaned up, and the first has not.
     wait_until(lambda: all(first.token in name for _, name in namespace.run_objects()))
     assert len({kind for kind, _ in namespace.run_objects()}) == len(KINDS.split(","))
-    namespace.kubectl("wait", "--for=condition=Complete", "jobs", "--all")
     checks = {c["id"]: c["message"] for c in read(first.latest / "cluster.json")["checks"]}
     assert checks["storage-class"] == checks["node"] == "not checked: forbidden"
     ranks = list(map(read, first.latest.glob("logs/*/attempt1/rank?.json")))

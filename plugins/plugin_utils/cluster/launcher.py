@@ -106,9 +106,9 @@ class Launcher(Session):
             self._create([manifests.code(bundle.build()), manifests.network_policy(), *secrets])
         self._each(self.run.healthy_nodes(), self._start_one)
         # Preflight has not seen a run that started at the same time.
-        for pods in survey.pods_on(self.api, self.run.healthy_nodes()):
-            if rival := nodes.other_run(pods, self.run.info["token"]):
-                raise NixlopsError(rival)
+        workers = survey.workers_on(self.api, set(self.run.healthy_nodes()))
+        if self.step.will_measure and (rival := nodes.other_run(workers, self.run.info["token"])):
+            raise NixlopsError(rival)
 
     def _start_one(self, worker: PodWorker) -> None:
         node = worker.step.node

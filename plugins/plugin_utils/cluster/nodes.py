@@ -81,25 +81,19 @@ def unused_fabric(nodes: Sequence[Object], resources: Mapping[str, str]) -> Iter
         yield Check("fabric", "warn", message, "set nixlops_pod_profile")
 
 
-def other_run(pods: Listed, token: str) -> str | None:
-    """Names the run whose worker was on a node before ours."""
-    workers = {
-        pod["metadata"]["labels"].get(RUN_LABEL): pod
-        for pod in ([] if isinstance(pods, ApiError) else pods)
-        if pod["metadata"].get("labels", {}).get("app") == "nixl-benchmark"
-        and pod["status"].get("phase") == "Running"
-        and not pod["metadata"].get("deletionTimestamp")
-    }
-    workers.pop(None, None)
+def other_run(workers: Sequence[Object], token: str) -> str | None:
+    """Names the run whose workers were there before ours."""
+    staying = (pod for pod in workers if not pod["metadata"].get("deletionTimestamp"))
     first = min(
-        workers, key=lambda t: (workers[t]["metadata"]["creationTimestamp"], t), default=token
+        (pod for pod in staying if RUN_LABEL in pod["metadata"]["labels"]),
+        key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["name"]),
+        default=None,
     )
-    if first == token:
+    if first is None or (about := first["metadata"])["labels"][RUN_LABEL] == token:
         return None
-    about = workers[first]["metadata"]
     return (
-        f"run {about.get('annotations', {}).get(RUN_ID, first)} is going on "
-        f"(pod {about['namespace']}/{about['name']} on {workers[first]['spec']['nodeName']}), and "
+        f"run {about.get('annotations', {}).get(RUN_ID, about['labels'][RUN_LABEL])} is going on "
+        f"(pod {about['namespace']}/{about['name']} on {first['spec']['nodeName']}), and "
         "two runs would spoil each other's figures; wait for it, or clean it up"
     )
 

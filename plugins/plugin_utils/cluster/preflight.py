@@ -106,8 +106,8 @@ class _Preflight:
         running = survey.pods_on(api, (node["metadata"]["name"] for node in chosen))
         if error := next((pods for pods in running if isinstance(pods, ApiError)), None):
             yield checks.unread("resources", error, "list on pods")
-        rivals = (nodes.other_run(pods, session.run.info["token"]) for pods in running)
-        if self._step.will_measure and (rival := next(filter(None, rivals), None)):
+        workers = survey.workers_on(api, set(self.names)) if self._step.will_measure else []
+        if rival := nodes.other_run(workers, session.run.info["token"]):
             yield Check("other-run", "fail", rival)
             return
         fit = 0

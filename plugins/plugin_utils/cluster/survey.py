@@ -1,6 +1,6 @@
 """Read what preflight needs from a cluster. What may not be read is kept as its error."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
@@ -83,6 +83,15 @@ def pods_on(api: Api, nodes: Iterable[str]) -> list[Listed]:
         lambda node: _listed(api, "/api/v1/pods", fieldSelector=f"spec.nodeName={node},{holding}"),
         nodes,
     )
+
+
+def workers_on(api: Api, nodes: Collection[str]) -> list[Object]:
+    """The running workers of all runs: in the whole cluster, or else in our namespace."""
+    query = {"labelSelector": "app=nixl-benchmark", "fieldSelector": "status.phase=Running"}
+    for path in ("/api/v1/pods", api.path("Pod")):
+        if not isinstance(pods := _listed(api, path, **query), ApiError):
+            return [pod for pod in pods if pod["spec"].get("nodeName") in nodes]
+    return []
 
 
 def refusal(api: Api, name: str, pod: Object) -> ApiError | None:

@@ -1,6 +1,7 @@
 """Refuse what Ansible would drop with a warning at most: inventory files and `-e` arguments."""
 
 import codecs
+import contextlib
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -52,6 +53,18 @@ def _fault(path: Path, was_parsed: bool, has_garbled_host: bool) -> str | None:
         line = content.count(b"\n", 0, tab.end()) + 1
         return f"line {line} is indented with a tab; in YAML, use blanks"
     return "Ansible cannot parse it; see its warning, and correct the file or move it away"
+
+
+def check_encoding(source: Path, ignored: re.Pattern[bytes]) -> None:
+    """Before Ansible starts, which can crash on such a file. YAML may have a byte order mark."""
+    for path in _files(source, ignored):
+        if not path.is_file():  # a pipe can be read only once
+            continue
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            head = file.read(4)
+            is_fatal = head.endswith(b"[") or not head.startswith(codecs.BOM_UTF8)
+            if is_fatal and (fault := _encoding_fault(head)):
+                raise NixlopsError(f"the inventory {path} cannot be used: {fault}")
 
 
 def check_inventory(
