@@ -50,7 +50,8 @@ _MAY_NAME_A_VALUE = re.compile(
 )
 # The verdict reads these lines, and a value such as 1048576 or mlx5_0 must not garble them.
 _MEASUREMENT = re.compile(
-    r'[-\d.e+\s]+$|\{"probe": "(?:start|row)"|\{"elastic": "(?!error)|Init \w+ worker, dev|\[[\d.]+\] .* \|$'
+    r'[-\d.e+\s]+$|\{"probe": "(?:start|row)"|\{"elastic": "(?!error)'
+    r"|Init \w+ worker, dev|\[[\d.]+\] .* \|$"
     r"|[^(]*\(--\w+[^)]*\) *: \d+$"
 )
 _VOCABULARY = "\n".join([*signatures.ACTED_ON, *(v for words in CHOICES.values() for v in words)])

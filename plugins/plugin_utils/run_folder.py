@@ -235,6 +235,7 @@ class RunFolder:
         inventory: list[str],
         nodes: list[str],
         settings: dict[str, str],
+        is_latest: bool = True,
     ) -> "RunFolder":
         run_id = checked_id(run_id or new_run_id())
         link = output_dir / LATEST
@@ -254,10 +255,14 @@ class RunFolder:
             settings=settings,
         )
         write_json(run.path / "run.json", info)
-        new_link = output_dir / f".{LATEST}.{token}"
-        new_link.symlink_to(run_id)
-        new_link.replace(link)
+        if is_latest:
+            run.make_latest()
         return run
+
+    def make_latest(self) -> None:
+        new_link = self.path.with_name(f".{LATEST}.{self.info['token']}")
+        new_link.symlink_to(self.path.name)
+        new_link.replace(self.path.with_name(LATEST))
 
     def _reopen(self) -> str:
         """A run that has measured nothing may be set up again; its token keeps its etcd."""

@@ -37,6 +37,12 @@ def has_other_controller(info: RunInfo) -> bool:
     return _identity(controller["pid"]) == controller["identity"]
 
 
+def is_measuring(info: RunInfo) -> bool:
+    """Under another playbook."""
+    is_over = info.get("retested")
+    return has_other_controller(info) and info["controller"]["measures"] and not is_over
+
+
 def newest_first(output_dir: Path) -> list[tuple[RunFolder, RunInfo]]:
     found = []
     for record in output_dir.glob("*/run.json"):
@@ -66,6 +72,12 @@ def last_measured(path: Path) -> Path:
     return run.path if run else path
 
 
+def latest_has_launched(output_dir: Path) -> bool:
+    with contextlib.suppress(NixlopsError):
+        return bool(RunFolder.find(output_dir, None).info.get("launched"))
+    return False
+
+
 def last_launched(output_dir: Path) -> RunFolder:
     """Not a preflight that has come after it."""
     latest = RunFolder.find(output_dir, None)
@@ -89,7 +101,9 @@ def to_clean_up(output_dir: Path) -> RunFolder:
 def opening(output_dir: Path) -> Iterator[None]:
     """Only one playbook at a time may look for other runs and open its own."""
     output_dir.mkdir(parents=True, exist_ok=True)
-    with (output_dir / ".lock").open("a") as lock:
+    path = output_dir / ".lock"
+    # NFS locks only a file that is open for writing, and this one may be another user's.
+    with path.open("r" if path.exists() and not os.access(path, os.W_OK) else "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -102,8 +116,7 @@ def check_alone(output_dir: Path, run_id: str | None, nodes: Collection[str]) ->
         first = f"run {info['run_id']} is going on (process {info['controller']['pid']})"
         if run_id and checked_id(run_id) == run.path.name:
             raise NixlopsError(f"{first}; wait for it, or choose another nixlops_run_id")
-        is_measuring = info["controller"]["measures"] and not info.get("retested")
-        if is_measuring and (shared := sorted(set(nodes).intersection(info["nodes"]))):
+        if is_measuring(info) and (shared := sorted(set(nodes).intersection(info["nodes"]))):
             raise NixlopsError(
                 f"{first} on {listed(shared)}, and two runs would spoil each other's figures; "
                 "wait for it, or stop it"

@@ -16,6 +16,9 @@ def test_clean_up_claims_nothing_while_workers_live(standin):
     standin.passes("deploy", run_id="left")
     token = standin.token
     standin.passes("preflight")
+    assert standin.latest.resolve().name == "left"
+    standin.fails("preflight", nixlbench_path="/absent")
+    assert standin.results["status"] == "error"
 
     standin.inventory = local_nodes("localhost")
     standin.fails("cleanup")

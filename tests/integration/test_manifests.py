@@ -56,7 +56,7 @@ def test_named_nodes_keep_their_own_variables(offline):
 
 def test_no_secret_is_rendered(offline):
     offline.fails(env={"HF_TOKEN": "hf_abcdefgh"})
-    assert "a file cannot hold <hidden HF_TOKEN" in offline.told
+    assert "a file cannot hold HF_TOKEN, which may be secret" in offline.told
     assert "hf_abcdefgh" not in offline.output + offline.stored_text()
 
 

@@ -77,7 +77,7 @@ def test_a_misspelt_variable_is_refused_with_the_nearest_real_one(written, meant
 def test_other_variables_are_let_through():
     others = ["nixl_version", "nvidia_driver", "ntp_servers", "ansible_host", "_nixlops_run"]
     assert misspelt.check([*VARIABLES, *others]) == []
-    assert misspelt.check(["expected_gb_s"], is_set=["nixlops_expected_gb_s"]) == []
+    assert misspelt.check(["expected_gb_s"], is_set=lambda _: True) == []
     assert misspelt.check(["nixlops_ticket"]) == ["nixlops_ticket is no variable of nixlops.bench"]
 
 

@@ -60,7 +60,7 @@ def test_clean_up_finds_the_run_that_has_left_something(tmp_path):
 
 def test_a_released_run_hands_on_what_it_was_judged_by():
     folder = RunFolder(ROOT / "tests/fixtures/a76db35/rails")
-    fallback = inheritance.of_run(folder, ())["fallback"]
+    fallback = inheritance.of_run(folder, lambda _: False)["fallback"]
     given = {name.removeprefix("nixlops_"): value for name, value in fallback.items()}
     assert plans.settings(**given).fabric == folder.inspection("a")["fabric"]
     assert given["expected_gb_s"] == 0.025
@@ -68,7 +68,7 @@ def test_a_released_run_hands_on_what_it_was_judged_by():
 
 def test_each_node_hands_on_its_own_rate(tmp_path):
     run = store(tmp_path / "r", nodes("ab", expected_gb_s=50) | {"c": node("c", expected_gb_s=25)})
-    found = inheritance.of_run(RunFolder(run), ())
+    found = inheritance.of_run(RunFolder(run), lambda _: False)
     assert found["fallback"]["nixlops_expected_gb_s"] == 50
     assert found["by_node"] == {"c": {"nixlops_expected_gb_s": 25}}
 
@@ -80,9 +80,9 @@ def test_what_may_be_secret_is_not_stored_and_must_be_given_again(tmp_path):
     assert given == {"nixlops_rails": "all"}
     run = RunFolder.create(tmp_path, "first", [], [], {})
     run.update_info(given=given, withheld=withheld)
-    assert inheritance.of_run(run, withheld)["given"] == given
+    assert inheritance.of_run(run, lambda _: True)["given"] == given
     with pytest.raises(NixlopsError, match="was given nixlops_env, which is not stored"):
-        inheritance.of_run(run, ["nixlops_gpus"])
+        inheritance.of_run(run, lambda name: name == "nixlops_gpus")
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,14 @@ def test_small_blocks_judge_no_speed_unless_a_size_is_asked_for(tmp_path):
     assert nixlops.analyze(run, judge_block_size="1MiB").status == "error"
 
 
+def test_a_node_whose_tests_were_all_skipped_is_no_pass(tmp_path):
+    suite = [{**WRITES["suite"][0], "initiator_seg_type": "VRAM", "target_seg_type": "VRAM"}]
+    results = nixlops.analyze(
+        store(tmp_path / "run", nodes("ab", gpus=1) | nodes("c"), suite=suite)
+    )
+    assert (results.status, [finding.nodes for finding in results.findings]) == ("error", [["c"]])
+
+
 def unlaunched(folder, names):
     return RunFolder.create(folder, "run", list(names), list(names), {})
 

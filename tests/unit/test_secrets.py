@@ -79,7 +79,8 @@ def test_a_hidden_value_garbles_nothing_that_is_judged():
 
 
 def test_a_value_that_a_run_folder_holds_in_the_clear_reaches_no_report(tmp_path):
-    outcome = {"env": {"PGPASSWORD": "hunter2", "UCX_TLS": "rc"}, "said": ["got hunter2\n", ""]}
+    outcome = {"env": {"PGPASSWORD": "hunter2", "UCX_TLS": "rc"}, "said": ["Error: hunter2\n", ""]}
+    outcome["exit_codes"] = [1, 0]
     run = store(tmp_path / "run", nodes("ab"), lambda _: outcome)
     [rank, _] = nixlops.analyze(run, output_dir=tmp_path / "out").tests[0].ranks
     assert rank.env == {"PGPASSWORD": "********", "UCX_TLS": "rc"}
@@ -92,7 +93,7 @@ def test_a_baseline_with_another_hidden_value_is_refused_without_showing_either(
         for n, value in enumerate("223")
     )
     assert nixlops.compare(first, same).passed
-    with pytest.raises(nixlops.NixlopsError, match="env SITE was <hidden SITE") as refusal:
+    with pytest.raises(nixlops.NixlopsError, match=r"env SITE has another value$") as refusal:
         nixlops.compare(first, other)
     assert "hunter" not in str(refusal.value)
 

@@ -88,8 +88,9 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
     for number, (name, placement) in enumerate(placements.items(), start=1):
         node = step.on(name)
         if node.settings.secrets:
+            names = listed(placeholder.split()[1] for placeholder in node.settings.secrets)
             raise NixlopsError(
-                f"a file cannot hold {listed(node.settings.secrets)}, which may be secret; "
+                f"a file cannot hold {names}, which may be secret; "
                 "use env, or a Secret under envFrom, in nixlops_pod_spec instead"
             )
         etcd = node.settings.etcd or manifests.etcd_access()

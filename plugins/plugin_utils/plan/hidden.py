@@ -23,13 +23,18 @@ def stored(name: str, value: str) -> str:
     return value if is_safe else placeholder(name, value)
 
 
-def are_equal(before: str, after: str) -> bool:
-    """Of stored values. A run folder's `<secret ...>` has no mark, and stands for any value."""
+def told(name: str, value: str | None) -> str | None:
+    """For a message, which is to hold no mark either."""
+    return "set" if value is not None and _PLACEHOLDER.fullmatch(stored(name, value)) else value
+
+
+def are_equal(name: str, before: str, after: str) -> bool:
+    """A run folder's `<secret ...>` has no mark, and stands for any hidden value."""
+    before, after = stored(name, before), stored(name, after)
     found = [_PLACEHOLDER.fullmatch(value) for value in (before, after)]
     return before == after or (all(found) and any(match and match[1] for match in found))
 
 
 def same_environment(before: dict[str, str], after: dict[str, str]) -> bool:
-    return before.keys() == after.keys() and all(
-        are_equal(stored(name, before[name]), stored(name, after[name])) for name in before
-    )
+    names = before.keys()
+    return names == after.keys() and all(are_equal(n, before[n], after[n]) for n in names)

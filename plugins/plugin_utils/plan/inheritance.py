@@ -7,7 +7,7 @@ variables, then the earlier ones, then the inventory, and last what the earlier 
 import ast
 import json
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypedDict
 
 from ...module_utils.errors import NixlopsError
@@ -55,10 +55,10 @@ def _prefixed(values: Mapping[str, Any]) -> dict[str, Any]:
     return {PREFIX + name: value for name, value in values.items() if value is not None}
 
 
-def of_run(earlier: RunFolder, is_set: Collection[str]) -> Inheritance:
-    """`is_set` names the variables that the new run does not leave at their defaults."""
+def of_run(earlier: RunFolder, is_set: Callable[[str], bool]) -> Inheritance:
+    """`is_set` tells whether the user has given a variable for the new run."""
     info = earlier.info
-    if lacking := [name for name in info.get("withheld", ()) if name not in is_set]:
+    if lacking := [name for name in info.get("withheld", ()) if not is_set(name)]:
         raise NixlopsError(
             f"run {info['run_id']} was given {lacking[0]}, which is not stored, since it is a "
             "template or may hold a secret; give it again"

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from ...module_utils.errors import NixlopsError
@@ -26,7 +26,7 @@ def _meant(name: str) -> str | None:
     return None
 
 
-def check(names: Iterable[str], is_set: Container[str] = ()) -> list[str]:
+def check(names: Iterable[str], is_set: Callable[[str], bool] = lambda _: False) -> list[str]:
     """Raises for a near miss. Returns a warning for each other name with our prefix."""
     warnings = []
     for name in names:
@@ -34,7 +34,7 @@ def check(names: Iterable[str], is_set: Container[str] = ()) -> list[str]:
             continue
         meant = _meant(name)
         if not meant and (bare := _OF_VERDICT.fullmatch(name)) and bare[1] in _SHORT_NAMES:
-            meant = None if PREFIX + bare[1] in is_set else PREFIX + bare[1]
+            meant = None if is_set(PREFIX + bare[1]) else PREFIX + bare[1]
         if meant:
             raise NixlopsError(f"{name} is no variable of nixlops.bench (did you mean {meant}?)")
         if name.lower().startswith(PREFIX):

@@ -14,8 +14,9 @@ from typing import Any
 import jinja2
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.masking import Secrets, may_be_shown
+from ...module_utils.masking import Secrets
 from ..checks.model import listed
+from ..results.attempts import secrets_of
 from ..results.model import RankResult, Results, TestResult
 from ..run_folder import RunFolder, read_json
 from ..verdict.diagnosis import signatures
@@ -47,11 +48,9 @@ def _ends_of(path: Path, limit: int, secrets: Secrets) -> str:
 
 
 def _secrets(run: RunFolder, log: str) -> Secrets:
-    """A rank's record may hold values in the clear that are not to be shown."""
-    env = {}
     with contextlib.suppress(NixlopsError):
-        env = read_json((run.path / log).with_suffix(".json"), {}).get("env", {})
-    return Secrets({name: value for name, value in env.items() if not may_be_shown(name, value)})
+        return secrets_of([read_json((run.path / log).with_suffix(".json"), {})])
+    return Secrets({})
 
 
 def _rank_texts(rank: RankResult, run: RunFolder | None, limit: int) -> Iterator[tuple[str, str]]:

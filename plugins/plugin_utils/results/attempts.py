@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import Process, judge
 from ...module_utils.logs.parser import Log
 from ...module_utils.logs.protocols import Protocol
-from ...module_utils.masking import shown
+from ...module_utils.masking import Secrets, may_be_shown, shown
 from ...module_utils.schedule import Plan, Test
 from ...module_utils.workload import STORAGE_BACKENDS, payload_bytes
 from ..plan.criteria import Fabric
@@ -40,6 +40,18 @@ def gaps(name: str, record: Record, files: dict[str, Path]) -> Iterator[str]:
         yield f"the log of {name} is not as the worker recorded it"
     if record.get("stopped_by") and record.get("exit_code"):
         yield f"{name} was stopped"
+
+
+def secrets_of(records: Iterable[Record]) -> Secrets:
+    """A stored record may hold values in the clear that are not to be shown."""
+    env = (entry for record in records for entry in record.get("env", {}).items())
+    return Secrets({value: value for name, value in env if not may_be_shown(name, value)})
+
+
+def _mask(result: TestResult, records: list[Record]) -> None:
+    secrets = secrets_of(records)
+    result.reasons = list(map(secrets.mask, result.reasons))
+    result.error = result.error and secrets.mask(result.error)
 
 
 class Attempts:
@@ -151,6 +163,8 @@ class Attempts:
             result.status = "pass"
         logs = ((p.name, test.node_of(rank), p.log) for rank, p in enumerate(processes))
         diagnosis.read_logs(result, logs)
+        if result.failed:
+            _mask(result, records)
         if result.passed and test.target:
             self._prove_path(test, result, records, first)
 

@@ -85,11 +85,20 @@ def _gaps(run: RunFolder, results: Results) -> Iterator[Finding]:
         yield Finding("inconclusive", [], drain.with_cause(error))
     elif interruption := _interruption(run):
         yield Finding("inconclusive", [], interruption, _way_on(run))
-    elif tested and (suspects := run.info.get("suspects")):
-        here = set(run.info["nodes"])
-        if absent := [node for node in suspects["nodes"] if node not in here]:
-            message = f"suspects of run {suspects['run_id']} that this run leaves out"
-            yield Finding("inconclusive", absent, message, f"test {listed(absent)} too: {RECHECK}")
+    elif tested and "elastic" not in run.info:
+        yield from _untested(run, results, tested)
+
+
+def _untested(run: RunFolder, results: Results, tested: set[str]) -> Iterator[Finding]:
+    skips = {n: t.reasons[0] for t in results.tests if t.status == "skipped" for n in t.nodes}
+    attempted = {node for test in results.tests if test.failed for node in test.nodes} | tested
+    if idle := [node for node in skips if node not in attempted]:
+        message = f"not tested, since every test was skipped: {skips[idle[0]]}"
+        yield Finding("inconclusive", idle, message, "choose tests that fit, or use --limit")
+    suspects, here = run.info.get("suspects"), set(run.info["nodes"])
+    if suspects and (absent := [node for node in suspects["nodes"] if node not in here]):
+        message = f"suspects of run {suspects['run_id']} that this run leaves out"
+        yield Finding("inconclusive", absent, message, f"test {listed(absent)} too: {RECHECK}")
 
 
 def _mark_cut_short(run: RunFolder, results: Results) -> None:

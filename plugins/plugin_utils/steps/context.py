@@ -16,6 +16,7 @@ from ansible.inventory.manager import IGNORED
 from ansible.plugins.action import ActionBase
 from ansible.template import trust_as_template
 from ansible.utils.display import Display
+from ansible.utils.path import unfrackpath
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Plan
@@ -164,6 +165,12 @@ class Step:
         return self._comes_to("nixlops_toolkit", "toolkit")
 
     @property
+    def only_checks(self) -> bool:
+        """Whether this play is a preflight, and makes no image, manifest or measurement."""
+        makers = {"benchmark": "deploy", "manifests": "render", "image": "image"}
+        return not any(self._comes_to(f"nixlops_{role}", tag) for role, tag in makers.items())
+
+    @property
     def will_measure(self) -> bool:
         is_planned = self._comes_to("nixlops_benchmark", "deploy") and self.selects("deploy")
         return is_planned and not self.check_mode
@@ -242,13 +249,14 @@ class Step:
     def check_variables(self, nodes: Iterable[str] = ()) -> list[str]:
         """Refuse what would be lost without a word: here, and in the variables of these nodes."""
         inventory = self._action._task.get_variable_manager()._inventory
-        sources, parsed = inventory._sources, inventory._inventory.processed_sources
+        sources = [s if "," in s else unfrackpath(s, follow=False) for s in inventory._sources if s]
+        parsed = inventory._inventory.processed_sources
         written.check_inventory(sources, set(parsed), inventory.hosts, IGNORED)
         written.check_extra_variables(self.extra_variables)
         names = dict.fromkeys(self._own_vars)
         for node in nodes:
             names.update(dict.fromkeys(self._vars_of(node)))
-        warnings = misspelt.check(names, set(filter(self.is_set, VARIABLES)))
+        warnings = misspelt.check(names, self.is_set)
         for warning in warnings:  # Ansible shows each once, however many steps give it
             self.warn(warning)
         return warnings

@@ -145,7 +145,7 @@ def confirm_clean(step: Step) -> None:
 def verdict(step: Step) -> None:
     run = step.run
     stopped_early = not run.info.get("launched") and not (run.path / "results.json").exists()
-    if step.opened["new"] and stopped_early:
+    if step.opened["new"] and stopped_early and not run.halted:
         findings = [finding for finding in analyze_run(run).findings if finding.nodes]
         if findings:
             abort(step, NixlopsError("preflight failed"))
@@ -154,7 +154,9 @@ def verdict(step: Step) -> None:
             if step.opened["image_only"] or not step.selects("deploy")
             else "Preflight passed."
         )
-        step.say(f"{passed} Nothing was measured.")
+        step.say(
+            f"{passed} Nothing was measured." + ("" if step.check_mode else f" See {run.path}")
+        )
         return
     results = write_results(step)
     step.say(f"{terminal.results_text(results)}\nResults and logs: {run.path}")

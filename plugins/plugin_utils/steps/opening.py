@@ -12,7 +12,7 @@ from .. import paths, runs
 from ..cluster.options import PodOptions
 from ..elastic import options as elastic_options
 from ..plan import inheritance, limits, planner, resume, suspects, unseen, values
-from ..plan.settings import SCHEDULERS, SUITE, SUSPECTS, VARIABLES
+from ..plan.settings import SCHEDULERS, SUITE, SUSPECTS
 from ..results.analysis import load_baseline
 from ..run_folder import Baseline, RunFolder, write_json
 from ..slurm.options import SlurmOptions
@@ -51,7 +51,11 @@ def _create_run(step: Step, inventory: list[str], nodes: list[str], **info: Any)
         runs.check_alone(
             output_dir, run_id, nodes if measures and settings.launcher != "slurm" else ()
         )
-        run = RunFolder.create(output_dir, run_id, inventory, nodes, settings.run_wide)
+        # A preflight that passes has no results, so `latest` stays with the run that has.
+        is_aside = step.only_checks and runs.latest_has_launched(output_dir)
+        run = RunFolder.create(
+            output_dir, run_id, inventory, nodes, settings.run_wide, not is_aside
+        )
         controller = runs.this_controller(measures)
         run.update_info(launcher=settings.launcher, controller=controller, **info)
     return run
@@ -127,7 +131,10 @@ def open_run(step: Step) -> None:
     ignored = step.check_variables(step.play_hosts)
     unfinished, earlier = _earlier_run(step)
     if earlier:
-        step.inherit(inheritance.of_run(earlier, set(filter(step.is_set, VARIABLES))))
+        inherited = inheritance.of_run(earlier, step.is_set)
+        if not unfinished:
+            inherited["given"].pop("nixlops_pairs", None)
+        step.inherit(inherited)
     settings = step.settings
     inventory, nodes = _nodes(step, earlier)
     step.toolkit  # noqa: B018 - checked before a run folder is made
@@ -194,7 +201,6 @@ def find_run(step: Step) -> None:
 
 def find_leftovers(step: Step) -> None:
     run = _find(step, runs.to_clean_up)
-    is_going_on = runs.has_other_controller(run.info) and not run.info.get("retested")
     is_in_reach = run.launcher in SCHEDULERS or set(step.play_hosts).intersection(run.info["nodes"])
-    if is_going_on and is_in_reach and not step.check_mode:
+    if runs.is_measuring(run.info) and is_in_reach and not step.check_mode:
         run.stop_file.touch()  # first, so that its controller takes no lost worker for a problem

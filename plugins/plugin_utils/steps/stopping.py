@@ -13,6 +13,8 @@ def write_results(step: Step) -> Results:
     results = analyze_run(step.run)
     if not step.check_mode:
         files.write_all(step.run.path, results, step.run)
+        if step.opened["new"] and step.only_checks:
+            step.run.make_latest()
     return results
 
 

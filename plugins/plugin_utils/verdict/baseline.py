@@ -89,9 +89,11 @@ def _differences(before: Parameters, after: Parameters) -> list[str]:
     for name in sorted(before.keys() | after.keys()):
         default = _text(DEFAULTS.get(name, _UNSET))
         old, new = before.get(name, default), after.get(name, default)
-        if name.startswith("env ") and name in before and name in after:
-            old = hidden.stored(name.removeprefix("env "), old)
-            old = new if hidden.are_equal(old, new) else old
+        if name.startswith("env "):
+            variable = name.removeprefix("env ")
+            old, new = (hidden.told(variable, side.get(name)) or "" for side in (before, after))
+            if old == new != "" and not hidden.are_equal(variable, before[name], after[name]):
+                found.append(f"{name} has another value")
         if old != new:
             found.append(f"{name} was {old or _UNSET}, and is {new or _UNSET}")
     return found

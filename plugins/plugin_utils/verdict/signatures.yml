@@ -57,7 +57,7 @@
   scope: setup
 - id: disk-full
   level: cause
-  pattern: 'No space left on device|Disk quota exceeded|the test would write \d+ bytes'
+  pattern: '[Nn]o space left on device|[Dd]isk quota exceeded|the test would write \d+ bytes'
   cause: the disk is full
   fix: make room, or set nixlops_work_dir or filepath
   scope: setup
