@@ -88,6 +88,13 @@ def test_the_same_error_on_many_nodes_is_one_finding_about_the_set_up(tmp_path, 
     assert ("the disk is full" in results.findings[0].message) == ("Errno 28" in problem)
 
 
+def test_both_of_ansibles_wordings_are_one_error(tmp_path):
+    run, denied = unlaunched(tmp_path, "ab"), "me@gpu: Permission denied (publickey)."
+    run.add_problem("a", f"unreachable: Failed to connect to the host via ssh: {denied}")
+    run.add_problem("b", f"unreachable: Make sure this host can be reached over ssh: {denied}")
+    assert nixlops.analyze(run.path).findings[0].nodes == ["a", "b"]
+
+
 def fail_check(run, broken):
     checks = [Check("disk", "pass", "fine", node=name) for name in run.info["nodes"]]
     for name, message in broken.items():

@@ -40,7 +40,7 @@ def test_every_pair_was_measured_in_the_image_that_the_run_built():
 
 
 def test_containers_stay_for_retests(bench):
-    bench.fails(expected_gb_s=1000, suite=[{"start_block_size": "4MiB"}])
+    bench.fails(expected_gb_s=1000, judge_speed=True, suite=[{"start_block_size": "4MiB"}])
     assert [finding["kind"] for finding in bench.results["findings"]] == ["cluster"]
     assert [test["status"] for test in bench.results["retests"]] == ["slow"] * 3
 

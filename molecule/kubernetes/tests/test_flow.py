@@ -82,12 +82,13 @@ def push_to_private_registry():
     return f"{REGISTRY}/nixl-probe:1"
 
 
-def test_two_runs_at_once_under_the_least_privileges(new_bench, namespace, tmp_path):
+def test_two_runs_share_a_namespace_under_the_least_privileges(new_bench, namespace, tmp_path):
     namespace.enforce("restricted")
     namespace.kubectl("create", "configmap", "nixlops-bystander")
     shared = read(INVENTORY)["nixl_nodes"]["vars"] | login()
     shared |= {
         "nixlops_launcher": "kubernetes",
+        "nixlops_judge_speed": False,
         "nixlops_pod_profile": "restricted",
         "nixlops_image": push_to_private_registry(),
         "nixlops_kubeconfig": str(least_privileged_kubeconfig(namespace, tmp_path)),

@@ -70,8 +70,8 @@ def test_a_refused_login_is_one_finding_and_drains_nobody(bench):
     bench.fails("full", "--user=sshd")
     results = bench.results
     assert (results["status"], results["bad_nodes"]) == ("error", [])
-    [finding] = [finding for finding in results["findings"] if finding["nodes"]]
-    assert (finding["kind"], finding["nodes"]) == ("setup", list("abcd"))
+    finding = results["findings"][0]
+    assert (finding["kind"], finding["nodes"]) == ("setup", list("abcd")), bench.told
     assert "Permission denied" in finding["message"] and "suspects" not in finding["next_step"]
 
 

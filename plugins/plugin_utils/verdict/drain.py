@@ -18,6 +18,8 @@ from .recheck import RECHECK
 
 # Addresses, ids, sizes and times, which differ between nodes that have the same error.
 _PARTICULARS = re.compile(r"""\bhost "?\S+|\S*[@\d]\S*""")
+# Ansible words one failure of ssh in two ways, as its timing has it.
+_SSH_PREAMBLE = re.compile(r"^unreachable: .*? ssh: (Warning: Permanently added .*? hosts\. )?")
 _CORRECT = "correct that, and run again"
 _KILLED = (129, 130, 137, 143)
 
@@ -31,7 +33,7 @@ class Suspicion:
 
 
 def _general(message: str, node: str) -> str:
-    named = re.sub(rf"(?<![\w-]){re.escape(node)}(?![\w-])", "0", message)
+    named = re.sub(rf"(?<![\w-]){re.escape(node)}(?![\w-])", "0", _SSH_PREAMBLE.sub("", message))
     return _PARTICULARS.sub("", named)
 
 
