@@ -28,8 +28,8 @@ _TRANSFER_VARIABLE = re.compile(
 _PATH_VARIABLE = re.compile(r"(?:PATH|DIR|HOME|ROOT|PREFIX|FILE|PWD)$")
 # InfiniBand has partition and memory keys, and UCX has a bypass.
 _SECRET_WORDS = (
-    r"(?<![_.-][lmpqr])(?<!\b[lmpqr])key|token(?!s)|secret|(?<!by)pass(?!ed\b)|_pwd?\b|cred|auth|cookie"
-    r"|connection.string|signature|\bsig\b"
+    r"(?<![_.-][lmpqr])(?<!\b[lmpqr])key|token(?!s)|secret|(?<!by)pass(?!ed\b)|_pwd?\b"
+    r"|cred|auth|cookie|connection.string|signature|\bsig\b"
 )
 _SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
 # nixlbench prints these flags' values in its configuration block.

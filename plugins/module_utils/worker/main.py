@@ -116,6 +116,8 @@ class Worker:
                 if time.monotonic() >= deadline:
                     raise
                 time.sleep(0.2)
+        if self.peers and self._claim:  # cut off, it meets no peer again, and is in nobody's way
+            self.peers.on_loss = self._claim.close
 
     def measure(self, config: layout.Config, stage: layout.Stage, await_peers: int = 0) -> None:
         plan, workspace = stage["plan"], self.workspace

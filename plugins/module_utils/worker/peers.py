@@ -31,6 +31,7 @@ def in_background(work: Callable[[], None]) -> threading.Thread:
 class Peers:
     def __init__(self, etcd: Etcd, config: Config, changed: threading.Condition) -> None:
         self.group: str | None = None  # of the nixlbench that is running
+        self.on_loss: Callable[[], None] = lambda: None  # of etcd, which is final
         self._etcd = etcd
         self._changed = changed
         self._prefix = signal_prefix(config["token"])
@@ -62,6 +63,7 @@ class Peers:
         with self._changed:
             self._lost = self._lost or f"{self._name} lost etcd: {reason}"
             self._changed.notify_all()
+        self.on_loss()
 
     def _insist(self, request: Callable[[], object]) -> object:
         """Repeat a request for as long as the lease could still be alive."""
