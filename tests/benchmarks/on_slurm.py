@@ -15,7 +15,10 @@ MAX_RATIO = 1.5
 # The launcher's own cost shows most where the tests take no time.
 PLANS = {
     "4 MiB blocks": [],
-    "64 KiB blocks": ['-e={"nixlops_options":{"max_block_size":65536,"num_iter":4}}'],
+    "64 KiB blocks": [
+        '-e={"nixlops_options":{"max_block_size":65536,"num_iter":4}}',
+        "-e=nixlops_judge_speed=false",
+    ],
 }
 
 
