@@ -56,7 +56,8 @@ def test_a_device_plugin_alone_passes_and_a_pod_that_gets_no_gpu_does_not(bench,
     assert checks(bench, "fail") == {}
     assert checks(bench, "warn").keys() == {("storage-class", None), ("fabric", None)}
     assert "its container sees 0 of the 1 GPU(s)" in bench.told
-    assert (bench.results["status"], bench.results["bad_nodes"]) == ("error", [])
+    assert (bench.results["status"], bench.results["tests"]) == ("error", [])
+    assert bench.results["bad_nodes"] == []
 
 
 def test_preflight_with_workers_measures_nothing_and_leaves_nothing(bench):

@@ -70,8 +70,9 @@ def test_a_refused_login_is_one_finding_and_drains_nobody(bench):
     bench.fails("full", "--user=sshd")
     results = bench.results
     assert (results["status"], results["bad_nodes"]) == ("error", [])
-    finding = results["findings"][0]
+    finding, *others = results["findings"]
     assert (finding["kind"], finding["nodes"]) == ("setup", list("abcd")), bench.told
+    assert [other for other in others if other["nodes"]] == [], bench.told
     assert "Permission denied" in finding["message"] and "suspects" not in finding["next_step"]
 
 
