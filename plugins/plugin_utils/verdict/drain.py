@@ -98,14 +98,13 @@ def decide(suspicions: Sequence[Suspicion]) -> tuple[list[Finding], list[str]]:
     for alike in by_error.values():
         first, shared = alike[0], _merged(alike)
         count = len(shared.nodes)
+        is_literal = all(each.finding.message == shared.message for each in alike)
         if count > 1 and (not first.proves_fault or 2 * count > first.among):
-            is_literal = all(each.finding.message == shared.message for each in alike)
             example = "" if is_literal else f", as on {shared.nodes[0]}"
             message = f"the same error on {count} nodes{example}: {shared.message}"
             findings.append(Finding("setup", shared.nodes, message, _CORRECT))
             continue
-        is_one = all(each.finding.message == shared.message for each in alike)
-        for finding in [shared] if is_one else [each.finding for each in alike]:
+        for finding in [shared] if is_literal else [each.finding for each in alike]:
             if first.proves_fault:
                 drained += finding.nodes
                 step = f"drain {listed(finding.nodes)}, {finding.next_step}"
