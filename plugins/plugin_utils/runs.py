@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ..module_utils.errors import NixlopsError
 from .checks.model import listed
-from .run_folder import LATEST, Controller, RunFolder, RunInfo, checked_id
+from .run_folder import LATEST, RunFolder, checked_id
+from .run_format import Controller, RunInfo
 
 
 def _identity(pid: int) -> str | None:

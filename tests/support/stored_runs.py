@@ -8,7 +8,8 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import resume
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import DEFAULTS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.offer import PROBE_FLAGS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.from_run import next_wave
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder, write_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import write_json
 
 from . import plans
 

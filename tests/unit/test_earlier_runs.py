@@ -2,7 +2,8 @@
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import suspects
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder, update_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import update_json
 from support.stored_runs import initiator_log, node, nodes, slow_sender, store
 
 import nixlops

@@ -8,8 +8,8 @@ import pytest
 from ansible_collections.nixlops.bench.plugins.plugin_utils.checks.model import Check
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import suspects
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import terminal
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import (
-    RunFolder,
+from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import (
     update_json,
     write_json,
 )

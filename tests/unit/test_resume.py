@@ -7,7 +7,8 @@ import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils import schedule
 from ansible_collections.nixlops.bench.plugins.plugin_utils import runs
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import resume
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder, write_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import write_json
 from support import plans
 from support.stored_runs import node, nodes, slow_sender, store
 

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.node import ports
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import write_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import write_json
 from support.gpu_node import link, write
 from support.stored_runs import RDMA, nodes, store
 

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from ..run_folder import write_json, write_text
+from ..stored_files import write_json, write_text
 from .api import Api, ApiError
 from .pods import Pod, event_time
 

@@ -13,8 +13,9 @@ from ...module_utils.names import RUN_ID, RUN_LABEL
 from ...module_utils.schedule import Plan, time_limit
 from ..images import lookup
 from ..plan.planner import needs_etcd
-from ..run_folder import EtcdState, read_json, write_json
+from ..run_format import EtcdState
 from ..steps import bundle, images, messages, retesting, setup
+from ..stored_files import read_json, write_json
 from . import evidence, nodes, survey
 from .checks import is_ready
 from .manifests import ETCD, WORKER, Manifests, Object, on_node

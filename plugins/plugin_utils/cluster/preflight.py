@@ -9,9 +9,10 @@ from ..images import lookup
 from ..plan import planner
 from ..plan.values import suggestion
 from ..report.checks import checks_text
-from ..run_folder import ClusterState, write_json
+from ..run_format import ClusterState
 from ..steps import setup
 from ..steps.context import Step
+from ..stored_files import write_json
 from . import checks, nodes, survey
 from .api import Api, ApiError
 from .manifests import ETCD, WORKER, Object, on_node

@@ -15,9 +15,9 @@ from ...module_utils.worker import layout
 from ..checks.model import listed
 from ..images import lookup
 from ..plan import unseen
-from ..run_folder import write_text
 from ..steps import bundle, images
 from ..steps.context import Step
+from ..stored_files import write_text
 from .manifests import Manifests, Object, on_node
 from .session import Session
 

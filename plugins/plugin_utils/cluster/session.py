@@ -4,7 +4,7 @@ from functools import cached_property
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.worker import layout
-from ..run_folder import ClusterState
+from ..run_format import ClusterState
 from ..steps import messages
 from ..steps.context import Step, private_dir
 from .api import Api

@@ -8,7 +8,7 @@ from ...module_utils.masking import URL_WITH_SECRET
 from ...module_utils.names import slug
 from ..plan import values
 from ..plan.settings import Variables
-from ..run_folder import ElasticRequest
+from ..run_format import ElasticRequest
 from . import plan_file
 
 KINDS = ("drill", "nvlink", "rdma")

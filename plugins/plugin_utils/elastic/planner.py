@@ -10,7 +10,7 @@ from ...module_utils.schedule import Case, Plan, PlanNode
 from ..checks.node import Node
 from ..plan import planner, preflight
 from ..plan.preflight import MEMORY_SHARE
-from ..run_folder import FORMAT, ElasticRequest, Inspection, RunInfo
+from ..run_format import FORMAT, ElasticRequest, Inspection, RunInfo
 
 _AGENT_BYTES = 200 << 20
 _DRILLS: dict[str, Literal["gpus", "no_gpus"]] = {"VRAM": "gpus", "DRAM": "no_gpus"}

@@ -5,7 +5,7 @@ from ...module_utils.containers.reference import Reference
 from ...module_utils.containers.registry import Refused, Repository
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import ARCHITECTURES
-from ..run_folder import Image
+from ..run_format import Image
 from .options import ImageOptions
 
 

@@ -9,7 +9,7 @@ from ...module_utils.node.facts import NodeFacts
 from ...module_utils.probe.install import wheel_name
 from ...module_utils.schedule import Pairing, Plan, PlanNode, Rail
 from ...module_utils.workload import sweep_points
-from ..run_folder import FORMAT, Inspection, RunInfo
+from ..run_format import FORMAT, Inspection, RunInfo
 from . import limits, offer, preflight, rails, suspects
 from .cases import build_cases
 from .settings import SUSPECTS, Settings

@@ -13,7 +13,9 @@ from .. import paths, runs
 from ..checks.model import listed
 from ..results.from_run import analyze_run
 from ..results.model import TestResult
-from ..run_folder import LATEST, Resumption, RunFolder, write_json
+from ..run_folder import LATEST, RunFolder
+from ..run_format import Resumption
+from ..stored_files import write_json
 from ..verdict import baseline
 from ..verdict.inquiry import CUT_SHORT
 from . import hidden

@@ -7,7 +7,8 @@ from pathlib import Path
 from ...module_utils.errors import NixlopsError
 from .. import runs
 from ..results.from_run import analyze_run
-from ..run_folder import RunFolder, Suspects
+from ..run_folder import RunFolder
+from ..run_format import Suspects
 from ..verdict import recheck
 
 _PEERS = 3

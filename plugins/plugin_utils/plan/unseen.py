@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import Case, Plan, PlanNode
 from ...module_utils.worker.layout import Candidate
-from ..run_folder import FORMAT
+from ..run_format import FORMAT
 from . import offer, planner
 from .cases import build_cases
 from .flags import AFTER_1_4, FLAGS

@@ -16,7 +16,8 @@ from xml.etree import ElementTree
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Row
 from ..results.model import Results, TestResult, shallow
-from ..run_folder import OUTPUTS, RunFolder, write_pieces
+from ..run_folder import OUTPUTS, RunFolder
+from ..stored_files import write_pieces
 from . import terminal, timeline
 
 _TEST_COLUMNS = (

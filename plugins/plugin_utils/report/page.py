@@ -18,7 +18,8 @@ from ...module_utils.masking import Secrets
 from ..checks.model import listed
 from ..results.attempts import secrets_of
 from ..results.model import RankResult, Results, TestResult
-from ..run_folder import RunFolder, read_json
+from ..run_folder import RunFolder
+from ..stored_files import read_json
 from ..verdict.diagnosis import signatures
 from ..verdict.speed import shortfall
 from . import charts, heatmap, terminal, timeline

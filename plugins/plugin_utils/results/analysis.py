@@ -6,7 +6,8 @@ from pathlib import Path
 from ...module_utils.errors import NixlopsError
 from .. import runs
 from ..plan.criteria import Criteria
-from ..run_folder import Baseline, RunFolder
+from ..run_folder import RunFolder
+from ..run_format import Baseline
 from ..verdict.baseline import snapshot
 from .from_logs import analyze_logs
 from .from_run import Overrides, analyze_run

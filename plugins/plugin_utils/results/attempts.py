@@ -15,7 +15,8 @@ from ...module_utils.masking import Secrets, may_be_shown, shown
 from ...module_utils.schedule import Plan, Test
 from ...module_utils.workload import STORAGE_BACKENDS, payload_bytes
 from ..plan.criteria import Fabric
-from ..run_folder import RunFolder, read_json
+from ..run_folder import RunFolder
+from ..stored_files import read_json
 from ..verdict import diagnosis
 from . import route
 from .log_files import parse_files

@@ -12,7 +12,8 @@ from ..checks.model import listed
 from ..elastic import trace
 from ..elastic.judge import Judge
 from ..report.checks import reservations
-from ..run_folder import RunFolder, read_json
+from ..run_folder import RunFolder
+from ..stored_files import read_json
 from ..verdict.inquiry import CUT_SHORT
 from .attempts import STREAMS, gaps
 from .model import Elastic, Finding, RankResult, TestResult

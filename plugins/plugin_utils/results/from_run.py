@@ -12,7 +12,8 @@ from ...module_utils.schedule import Plan, Retest
 from ...module_utils.signatures import WORKER_GONE
 from ..checks.model import listed
 from ..plan.criteria import Criteria
-from ..run_folder import STOPPED, Baseline, RunFolder
+from ..run_folder import STOPPED, RunFolder
+from ..run_format import Baseline
 from ..verdict import baseline, drain
 from ..verdict.inquiry import CUT_SHORT, Layer
 from ..verdict.judge import Brief, inquire, judge

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, Literal
 
 from ...module_utils.logs.parser import Row
-from ..run_folder import FORMAT
+from ..run_format import FORMAT
 
 RunStatus = Literal["pass", "fail", "error"]
 TestStatus = Literal["pass", "warn", "slow", "failed", "timeout", "skipped"]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from ...module_utils import schedule
 from ...module_utils.schedule import Plan
 from ..checks.model import listed
-from ..run_folder import Resumption
+from ..run_format import Resumption
 from .model import Results
 
 

@@ -12,10 +12,11 @@ from typing import cast
 from ...module_utils.errors import NixlopsError
 from ..checks.model import listed
 from ..elastic.options import runs_ep
-from ..run_folder import SlurmState, update_json
+from ..run_format import SlurmState
 from ..steps import bundle, etcd, retesting, setup, worker
 from ..steps.context import Step
 from ..steps.records import Records
+from ..stored_files import update_json
 from . import job, preflight
 from .link import AgentEnded, AgentStep, Link, RelayEnded
 from .options import SlurmOptions

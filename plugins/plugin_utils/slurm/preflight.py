@@ -8,8 +8,9 @@ from ...module_utils.slurm.client import Node
 from ..checks.model import listed
 from ..plan import planner
 from ..plan.values import suggestion
-from ..run_folder import SlurmState, write_json
+from ..run_format import SlurmState
 from ..steps.context import Step
+from ..stored_files import write_json
 from .options import SlurmOptions
 
 # A job that asks for such a node would wait until someone repairs it.

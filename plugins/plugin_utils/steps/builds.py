@@ -15,7 +15,7 @@ from ...module_utils.worker import layout
 from ..images import lookup, recipe
 from ..plan import unseen
 from ..plan.settings import PREFIX, VARIABLES, Settings
-from ..run_folder import read_json, update_json, write_json, write_text
+from ..stored_files import read_json, update_json, write_json, write_text
 from . import bundle, messages
 from .context import Step
 

@@ -9,7 +9,7 @@ from ..checks.node import CudaNeed, Expected, Node
 from ..checks.system import MANAGE
 from ..plan import planner
 from ..report.checks import checks_text
-from ..run_folder import write_json
+from ..stored_files import write_json
 from .context import Step
 
 

@@ -25,7 +25,8 @@ from ..images.options import ImageOptions
 from ..plan import inheritance, misspelt, written
 from ..plan.inheritance import Inheritance
 from ..plan.settings import VARIABLES, Settings, Variables
-from ..run_folder import RunFolder, read_json
+from ..run_folder import RunFolder
+from ..stored_files import read_json
 from ..toolkit.options import ToolkitOptions
 
 GROUP = "nixl_nodes"

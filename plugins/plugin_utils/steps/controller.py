@@ -11,7 +11,8 @@ from ..plan import planner, resume
 from ..report import terminal
 from ..results import resumed
 from ..results.from_run import analyze_run
-from ..run_folder import RunFolder, write_json
+from ..run_folder import RunFolder
+from ..stored_files import write_json
 from ..verdict import baseline
 from . import checking, images, kubernetes, messages, opening, retesting, rivals
 from .context import Step

@@ -11,7 +11,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.names import slug
 from ..images import lookup
 from ..plan import preflight, values
-from ..run_folder import write_json, write_text
+from ..stored_files import write_json, write_text
 from . import bundle, checking, images, messages, retesting, setup
 from .context import Step, Unreachable
 from .records import Records

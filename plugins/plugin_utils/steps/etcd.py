@@ -4,7 +4,8 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.etcd.client import plain_access
 from ...module_utils.schedule import time_limit
 from ..plan.planner import needs_etcd
-from ..run_folder import EtcdState, write_json
+from ..run_format import EtcdState
+from ..stored_files import write_json
 from . import retesting, setup
 from .context import Step
 

@@ -3,7 +3,8 @@
 from ...module_utils.errors import NixlopsError
 from ...module_utils.names import GO_ARCHITECTURES
 from ..images import lookup, recipe
-from ..run_folder import Build, Image, read_json, write_json
+from ..run_format import Build, Image
+from ..stored_files import read_json, write_json
 from .context import Step, private_dir
 from .stopping import abort
 

@@ -8,7 +8,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.node.facts import executable
 from ...module_utils.worker import layout
 from ..plan.planner import needs_etcd, probe_wheel
-from ..run_folder import write_text
+from ..stored_files import write_text
 from . import rivals, setup
 from .context import Step, private_dir
 

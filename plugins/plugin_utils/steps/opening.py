@@ -14,9 +14,11 @@ from ..elastic import options as elastic_options
 from ..plan import inheritance, limits, planner, resume, suspects, unseen, values
 from ..plan.settings import SCHEDULERS, SUITE, SUSPECTS
 from ..results.analysis import load_baseline
-from ..run_folder import Baseline, RunFolder, write_json
+from ..run_folder import RunFolder
+from ..run_format import Baseline
 from ..slurm.options import SlurmOptions
 from ..slurm.preflight import check_request
+from ..stored_files import write_json
 from . import images
 from .context import GROUP, NO_NODES, STAND_IN, Step, private_dir
 

@@ -17,7 +17,8 @@ from ...module_utils.node.facts import NodeFacts
 from ...module_utils.signatures import DISK_FULL
 from ..report.progress import Progress
 from ..results.attempts import STREAMS
-from ..run_folder import NodeState, update_json, write_json
+from ..run_format import NodeState
+from ..stored_files import update_json, write_json
 from . import setup
 from .context import Step, Unreachable
 

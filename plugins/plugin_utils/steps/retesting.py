@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ...module_utils.errors import NixlopsError
 from ...module_utils.schedule import longest
 from ..results.from_run import MAX_WAVES, next_wave
-from ..run_folder import write_json
+from ..stored_files import write_json
 from . import kubernetes, setup
 from .context import Step
 

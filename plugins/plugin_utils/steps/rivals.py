@@ -8,7 +8,7 @@ from ...module_utils.node import claims
 from ...module_utils.node.claims import Claim
 from ...module_utils.node.facts import NodeFacts
 from .. import runs
-from ..run_folder import Inspection
+from ..run_format import Inspection
 from .context import Step
 
 

@@ -9,7 +9,8 @@ from ...module_utils.probe.install import entry_name
 from ...module_utils.schedule import time_limit
 from ..plan import preflight
 from ..plan.planner import probe_wheel
-from ..run_folder import Inspection, write_json, write_text
+from ..run_format import Inspection
+from ..stored_files import write_json, write_text
 from . import checking
 from .context import Step
 

@@ -13,7 +13,7 @@ from ..checks import gpus
 from ..checks.model import Check, listed, with_levels, without_failures
 from ..plan import values
 from ..report.checks import checks_text
-from ..run_folder import read_json, update_json, write_json
+from ..stored_files import read_json, update_json, write_json
 from ..toolkit import judge
 from . import checking
 from .context import KIND_NODE, NO_NODES, STAND_IN, Step, private_dir

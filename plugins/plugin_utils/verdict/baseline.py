@@ -12,7 +12,8 @@ from ..plan import hidden
 from ..plan.criteria import Criteria
 from ..plan.flags import DEFAULTS
 from ..results.model import Change, Comparison, Drop, Results, Speed, TestResult
-from ..run_folder import Baseline, RunFolder
+from ..run_folder import RunFolder
+from ..run_format import Baseline
 from .speed import figure_of, judged_row
 
 Parameters = Mapping[str, str]

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from ..plan.values import show_size
 from ..results.model import Finding, Results
-from ..run_folder import Baseline
+from ..run_format import Baseline
 from . import diagnosis, drain, outcome, patterns, recheck, speed
 from .baseline import Earlier
 from .culprits import Culprits
