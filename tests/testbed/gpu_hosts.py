@@ -91,7 +91,7 @@ def up(folder):
         _start(folder, name, parts)
     (folder / "ssh_config").write_text("".join(_ssh_config(folder, name) for name in HOSTS))
     variables = {
-        "ansible_ssh_common_args": shlex.join(["-F", str(folder / "ssh_config")]),
+        **ssh_hosts.connection_variables(folder),
         "ansible_ssh_pipelining": True,
         "ansible_python_interpreter": "/opt/python/bin/python3" if has_oldest else "python3",
         "nixlops_toolkit_repository": "http://127.0.0.1:8000",

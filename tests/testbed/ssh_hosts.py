@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import shlex
 import shutil
 import socket
@@ -81,6 +82,14 @@ def write_files(folder):
     (folder / "known_hosts").write_text(f"10.77.0.* {(folder / 'host_key.pub').read_text()}")
 
 
+def connection_variables(folder):
+    """Ansible names its shared connections by address, and testbeds have the same addresses."""
+    return {
+        "ansible_ssh_common_args": shlex.join(["-F", str(folder / "ssh_config")]),
+        "ansible_control_path": f"%(directory)s/{secrets.token_hex(4)}-%%h-%%r",
+    }
+
+
 def write_inventory(folder, pid, count):
     relay = ["nsenter", f"--net=/proc/{pid}/ns/net", *RELAY, "%h"]
     (folder / "ssh_config").write_text(
@@ -88,7 +97,7 @@ def write_inventory(folder, pid, count):
         f"ProxyCommand {shlex.join(relay)}\n"
     )
     variables = {
-        "ansible_ssh_common_args": shlex.join(["-F", str(folder / "ssh_config")]),
+        **connection_variables(folder),
         "ansible_python_interpreter": sys.executable,
         "nixlops_work_dir": WORK_DIR,
         "nixlops_cache_dir": str(CACHE),

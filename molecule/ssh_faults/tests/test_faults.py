@@ -67,7 +67,7 @@ def test_an_unreachable_host_fails_the_run_after_the_rest_are_tested(bench, inve
 
 
 def test_a_refused_login_is_one_finding_and_drains_nobody(bench):
-    bench.fails("full", "--user=sshd")
+    bench.fails("full", "--user=stranger")
     results = bench.results
     assert (results["status"], results["bad_nodes"]) == ("error", [])
     finding, *others = results["findings"]

@@ -1,0 +1,18 @@
+import subprocess
+
+from support.ssh_fixtures import TESTBED
+from testbed import ssh_hosts
+
+
+def network_of_a(testbed):
+    command = ["ansible", f"--inventory={testbed}/hosts.yml", "a", "--module-name=raw"]
+    command += ["--args=readlink /proc/self/ns/net"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    [network] = (word for word in done.stdout.split() if word.startswith("net:"))
+    return network
+
+
+def test_testbeds_with_the_same_addresses_share_no_connection():
+    """The Slurm scenario has such a testbed, and runs beside this one."""
+    with ssh_hosts.running(1) as (other, _):
+        assert network_of_a(other) != network_of_a(TESTBED)
