@@ -23,21 +23,26 @@ OTHERS := $(LONGEST) $(filter-out $(ALONE) $(CLUSTERS) $(LONGEST),$(SCENARIOS))
 BENCHMARKS := cluster_time probe idle scale large_log overhead verdict preflight on_slurm \
 	on_kubernetes faults_on_hosts faults_on_kubernetes
 
-.PHONY: run test check integration scenarios clusters bench docs
+.PHONY: run test all-parts check integration scenarios clusters bench docs
 
 run: .venv/has-run
 	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
 		$(if $(filter kind kind_gpu fake_gpu,$(INVENTORY)),playbooks/kind.yml) \
 		$(if $(filter fake_gpu,$(INVENTORY)),playbooks/fake_gpu.yml) playbooks/full.yml $(ARGS)
 
+test: export TEST_FAILURES := $(CURDIR)/.venv/failures.txt
 test: .venv/has-test
 ifdef SCENARIO
 	$(MAKE) scenarios
 else
+	: > "$(TEST_FAILURES)"
+	$(MAKE) all-parts || { cat "$(TEST_FAILURES)"; false; }
+endif
+
+all-parts: .venv/has-test
 	$(WITH_TESTS) -m testbed prepare
 	$(MAKE) --jobs=3 --output-sync=target clusters integration check $(OTHERS:%=scenario-%)
 	$(MAKE) scenarios SCENARIO="$(ALONE)"
-endif
 
 check: .venv/has-test
 	$(BIN)/ruff check
