@@ -52,3 +52,16 @@ def test_a_rate_with_only_small_blocks_is_refused_before_any_test(standin):
     standin.fails(expected_gb_s=50)
     assert "no network test has blocks of 1 MiB or more" in standin.output
     assert not (standin.latest / "logs").exists()
+
+
+def test_a_refused_login_is_named_even_if_ssh_hangs_up_before_it_ends(standin, tmp_path):
+    ssh = tmp_path / "ssh"
+    ssh.write_text("#!/bin/sh\nexec <&-\nsleep 1\necho 'Permission denied.' >&2\nexit 255\n")
+    ssh.chmod(0o755)
+    standin.inventory = local_nodes(
+        "a", "b", ansible_connection="ssh", ansible_ssh_executable=str(ssh)
+    )
+    standin.fails("preflight")
+    finding = standin.results["findings"][0]
+    assert (finding["kind"], finding["nodes"]) == ("setup", ["a", "b"])
+    assert finding["message"].endswith("ssh: Permission denied.")

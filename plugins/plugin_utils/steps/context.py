@@ -274,6 +274,15 @@ class Step:
             if _KEEP_ALIVE not in arguments:
                 connection.set_option("ssh_common_args", arguments + _KEEP_ALIVE)
 
+    def _explained(self, error: AnsibleConnectionFailure) -> AnsibleConnectionFailure:
+        """Ansible drops what ssh said if that hung up on its input, so ask again with none."""
+        if isinstance(error.__cause__, BrokenPipeError):
+            try:
+                self._action._low_level_execute_command("true", sudoable=False)
+            except AnsibleConnectionFailure as with_cause:
+                return with_cause
+        return error
+
     @contextlib.contextmanager
     def _connected(self) -> Iterator[None]:
         self._tune_ssh()
@@ -281,7 +290,8 @@ class Step:
             yield
         except AnsibleConnectionFailure as error:
             self._action._connection._shell.tmpdir = None  # or Ansible would try to remove it
-            raise Unreachable(f"unreachable: {' '.join(str(error).split())}") from error
+            words = str(self._explained(error)).split()
+            raise Unreachable(f"unreachable: {' '.join(words)}") from error
         except AnsibleError as error:
             raise NixlopsError(str(error)) from error
 
