@@ -1,3 +1,5 @@
+import os
+import re
 import subprocess
 
 from support.ssh_fixtures import TESTBED
@@ -7,9 +9,9 @@ from testbed import ssh_hosts
 def network_of_a(testbed):
     command = ["ansible", f"--inventory={testbed}/hosts.yml", "a", "--module-name=raw"]
     command += ["--args=readlink /proc/self/ns/net"]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    [network] = (word for word in done.stdout.split() if word.startswith("net:"))
-    return network
+    env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    output = subprocess.check_output(command, env=env, stdin=subprocess.DEVNULL, text=True)
+    return re.search(r"net:\[\d+]", output)[0]
 
 
 def test_testbeds_with_the_same_addresses_share_no_connection():
