@@ -1,7 +1,6 @@
 """The main job from each kind of install, with the checkout out of Ansible's sight."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -9,14 +8,14 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.runs import ROOT, read_results
+from support.runs import ROOT, read_results, users_environment
 
 BIN = Path(sys.executable).parent
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
 def run(*command, cwd=None, **env):
-    own = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    own = users_environment()
     finished = subprocess.run(
         command, cwd=cwd, env=own | env, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )

@@ -43,6 +43,11 @@ def local_nodes(*names, **variables):
     return {"nixl_nodes": {"hosts": {name: {} for name in names}, "vars": shared}}
 
 
+def users_environment():
+    """Without the settings that molecule gives Ansible."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -80,12 +85,11 @@ class Bench:
         command = [Path(sys.executable).with_name("ansible-playbook")]
         command += [f"--inventory={source}" for source in sources]
         command += [ROOT / f"playbooks/{playbook}.yml", "-e", "@variables.json", *arguments]
-        env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
         with (self.folder / "output.txt").open("w") as output:
             return subprocess.Popen(
                 command,
                 cwd=self.folder,
-                env=env,
+                env=users_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -1,7 +1,7 @@
-import os
 import re
 import subprocess
 
+from support.runs import users_environment
 from support.ssh_fixtures import TESTBED
 from testbed import ssh_hosts
 
@@ -9,7 +9,7 @@ from testbed import ssh_hosts
 def network_of_a(testbed):
     command = ["ansible", f"--inventory={testbed}/hosts.yml", "a", "--module-name=raw"]
     command += ["--args=readlink /proc/self/ns/net"]
-    env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    env = users_environment()
     output = subprocess.check_output(command, env=env, stdin=subprocess.DEVNULL, text=True)
     return re.search(r"net:\[\d+]", output)[0]
 
