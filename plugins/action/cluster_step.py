@@ -1,6 +1,7 @@
 """Take one step that prepares a Kubernetes cluster."""
 
-from ..plugin_utils.steps import action, clusters
+from ..plugin_utils.lab import steps as clusters
+from ..plugin_utils.task import action
 
 
 class ActionModule(action.StepAction):

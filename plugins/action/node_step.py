@@ -1,6 +1,7 @@
 """Take one step of a run on a node."""
 
-from ..plugin_utils.steps import action, nodes
+from ..plugin_utils.phases import nodes
+from ..plugin_utils.task import action
 
 
 class ActionModule(action.StepAction):

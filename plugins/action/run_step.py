@@ -1,6 +1,7 @@
 """Take one step of a run on the controller."""
 
-from ..plugin_utils.steps import action, controller
+from ..plugin_utils.phases import controller
+from ..plugin_utils.task import action
 
 
 class ActionModule(action.StepAction):

@@ -59,8 +59,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import network
 from ..module_utils.containers import host
-from ..module_utils.gpu import stack
-from ..module_utils.gpu.machine import Machine
+from ..module_utils.facts import stack
+from ..module_utils.facts.machine import Machine
 from ..module_utils.module import finish
 
 ARGUMENTS = {

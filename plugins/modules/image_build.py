@@ -96,8 +96,8 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.containers import build, emulation, engine
 from ..module_utils.containers.reference import Reference
 from ..module_utils.containers.registry import Refused, Repository
+from ..module_utils.contract import layout
 from ..module_utils.module import finish
-from ..module_utils.worker import layout
 
 ARGUMENTS = {
     "architecture": {"type": "str", "choices": ["x86_64", "aarch64"], "required": True},

@@ -54,7 +54,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.containers import engine
-from ..module_utils.gpu.machine import Machine
+from ..module_utils.facts.machine import Machine
 from ..module_utils.kind import devices, nodes
 from ..module_utils.module import finish
 

@@ -64,8 +64,8 @@ node:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.facts.node import gather
 from ..module_utils.module import finish
-from ..module_utils.node.facts import gather
 
 ARGUMENTS = {
     "address": {"type": "str"},

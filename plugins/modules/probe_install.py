@@ -58,7 +58,7 @@ path:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.masking import URL_WITH_SECRET
+from ..module_utils.contract.masking import URL_WITH_SECRET
 from ..module_utils.module import finish
 from ..module_utils.probe.install import reconcile
 

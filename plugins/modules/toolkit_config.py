@@ -45,7 +45,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.gpu.machine import Machine
+from ..module_utils.facts.machine import Machine
 from ..module_utils.module import finish_with_diff
 from ..module_utils.toolkit import files, settings
 

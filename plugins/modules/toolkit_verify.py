@@ -62,7 +62,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.containers.reference import Reference
-from ..module_utils.gpu.machine import Machine
+from ..module_utils.facts.machine import Machine
 from ..module_utils.module import finish
 from ..module_utils.toolkit.verify import Verifier
 

@@ -81,9 +81,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.containers import engine, host, worker
 from ..module_utils.containers.reference import Reference
+from ..module_utils.contract import layout
 from ..module_utils.module import finish
 from ..module_utils.overlay import merge
-from ..module_utils.worker import layout
 
 ARGUMENTS = {
     "bundle": {"type": "str", "no_log": True},

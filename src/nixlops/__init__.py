@@ -2,8 +2,8 @@
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import Row
-from ansible_collections.nixlops.bench.plugins.plugin_utils.report.progress import Progress
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import (
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.progress import Progress
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import (
     Change,
     Comparison,
     Drop,

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import PREFIX, VARIABLES
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.values import suggestion
-from ansible_collections.nixlops.bench.plugins.plugin_utils.report.progress import Progress
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.progress import Progress
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import Results
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.text import suggestion
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import (
+    PREFIX,
+    VARIABLES,
+)
 
 from .judging import analyze
 from .playbook import Inventory, Playbooks

@@ -10,9 +10,9 @@ from importlib.metadata import version
 from typing import Any
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import Results
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import as_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.terminal import results_text
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
 
 from . import api, judging, kind
 

@@ -5,16 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import criteria
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.values import suggestion
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import given as analysis
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import Overrides
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.criteria import Criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import Results
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.text import suggestion
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import (
     check_replaceable,
     write_all,
 )
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results import analysis
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.from_run import Overrides
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.model import Results
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 
 from .playbook import StrPath
 
@@ -37,7 +38,7 @@ def analyze(
     stored = run.info.get("criteria", {}) if run else {}
     if not isinstance(stored, dict):
         raise NixlopsError(f"the run folder {sources[0]} is damaged: its criteria are no mapping")
-    own = asdict(criteria.Criteria()) | stored
+    own = asdict(Criteria()) | stored
     for name in thresholds.keys() - own.keys():
         raise NixlopsError(f"unknown setting {name}{suggestion(name, own)}")
     chosen = criteria.read(own | thresholds, prefix="")

@@ -4,8 +4,8 @@ import argparse
 
 from ansible_collections.nixlops.bench.plugins.module_utils.containers import engine
 from ansible_collections.nixlops.bench.plugins.module_utils.kind import nodes
-from ansible_collections.nixlops.bench.plugins.plugin_utils.kind import listing
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.kind import listing
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

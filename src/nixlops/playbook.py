@@ -12,7 +12,7 @@ from typing import Any
 import ansible_runner
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils import errors
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import written
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import written
 
 from . import keeper
 

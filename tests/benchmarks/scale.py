@@ -9,11 +9,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import yaml
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu import stack
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu.machine import Machine
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.steps import controller
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import write_json
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import stack
+from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import Machine
+from ansible_collections.nixlops.bench.plugins.plugin_utils.phases import controller
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 from support import fleet, plans
 from support.gpu_node import GpuNode
 from support.runs import Bench

@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
-from ansible_collections.nixlops.bench.plugins.module_utils.schedule import time_limit
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.schedule import time_limit
 from support.runs import read_results, read_token, wait_until
 
 import nixlops

@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.node.engine import inspect_nixlbench
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import FLAGS
+from ansible_collections.nixlops.bench.plugins.module_utils.facts.engine import inspect_nixlbench
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import FLAGS
 from support.runs import NIXLBENCH, local_nodes
 
 pytestmark = pytest.mark.skipif(not NIXLBENCH, reason="NIXLBENCH_BIN names no nixlbench")

@@ -9,7 +9,7 @@ from pathlib import Path
 from ansible_collections.nixlops.bench.plugins.module_utils import network
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import Etcd, EtcdError
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec

@@ -11,13 +11,13 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu import program
+from ansible_collections.nixlops.bench.plugins.plugin_utils.images import fake_gpu
 from prometheus_client.parser import text_string_to_metric_families
 
 from .runs import wait_until
 
-COMMAND = [sys.executable, "-m", "program"]
-ENV = {**os.environ, "PYTHONPATH": str(Path(program.__file__).parents[1])}
+COMMAND = [sys.executable, "-m", "fake_gpu"]
+ENV = {**os.environ, "PYTHONPATH": str(Path(fake_gpu.__file__).parents[1])}
 
 
 class Exporter:

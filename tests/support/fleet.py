@@ -10,9 +10,13 @@ import urllib.request
 from collections import Counter
 from unittest import mock
 
-from ansible_collections.nixlops.bench.plugins.module_utils import schedule, signatures
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import (
+    layout,
+    schedule,
+    signatures,
+)
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import plain_access
-from ansible_collections.nixlops.bench.plugins.module_utils.worker import engines, layout
+from ansible_collections.nixlops.bench.plugins.module_utils.worker import engines
 from ansible_collections.nixlops.bench.plugins.module_utils.worker.main import Worker
 from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
 

@@ -1,8 +1,9 @@
 """Settings, facts and plans, built without Ansible."""
 
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import FLAGS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.planner import make_plan
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES, Settings
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import FLAGS
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 
 OLD, CURRENT = (0, 6, 0), (1, 4, 0)
 H100 = {"uuid": "GPU-1", "name": "H100", "memory_bytes": 80 << 30, "driver": "580.65"}

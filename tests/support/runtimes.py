@@ -1,6 +1,6 @@
 """The toolkit's code on files in a folder, with no daemon and no other program."""
 
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu.machine import Machine
+from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import Machine
 from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import configure
 from ansible_collections.nixlops.bench.plugins.module_utils.toolkit.runtime import Wanted
 

@@ -5,9 +5,9 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from ansible_collections.nixlops.bench.plugins.module_utils.schedule import pair_rounds
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.criteria import Criteria
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.from_run import MAX_WAVES
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.schedule import pair_rounds
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import MAX_WAVES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.criteria import Criteria
 from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict.judge import (
     Brief,
     inquire,

@@ -16,7 +16,10 @@ from pathlib import Path
 
 def install(folder, python=sys.executable, seen_as=None):
     """Write an executable `nixlbench` into the folder, which needs nothing but Python."""
-    from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import AFTER_1_4, FLAGS
+    from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import (
+        AFTER_1_4,
+        FLAGS,
+    )
 
     flags = {name: flag.default for name, flag in FLAGS.items() if flag.since < AFTER_1_4}
     (folder / "flags.json").write_text(json.dumps(flags))

@@ -3,13 +3,13 @@
 import json
 from dataclasses import asdict
 
-from ansible_collections.nixlops.bench.plugins.module_utils import schedule, workload
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import resume
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import DEFAULTS
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, workload
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import resume
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import next_wave
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.offer import PROBE_FLAGS
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results.from_run import next_wave
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import write_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import DEFAULTS
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 
 from . import plans
 

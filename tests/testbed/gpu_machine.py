@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu import program
+from ansible_collections.nixlops.bench.plugins.plugin_utils.images import fake_gpu
 from support.gpu_node import uuid, write
 
 from .mirror import HUB
@@ -50,5 +50,5 @@ def install(folder):
         (root / "usr/bin" / Path(source).name).chmod(0o755)
     shutil.copytree(HERE / "standin_chart", folder / "chart")
     for name in ("kubelet.py", "protocol.py"):
-        shutil.copy(Path(program.__file__).with_name(name), folder / "chart/plugin")
+        shutil.copy(Path(fake_gpu.__file__).with_name(name), folder / "chart/plugin")
     return root / "usr/bin/nvidia-smi"

@@ -17,7 +17,7 @@ import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils.cache import fill_once
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
 from ansible_collections.nixlops.bench.plugins.module_utils.probe import install
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 
 from . import first_process
 from .trees import CACHE

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ansible_collections.nixlops.bench.plugins.module_utils.cache import fill_once
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.binary import unpack_debs
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu import source as fake_gpu
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.images import fake_gpu_source
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 
 CACHE = Path(VARIABLES["nixlops_cache_dir"]).expanduser()
 KUBERNETES = "1.34.3"
@@ -151,7 +151,7 @@ def oldest_python():
 def wheels():
     """The images' packages for both architectures, with an index page for pip's --find-links."""
     wanted = [f"nixl-cu12=={VARIABLES['nixlops_probe_version']}", "numpy"]
-    wanted += [*fake_gpu.PACKAGES, "typing-extensions"]
+    wanted += [*fake_gpu_source.PACKAGES, "typing-extensions"]
 
     def fill(entry):
         for architecture in ("x86_64", "aarch64"):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.criteria import Criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.criteria import Criteria
 from support.simulation import Cluster, Fault, noisy_healthy_cluster, random_cluster, score
 
 STAR = [["n0", peer] for peer in ("n1", "n2", "n3")]

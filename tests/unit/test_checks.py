@@ -4,13 +4,14 @@ import resource
 from dataclasses import replace
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu import stack
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu.machine import Machine
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import stack
+from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import Machine
 from ansible_collections.nixlops.bench.plugins.plugin_utils.checks import judge
-from ansible_collections.nixlops.bench.plugins.plugin_utils.checks.model import ADJUSTABLE, Check
-from ansible_collections.nixlops.bench.plugins.plugin_utils.checks.node import CudaNeed, Node
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.checks import Check
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.node import CudaNeed, Node
+from ansible_collections.nixlops.bench.plugins.plugin_utils.phases.checking import engine_cuda
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.checks import checks_text
-from ansible_collections.nixlops.bench.plugins.plugin_utils.steps.checking import engine_cuda
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.preflight import ADJUSTABLE
 from support import plans
 from support.gpu_node import MISMATCH, GpuNode, link, uuid, write
 from support.runs import ROOT

@@ -6,22 +6,10 @@ import re
 import pytest
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils.overlay import merge
-from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster import (
-    checks,
-    nodes,
-    pods,
-    survey,
-)
-from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.api import (
-    RESOURCES,
-    Api,
-    ApiError,
-)
-from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.manifests import (
-    Manifests,
-    on_node,
-)
-from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.options import PodOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kube import checks, nodes, pods, survey
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.api import RESOURCES, Api, ApiError
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.manifests import Manifests, on_node
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.pods import PodOptions
 from hypothesis import given
 from hypothesis import strategies as st
 from support.plans import settings

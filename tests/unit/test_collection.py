@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 import yaml
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 from support.runs import ROOT
 
 PLUGINS = "ansible_collections.nixlops.bench.plugins"

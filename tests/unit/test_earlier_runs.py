@@ -1,9 +1,12 @@
 """A run against a baseline, and the suspects of the last run."""
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import suspects
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import update_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import suspects
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.suspects import (
+    pairs as suspect_pairs,
+)
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import update_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 from support.stored_runs import initiator_log, node, nodes, slow_sender, store
 
 import nixlops
@@ -150,11 +153,11 @@ def test_a_suspect_meets_healthy_peers_and_a_bad_link_is_tested_again(tmp_path):
         return {"gb_s": 20} if "a" in test.nodes or set(test.nodes) == {"b", "c"} else {}
 
     store(tmp_path / "run", nodes("abcdefgh"), outcome)
-    pairs = set(map("".join, suspects.pairs(last_suspects(tmp_path), "abcdefgh")))
+    pairs = set(map("".join, suspect_pairs(last_suspects(tmp_path), "abcdefgh")))
     assert {"bc", "cb", "de"} <= pairs
     assert {pair for pair in pairs if "a" in pair} == {"ad", "ae", "af", "da", "ea", "fa"}
     with pytest.raises(nixlops.NixlopsError, match=r"no suspect \(a, b, c\)"):
-        suspects.pairs(last_suspects(tmp_path), "de")
+        suspect_pairs(last_suspects(tmp_path), "de")
 
 
 def test_suspects_need_a_run_that_names_some(tmp_path):

@@ -6,11 +6,14 @@ import sys
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
-from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.options import PodOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.elastic import options, plan_file, trace
-from ansible_collections.nixlops.bench.plugins.plugin_utils.elastic.judge import Judge
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES, Settings
-from ansible_collections.nixlops.bench.plugins.plugin_utils.steps import bundle
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results import elastic_trace as trace
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results.elastic_judge import Judge
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import elastic as options
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import plan_file
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.pods import PodOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.workers import bundle
 from hypothesis import given
 from hypothesis import strategies as st
 from support import standin_elastic

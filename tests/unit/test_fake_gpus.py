@@ -4,18 +4,21 @@ import random
 import re
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu import nodes, source
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu.options import FakeGpuOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu.program import (
+from ansible_collections.nixlops.bench.plugins.plugin_utils.images import fake_gpu_source as source
+from ansible_collections.nixlops.bench.plugins.plugin_utils.images.fake_gpu import (
     config,
     offer,
     workloads,
 )
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu.program.documents import (
+from ansible_collections.nixlops.bench.plugins.plugin_utils.images.fake_gpu.documents import (
     Field,
     Refused,
 )
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu.program.metrics import Metrics
+from ansible_collections.nixlops.bench.plugins.plugin_utils.images.fake_gpu.metrics import Metrics
+from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.fake_gpu import nodes
+from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.fake_gpu.options import (
+    FakeGpuOptions,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from support.gpu_node import write

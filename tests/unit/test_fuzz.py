@@ -14,21 +14,22 @@ import jsonschema
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.commands import Finished
 from ansible_collections.nixlops.bench.plugins.module_utils.containers.reference import Reference
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu import rdma, smi
-from ansible_collections.nixlops.bench.plugins.module_utils.node import engine, gpus
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import engine, gpus, rdma, smi
 from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import toml_reader
-from ansible_collections.nixlops.bench.plugins.plugin_utils.cluster.options import PodOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.elastic import options as elastic
-from ansible_collections.nixlops.bench.plugins.plugin_utils.elastic import plan_file
-from ansible_collections.nixlops.bench.plugins.plugin_utils.fake_gpu.options import FakeGpuOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.images.options import ImageOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.kind import layout
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES, Settings
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import given as analysis
+from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.fake_gpu.options import (
+    FakeGpuOptions,
+)
+from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.kind import layout
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, page, terminal
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results import analysis
-from ansible_collections.nixlops.bench.plugins.plugin_utils.slurm.options import SlurmOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stack.options import StackOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.toolkit.options import ToolkitOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import elastic, plan_file
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.gpu_stack import StackOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.images import ImageOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.pods import PodOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.slurm import SlurmOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.toolkit import ToolkitOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 from support.gpu_node import GpuNode, uuid
 from support.runs import ROOT, SCHEMA
 from support.stored_runs import RDMA, initiator_log, target_log

@@ -7,8 +7,7 @@ import tomllib
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.commands import Finished
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu import rdma, smi
-from ansible_collections.nixlops.bench.plugins.module_utils.node import gpus
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import gpus, rdma, smi
 from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import settings
 from support.runs import ROOT
 from support.runtimes import Bare, apply, load

@@ -1,6 +1,9 @@
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stack import install, listing_pods
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stack.options import StackOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.gpu_stack import (
+    install,
+    listing_pods,
+)
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.gpu_stack import StackOptions
 from support.plans import settings
 
 from nixlops import NixlopsError

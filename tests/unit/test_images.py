@@ -15,7 +15,7 @@ from ansible_collections.nixlops.bench.plugins.module_utils.containers.registry 
     Repository,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.images import lookup, recipe, source
-from ansible_collections.nixlops.bench.plugins.plugin_utils.images.options import ImageOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.images import ImageOptions
 from support.plans import settings
 from support.web import serve
 

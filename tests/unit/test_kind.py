@@ -5,9 +5,9 @@ import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.kind import gpus, nodes
 from ansible_collections.nixlops.bench.plugins.module_utils.kind.config import Config, with_workers
 from ansible_collections.nixlops.bench.plugins.module_utils.kind.devices import REQUESTS, requests
-from ansible_collections.nixlops.bench.plugins.plugin_utils.kind import layout
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.text_files import read_text
-from ansible_collections.nixlops.bench.plugins.plugin_utils.steps.kind import provide_cluster
+from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.kind import layout
+from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.kind.steps import provide_cluster
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.text_files import read_text
 from support.gpu_node import uuid
 from support.plans import settings
 

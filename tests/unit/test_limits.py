@@ -3,10 +3,11 @@
 import gzip
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils import sharing
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import limits, misspelt
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.settings import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import limits
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results import log_files, sources
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import misspelt
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store import sharing
 from support.plans import node, plan_for
 from support.stored_runs import initiator_log, target_log
 

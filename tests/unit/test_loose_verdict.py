@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict import diagnosis
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results import diagnosis
 from support.runs import SCHEMA
 from support.stored_runs import initiator_log, target_log
 

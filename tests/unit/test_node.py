@@ -4,8 +4,8 @@ import sys
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils import commands, network
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu.machine import Machine
-from ansible_collections.nixlops.bench.plugins.module_utils.node import engine, gpus, memory
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import engine, gpus, memory
+from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import Machine
 from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
 from support.gpu_node import write
 from support.runs import wait_until

@@ -3,11 +3,11 @@
 import subprocess
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils import user_files
-from ansible_collections.nixlops.bench.plugins.module_utils.node import claims
-from ansible_collections.nixlops.bench.plugins.plugin_utils import runs
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import user_files
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import claims
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import inheritance
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store import runs
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 from support import plans
 from support.runs import ROOT
 from support.stored_runs import node, nodes, store

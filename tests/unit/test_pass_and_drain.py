@@ -5,14 +5,17 @@ import shutil
 from dataclasses import asdict
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.checks.model import Check
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import suspects
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import suspects
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.checks import Check
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.suspects import (
+    pairs as suspect_pairs,
+)
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import terminal
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import (
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import (
     update_json,
     write_json,
 )
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 from support.stored_runs import nodes, slow_sender, store
 
 import nixlops
@@ -221,4 +224,4 @@ def test_nothing_unjudged_passes_and_no_healthy_node_is_drained(tmp_path, seed):
     if slow and len(names) > 3 and not (mistaken or mishaps):
         assert results.bad_nodes == [slow]
     if any("suspects" in (finding.next_step or "") for finding in results.findings):
-        assert suspects.pairs(suspects.of_run(run, with_rails=False), names)
+        assert suspect_pairs(suspects.of_run(run, with_rails=False), names)

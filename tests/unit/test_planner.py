@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import planner, preflight
 from support.plans import CURRENT, OLD, node, pair_plan, plan_for
 

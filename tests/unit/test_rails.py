@@ -1,9 +1,9 @@
 import os
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils import schedule
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu import stack
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu.machine import Machine
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import stack
+from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import Machine
 from ansible_collections.nixlops.bench.plugins.module_utils.worker import engines
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import rails
 from support import stored_runs

@@ -4,12 +4,12 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils import schedule
-from ansible_collections.nixlops.bench.plugins.module_utils.node import memory
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import memory
 from ansible_collections.nixlops.bench.plugins.module_utils.worker import alone
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import unseen
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.steps.records import Records
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.records import Records
 from support.plans import CURRENT, OLD, node, pair_plan, settings
 
 from nixlops import NixlopsError

@@ -4,11 +4,11 @@ import json
 import shutil
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils import schedule
-from ansible_collections.nixlops.bench.plugins.plugin_utils import runs
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import resume
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import write_json
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import resume
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store import runs
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 from support import plans
 from support.stored_runs import node, nodes, slow_sender, store
 

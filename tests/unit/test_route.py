@@ -1,8 +1,8 @@
 """Which way the data went, and the rate that follows from it."""
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.node import ports
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import write_json
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import ports
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
 from support.gpu_node import link, write
 from support.stored_runs import RDMA, nodes, store
 

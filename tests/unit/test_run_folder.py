@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, terminal
-from ansible_collections.nixlops.bench.plugins.plugin_utils.run_folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.steps.records import Filer
-from ansible_collections.nixlops.bench.plugins.plugin_utils.stored_files import update_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import update_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.records import Filer
 from support.runs import ROOT, SCHEMA, read_results
 
 import nixlops

@@ -1,8 +1,8 @@
 import itertools
 
-from ansible_collections.nixlops.bench.plugins.module_utils import schedule, workload
-from ansible_collections.nixlops.bench.plugins.module_utils.names import slug
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.flags import DEFAULTS
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, workload
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.names import slug
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import DEFAULTS
 from hypothesis import given
 from hypothesis import strategies as st
 from support.plans import node, plan_for

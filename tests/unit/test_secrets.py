@@ -1,9 +1,9 @@
 """What may be shown, what is masked, and who can signal."""
 
 import pytest
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.masking import Secrets
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.signing import Signer
-from ansible_collections.nixlops.bench.plugins.module_utils.masking import Secrets
-from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import hidden
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import hidden
 from support.plans import settings
 from support.stored_runs import RDMA, initiator_log, nodes, store
 

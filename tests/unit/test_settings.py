@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.masking import Secrets
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.masking import Secrets
 from support.plans import settings
 
 from nixlops import NixlopsError

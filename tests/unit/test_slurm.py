@@ -5,8 +5,8 @@ import contextlib
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.module_utils.slurm import client
-from ansible_collections.nixlops.bench.plugins.plugin_utils.slurm import preflight
-from ansible_collections.nixlops.bench.plugins.plugin_utils.slurm.options import (
+from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.slurm import preflight
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.slurm import (
     SlurmOptions,
     pyxis_name,
 )

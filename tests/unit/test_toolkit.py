@@ -1,10 +1,10 @@
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.gpu import cdi
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import cdi
 from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import (
     cdi_specs,
     package_managers,
 )
-from ansible_collections.nixlops.bench.plugins.plugin_utils.toolkit.options import ToolkitOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.toolkit import ToolkitOptions
 from support.gpu_node import write
 from support.plans import settings
 from support.runtimes import Bare

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from .. import commands
+from ..contract import layout
+from ..contract.names import ARCHITECTURES, GO_ARCHITECTURES
 from ..errors import NixlopsError
-from ..names import ARCHITECTURES, GO_ARCHITECTURES
 from ..probe.install import PIP
-from ..worker import alone, layout
+from ..worker import alone
 from ..workspace import Workspace
 from . import engine, host, worker
 from .reference import Reference

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .. import commands
+from ..contract.names import GO_ARCHITECTURES
 from ..errors import NixlopsError
-from ..names import GO_ARCHITECTURES
 
 # ELF's number of the machine, and its code for exit(0).
 _EXIT = {

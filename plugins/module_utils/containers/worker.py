@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..contract import layout
+from ..contract.names import RUN_LABEL
 from ..errors import NixlopsError
-from ..names import RUN_LABEL
-from ..worker import layout
 from . import engine
 from .reference import Reference
 from .registry import Login

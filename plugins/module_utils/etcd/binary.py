@@ -12,9 +12,9 @@ from pathlib import Path
 
 from .. import commands
 from ..cache import fill_once
+from ..contract.names import GO_ARCHITECTURES
 from ..download import download
 from ..errors import NixlopsError
-from ..names import GO_ARCHITECTURES
 
 _RELEASE = "v3.5.27"
 _RELEASES = "https://github.com/etcd-io/etcd/releases/download"

@@ -9,9 +9,10 @@ import json
 import socket
 import ssl
 from collections.abc import Callable, Iterator
-from typing import Any, TypedDict
+from typing import Any
 from urllib.parse import urlsplit
 
+from ..contract.layout import Access
 from ..errors import NixlopsError
 
 TIMEOUT = 4
@@ -20,15 +21,6 @@ OnConnect = Callable[[socket.socket], None]
 
 class EtcdError(NixlopsError):
     pass
-
-
-class Access(TypedDict):
-    """How a node gets to etcd. The files are paths on that node."""
-
-    endpoints: list[str]
-    ca_file: str | None
-    cert_file: str | None
-    key_file: str | None
 
 
 def plain_access(endpoint: str) -> Access:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, cast
 
-from ..names import group_prefix, nixlbench_keys, signal_prefix
-from .client import Access, Etcd
+from ..contract.layout import Access
+from ..contract.names import group_prefix, nixlbench_keys, signal_prefix
+from .client import Etcd
 
 
 def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 from ..containers import engine, worker
 from ..containers.reference import Reference
 from ..errors import NixlopsError
-from ..gpu.machine import Machine
+from ..facts.machine import Machine
 from . import command, devices, gpus
 from .config import REGISTRIES, Config
 from .control_plane import ControlPlane

@@ -10,9 +10,9 @@ from pathlib import Path
 from .. import commands
 from ..cache import fill_once
 from ..containers import engine
+from ..contract.names import GO_ARCHITECTURES
 from ..download import download
 from ..errors import NixlopsError
-from ..names import GO_ARCHITECTURES
 
 _RELEASE = "v0.31.0"
 _SHA256 = {

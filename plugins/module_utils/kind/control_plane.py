@@ -6,8 +6,8 @@ import json
 import time
 from collections.abc import Sequence
 
+from ..contract.names import GPU_LABEL
 from ..errors import NixlopsError
-from ..names import GPU_LABEL
 from .nodes import Node
 
 _KUBECTL = ("kubectl", "--kubeconfig=/etc/kubernetes/admin.conf")

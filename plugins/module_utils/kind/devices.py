@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
 from ..errors import NixlopsError
-from ..gpu import smi
-from ..gpu.machine import Machine
-from ..node.gpus import Smi
+from ..facts import smi
+from ..facts.gpus import Smi
+from ..facts.machine import Machine
 
 REQUESTS = "/var/run/nvidia-container-devices"
 ALL = "all"

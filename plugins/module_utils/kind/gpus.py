@@ -9,7 +9,7 @@ from typing import Any
 from ..containers import engine, worker
 from ..containers.reference import Reference
 from ..errors import NixlopsError
-from ..gpu import smi
+from ..facts import smi
 from . import devices
 from .devices import HostGpu
 from .nodes import Node

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, TypedDict
 
 from ..errors import NixlopsError
-from ..gpu import smi
+from ..facts import smi
 from . import devices
 
 # kind passes no label to its containers, but it does pass mounts.

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .. import signatures
-from ..workload import CHOICES, sweep_points, target_verifies
+from ..contract import signatures
+from ..contract.workload import CHOICES, sweep_points, target_verifies
 from .parser import Log, Table
 
 SWEEP_FLAGS = ("start_block_size", "max_block_size", "start_batch_size", "max_batch_size")

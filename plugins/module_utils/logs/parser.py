@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .. import signatures
-from ..masking import SECRET_FLAGS
+from ..contract import signatures
+from ..contract.masking import SECRET_FLAGS
 from .protocols import Protocols
 
 _MAX_SEARCHED = 2000  # of a line, for signatures and errors

@@ -14,8 +14,8 @@ from typing import Any, TypedDict
 
 from .. import commands
 from ..cache import fill_once
+from ..contract.masking import Secrets
 from ..errors import NixlopsError
-from ..masking import Secrets
 
 _MINIMUM_PYTHON = [3, 10]
 _NEWEST_PYTHON = [3, 14]  # for which the default version of the wheel is built

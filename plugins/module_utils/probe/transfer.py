@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..contract.signatures import CONSISTENCY_FAILED
+from ..contract.workload import iterations, sweep_points
 from ..errors import NixlopsError
-from ..signatures import CONSISTENCY_FAILED
-from ..workload import iterations, sweep_points
 from . import memory
 from .channel import Channel
 from .pace import BURST, Pace

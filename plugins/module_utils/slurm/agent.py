@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 from ..errors import NixlopsError
 from ..etcd import endpoint, server
-from ..node.facts import gather
+from ..facts.node import gather
 from ..probe import install
 from ..worker import launch
 from ..worker.peers import in_background

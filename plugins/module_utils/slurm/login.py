@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ..contract.layout import BUNDLE
 from ..errors import NixlopsError
-from ..worker.layout import BUNDLE
 from ..workspace import Workspace
 from . import client
 

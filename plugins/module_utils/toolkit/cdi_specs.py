@@ -7,8 +7,8 @@ from pathlib import Path
 
 from .. import commands
 from ..errors import NixlopsError
-from ..gpu import cdi
-from ..gpu.machine import Machine
+from ..facts import cdi
+from ..facts.machine import Machine
 from .files import ConfigFile
 from .service import Service
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..gpu import stack
-from ..gpu.machine import Machine
+from ..facts import stack
+from ..facts.machine import Machine
 
 
 def skipped(machine: Machine) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from typing import ClassVar
 from .. import commands
 from ..download import download
 from ..errors import NixlopsError
-from ..gpu.machine import Machine, children, read
+from ..facts.machine import Machine, children, read
 from .files import ConfigFile, masked
 
 _ID = "nvidia-container-toolkit"

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ..errors import NixlopsError
-from ..gpu.machine import Machine, read
+from ..facts.machine import Machine, read
 from . import files, gpu_operator, package_managers, settings
 
 PACKAGES = (

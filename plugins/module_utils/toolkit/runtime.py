@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, TypedDict
 
 from .. import commands
 from ..errors import NixlopsError
-from ..gpu.machine import Machine
+from ..facts.machine import Machine
 from .files import ConfigFile, masked
 from .service import Service
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import commands
-from ..gpu.machine import Machine, read
+from ..facts.machine import Machine, read
 from .files import Backups
 
 _PROPERTIES = "LoadState,ActiveState,MainPID,InvocationID,ExecMainStartTimestampMonotonic"

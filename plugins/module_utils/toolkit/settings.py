@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import commands
 from ..errors import NixlopsError
-from ..gpu.machine import Machine
+from ..facts.machine import Machine
 from .files import TomlFile
 from .toml_reader import lookup
 

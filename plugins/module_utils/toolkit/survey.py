@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from ..errors import NixlopsError
-from ..gpu import cdi, stack
-from ..gpu.machine import Machine
-from ..node import gpus
+from ..facts import cdi, gpus, stack
+from ..facts.machine import Machine
 from . import configure, settings
 from .files import TomlFile
 from .runtime import Wanted

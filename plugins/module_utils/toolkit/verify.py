@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 from .. import commands
-from ..gpu import smi
-from ..gpu.machine import Machine
+from ..facts import smi
+from ..facts.machine import Machine
 from .containerd import Containerd
 from .docker import Docker
 from .files import masked

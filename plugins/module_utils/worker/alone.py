@@ -8,15 +8,15 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from .. import schedule, user_files
+from ..contract import layout, schedule, user_files
+from ..contract.layout import Access
 from ..errors import NixlopsError
 from ..etcd import server
-from ..etcd.client import Access, plain_access
+from ..etcd.client import plain_access
+from ..facts.node import NodeFacts, executable
 from ..logs.judge import Process, judge
 from ..logs.parser import Row, parse_lines
-from ..node.facts import NodeFacts, executable
 from ..workspace import PREFIX, Workspace
-from . import layout
 from .main import Worker
 
 NEEDS_ETCD = "this nixlbench needs an etcd, and the image has none"

@@ -15,15 +15,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import network, signatures
+from .. import network
+from ..contract import signatures
+from ..contract.layout import Config
+from ..contract.masking import Secrets
+from ..contract.names import group_prefix
+from ..contract.schedule import Rail, Runtime, Test
+from ..contract.workload import FILE_BACKENDS, target_verifies
 from ..errors import NixlopsError
-from ..masking import Secrets
-from ..names import group_prefix
-from ..schedule import Rail, Runtime, Test
-from ..workload import FILE_BACKENDS, target_verifies
 from ..workspace import Workspace
 from .engines import Engine, Launch
-from .layout import Config
 from .peers import Peers
 from .ranks import EngineProcess, Rank
 from .spool import Spool

@@ -7,9 +7,10 @@ import os
 import signal
 from pathlib import Path
 
-from ..node.facts import NodeFacts, gather
+from ..contract import layout
+from ..facts.node import NodeFacts, gather
 from ..workspace import Workspace
-from . import alone, layout
+from . import alone
 from .main import Worker
 from .peers import in_background
 

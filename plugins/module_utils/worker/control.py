@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import layout
+from ..contract import layout
 
 _MAX_REPLY_BYTES = 4 << 20
 _WORTH_A_REPLY = (b'{"type": "joined"', b'{"type": "end"')

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
+from ..contract.layout import BUNDLE, Config, Stage
+from ..contract.masking import Secrets
+from ..contract.schedule import Case, Rail, Runtime, time_limit
+from ..facts.engine import environment
 from ..logs.protocols import PROTO_INFO
-from ..masking import Secrets
-from ..node.engine import environment
 from ..probe.main import AGENT_OPTIONS, END_OF_TEST
-from ..schedule import Case, Rail, Runtime, time_limit
 from ..workspace import Workspace
-from .layout import BUNDLE, Config, Stage
 from .ranks import EngineProcess, Rank
 
 _ALARM_MARGIN = 60

@@ -10,9 +10,9 @@ import sys
 import time
 from typing import Any, cast
 
+from ..contract import layout
 from ..errors import NixlopsError
 from ..workspace import Workspace
-from . import layout
 
 _JOIN_SECONDS = 60
 

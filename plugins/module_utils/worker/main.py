@@ -15,13 +15,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .. import schedule
+from ..contract import layout, schedule
+from ..contract.masking import Secrets
 from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
-from ..masking import Secrets
-from ..node import claims
+from ..facts import claims
 from ..workspace import Workspace
-from . import engines, layout
+from . import engines
 from .attempt import Attempt, Context, needs_rerun
 from .peers import Peers, in_background
 from .spool import Spool

@@ -12,14 +12,14 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from ..contract.layout import HEARTBEAT_SECONDS, SILENCE_SECONDS, Config
+from ..contract.names import nixlbench_keys, signal_prefix, slug
+from ..contract.schedule import Test
+from ..contract.signatures import WORKER_GONE
 from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
 from ..etcd.mirror import RETRY_SECONDS, Mirror
 from ..etcd.signing import Signer
-from ..names import nixlbench_keys, signal_prefix, slug
-from ..schedule import Test
-from ..signatures import WORKER_GONE
-from .layout import HEARTBEAT_SECONDS, SILENCE_SECONDS, Config
 
 
 def in_background(work: Callable[[], None]) -> threading.Thread:

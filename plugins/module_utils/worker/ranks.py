@@ -12,9 +12,10 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from .. import commands, signatures
-from ..masking import Secrets
-from ..node import memory, ports
+from .. import commands
+from ..contract import signatures
+from ..contract.masking import Secrets
+from ..facts import memory, ports
 from ..workspace import Workspace
 from .peers import in_background
 from .spool import Spool

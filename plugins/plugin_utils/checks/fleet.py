@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from .model import Check, listed
-from .node import Node
+from ..model.checks import Check
+from ..model.node import Node
+from ..model.text import listed
 
 
 def _usual_count(counts: Mapping[str, int]) -> tuple[int, int]:

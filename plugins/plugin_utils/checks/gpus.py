@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...module_utils.node.gpus import GpuFacts
+from ...module_utils.facts.gpus import GpuFacts
 from ...module_utils.versions import numbers
-from .model import Check, listed
-from .node import Node
+from ..model.checks import Check
+from ..model.node import Node
+from ..model.text import listed
 
 # The oldest driver that runs any program of a CUDA major version.
 _MINIMUM_DRIVER = {11: "450.80.02", 12: "525.60.13", 13: "580.65.06"}

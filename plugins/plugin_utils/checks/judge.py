@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from ..model.checks import Check, with_levels
+from ..model.node import Node
 from . import fleet as comparisons
 from . import gpus, ports, system
-from .model import Check, with_levels
-from .node import Node
 
 NodeCheck = Callable[[Node], Iterable[Check]]
 # These depend on the worker's own process and image.

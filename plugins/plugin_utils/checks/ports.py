@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...module_utils.gpu.rdma import Port
-from .model import Check, listed
-from .node import Node
+from ...module_utils.facts.rdma import Port
+from ..model.checks import Check
+from ..model.node import Node
+from ..model.text import listed
 
 _CABLE_FIX = "check its cable and switch port, as with ibstat and mlxlink"
 

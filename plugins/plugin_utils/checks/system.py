@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...module_utils.gpu import cdi, smi
-from ...module_utils.gpu.stack import Toolkit
-from ..plan.values import show_size
-from .model import Check, listed
-from .node import Node
+from ...module_utils.facts import cdi, smi
+from ...module_utils.facts.stack import Toolkit
+from ..model.checks import Check
+from ..model.node import Node
+from ..model.text import listed, show_size
 
 _MIN_FREE_BYTES = 10**9
 MANAGE = "nixlops_toolkit_manage=true"

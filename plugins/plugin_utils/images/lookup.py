@@ -3,10 +3,10 @@
 from ...module_utils.containers import engine
 from ...module_utils.containers.reference import Reference
 from ...module_utils.containers.registry import Refused, Repository
+from ...module_utils.contract.names import ARCHITECTURES
 from ...module_utils.errors import NixlopsError
-from ...module_utils.names import ARCHITECTURES
-from ..run_format import Image
-from .options import ImageOptions
+from ..model.records import Image
+from ..settings.images import ImageOptions
 
 
 def pinned(image: Reference, digest: str, digests: dict[str, str]) -> Image:

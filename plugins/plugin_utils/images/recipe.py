@@ -9,10 +9,10 @@ from ...module_utils.containers.build import BUILD_SCRIPT, FAKE_GPU, Recipe
 from ...module_utils.containers.host import DockerFacts
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
-from .. import paths
-from ..fake_gpu import source as fake_gpu
-from ..plan.settings import Settings
-from .options import DEFAULT_VERSION, VERSION, ImageOptions
+from ..settings import paths
+from ..settings.groups import Settings
+from ..settings.images import DEFAULT_VERSION, VERSION, ImageOptions
+from . import fake_gpu_source as fake_gpu
 from .source import read_member
 
 PROBE_BASE_IMAGE = "python:3.12-slim"

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ...module_utils.cache import fill_once
 from ...module_utils.download import download
 from ...module_utils.errors import NixlopsError
-from .. import paths
+from ..settings import paths
 
 RELEASES = "https://github.com/ai-dynamo/nixl/archive/refs/tags"
 

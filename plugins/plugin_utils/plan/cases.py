@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...module_utils.contract.schedule import Case, Runtime
+from ...module_utils.contract.workload import payload_bytes, process_roles, sweep_points
 from ...module_utils.errors import NixlopsError
-from ...module_utils.schedule import Case, Runtime
-from ...module_utils.workload import payload_bytes, process_roles, sweep_points
-from .flags import DEFAULTS
+from ..settings.flags import DEFAULTS
+from ..settings.groups import Settings
+from ..settings.suites import Entry
 from .offer import PROBE_FLAGS, Nixlbench, Offer
-from .settings import Settings
-from .suites import Entry
 
 _WORKLOAD_FLAGS = (*PROBE_FLAGS, "mode", "num_initiator_dev", "num_target_dev", "num_threads")
 # A deadline is for hung tests, not slow ones, so it allows for a link of 160 Mbit/s.

@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypedDict
 
+from ...module_utils.contract.masking import URL_WITH_SECRET
 from ...module_utils.errors import NixlopsError
-from ...module_utils.masking import URL_WITH_SECRET
-from ..run_folder import RunFolder
-from .settings import PREFIX, VARIABLES, Settings
+from ..settings.groups import Settings
+from ..settings.variables import PREFIX, VARIABLES
+from ..store.folder import RunFolder
 
 # What is measured, where, and how it is judged. Nothing here changes a node, or is free-form
 # text that could hold a secret which Settings does not hide.

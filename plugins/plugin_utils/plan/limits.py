@@ -1,8 +1,8 @@
 """How large a run may be. Both limits are checked by arithmetic, before any test is listed."""
 
-from ...module_utils import schedule
+from ...module_utils.contract import schedule
+from ...module_utils.contract.schedule import Pairing, Plan
 from ...module_utils.errors import NixlopsError
-from ...module_utils.schedule import Pairing, Plan
 
 MAX_NODES = 16_384
 MAX_TESTS = 1_000_000  # the verdict takes about 4 kB of memory for each

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils.contract.workload import CHOICES
 from ...module_utils.errors import NixlopsError
-from ...module_utils.workload import CHOICES
-from .flags import AFTER_1_4, DEFAULTS, FLAGS, Release
-from .values import suggestion
+from ..model.text import suggestion
+from ..settings.flags import AFTER_1_4, DEFAULTS, FLAGS, Release
 
 _RELEASE_NAMES: dict[Release, str] = {
     (0, 6, 0): "0.6.0",

@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
-from ...module_utils import schedule, user_files
+from ...module_utils.contract import schedule, user_files
+from ...module_utils.contract.schedule import Pairing, Plan, PlanNode, Rail
+from ...module_utils.contract.workload import sweep_points
 from ...module_utils.errors import NixlopsError
-from ...module_utils.node.facts import NodeFacts
+from ...module_utils.facts.node import NodeFacts
 from ...module_utils.probe.install import wheel_name
-from ...module_utils.schedule import Pairing, Plan, PlanNode, Rail
-from ...module_utils.workload import sweep_points
-from ..run_format import FORMAT, Inspection, RunInfo
+from ..model.records import FORMAT, Inspection, RunInfo
+from ..model.text import suggestion
+from ..settings.groups import SUSPECTS, Settings
 from . import limits, offer, preflight, rails, suspects
 from .cases import build_cases
-from .settings import SUSPECTS, Settings
-from .values import suggestion
 
 
 def check_selection(pairs: Pairing, inventory: list[str], selected: list[str]) -> None:

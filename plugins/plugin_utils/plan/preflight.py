@@ -1,16 +1,14 @@
 """What keeps a node from running the tests at all. Unlike a check, none of it can be waived."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from ...module_utils.names import GO_ARCHITECTURES
-from ...module_utils.node.facts import NodeFacts
-from ...module_utils.schedule import Case
-from ...module_utils.signatures import DISK_FULL
-from ...module_utils.workload import process_roles
+from ...module_utils.contract.names import GO_ARCHITECTURES
+from ...module_utils.contract.schedule import Case
+from ...module_utils.contract.signatures import DISK_FULL
+from ...module_utils.contract.workload import MEMORY_SHARE, bytes_needed
+from ...module_utils.facts.node import NodeFacts
 
 _MIN_FREE_BYTES = 1 << 20
-MEMORY_SHARE = 0.9  # the rest stays with the node
 
 
 def architecture_problems(architecture: str) -> Iterator[str]:
@@ -32,18 +30,6 @@ def engine_problems(facts: NodeFacts, engine: str) -> Iterator[str]:
     error = facts["nixlbench"]["error"] if engine == "nixlbench" else facts["probe"]["error"]
     if error:
         yield error
-
-
-def bytes_needed(options: Mapping[str, Any], memory: str, both_sides: bool) -> int:
-    """Every process allocates the whole buffer; with VRAM, each on a GPU of its own."""
-    roles = process_roles(options)
-    processes = [
-        roles.count(role) if memory == "DRAM" else 1
-        for role in set(roles)
-        if options[f"{role}_seg_type"] == memory
-    ]
-    buffer: int = options["total_buffer_size"]
-    return buffer * (sum(processes) if both_sides else max(processes, default=0))
 
 
 def memory_problems(

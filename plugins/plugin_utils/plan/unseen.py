@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
+from ...module_utils.contract.layout import Candidate
+from ...module_utils.contract.schedule import Case, Plan, PlanNode
 from ...module_utils.errors import NixlopsError
-from ...module_utils.schedule import Case, Plan, PlanNode
-from ...module_utils.worker.layout import Candidate
-from ..run_format import FORMAT
+from ..model.records import FORMAT
+from ..settings.flags import AFTER_1_4, FLAGS
+from ..settings.groups import SUSPECTS, Settings
 from . import offer, planner
 from .cases import build_cases
-from .flags import AFTER_1_4, FLAGS
-from .settings import SUSPECTS, Settings
 
 # A flag that tells each generation: with ASIO, with storage tests that need no etcd, and neither.
 _GENERATIONS = {"asio_port": AFTER_1_4, "gusli_client_name": (1, 0, 0), "backend": (0, 6, 1)}

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from ..plan.values import show_size
-from ..results.model import TestResult
+from ..model.results import TestResult
+from ..model.text import show_size
 
 LEFT, RIGHT, TOP, BOTTOM = 70, 462, 12, 212
 _MAX_X_LABELS = 6

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..checks.model import Check, listed
-from .terminal import printable, table
+from ..model.checks import Check
+from ..model.text import listed, printable, table
 
 _WORST_LAST = ("pass", "waived", "warn", "fail")
 
@@ -26,15 +26,3 @@ def check_rows(checks: Sequence[Check], node_count: int) -> Iterator[tuple[str, 
 def checks_text(checks: Sequence[Check], node_count: int) -> str:
     rows = [("status", "check", "node", "finding"), *check_rows(checks, node_count)]
     return printable("\n".join(table(rows)))
-
-
-def reservations(checks: Sequence[Check]) -> Iterator[str]:
-    """A pass must say what it has overlooked."""
-    for level, heading in (("warn", "Checks that warned"), ("waived", "Checks that were waived")):
-        nodes: dict[str, list[str]] = defaultdict(list)
-        for check in checks:
-            if check.level == level:
-                nodes[check.id].append(check.node or "the cluster")
-        if nodes:
-            parts = (f"{name} on {listed(names, 3)}" for name, names in nodes.items())
-            yield f"{heading}: {'; '.join(parts)}."

@@ -15,10 +15,11 @@ from xml.etree import ElementTree
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Row
-from ..results.model import Results, TestResult, shallow
-from ..run_folder import OUTPUTS, RunFolder
-from ..stored_files import write_pieces
-from . import terminal, timeline
+from ..model.results import Results, TestResult, shallow
+from ..model.text import table
+from ..store.files import write_pieces
+from ..store.folder import OUTPUTS, RunFolder
+from . import timeline
 
 _TEST_COLUMNS = (
     "id",
@@ -120,7 +121,7 @@ def as_junit(results: Results) -> Iterator[str]:
         rows = [f"{r.block_size} B x {r.batch_size}: {r.bandwidth_gb_s} GB/s" for r in test.rows]
         if test.elastic:
             rows = [timeline.title(test.elastic, test.initiator)]
-            rows += terminal.table(list(timeline.rows(test.elastic)))
+            rows += table(list(timeline.rows(test.elastic)))
         lines = test.reasons + rows + test.notes
         yield _junit_case(str(test.backend), test.id, outcome, lines, test.seconds)
     for finding, outcome in zip(results.findings, of_findings, strict=True):

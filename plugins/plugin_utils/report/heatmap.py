@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ..results.model import TestResult
+from ..model.results import TestResult
 from ..verdict.speed import percent
 
 # Worst first. Each has a mark and a lightness of its own, so that colour adds nothing.

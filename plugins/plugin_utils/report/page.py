@@ -13,14 +13,14 @@ from typing import Any
 
 import jinja2
 
+from ...module_utils.contract.masking import Secrets
 from ...module_utils.errors import NixlopsError
-from ...module_utils.masking import Secrets
-from ..checks.model import listed
+from ..model.results import RankResult, Results, TestResult
+from ..model.text import listed
 from ..results.attempts import secrets_of
-from ..results.model import RankResult, Results, TestResult
-from ..run_folder import RunFolder
-from ..stored_files import read_json
-from ..verdict.diagnosis import signatures
+from ..results.diagnosis import signatures
+from ..store.files import read_json
+from ..store.folder import RunFolder
 from ..verdict.speed import shortfall
 from . import charts, heatmap, terminal, timeline
 from .checks import check_rows

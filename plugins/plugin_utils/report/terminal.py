@@ -1,33 +1,19 @@
 """The plan and the results, as text for a terminal."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...module_utils import schedule
-from ...module_utils.schedule import Plan
-from ...module_utils.workload import sweep_points
-from ..checks.model import listed
-from ..plan.values import show_size
-from ..results.model import Finding, Results, TestResult
+from ...module_utils.contract import schedule
+from ...module_utils.contract.schedule import Plan
+from ...module_utils.contract.workload import sweep_points
+from ..model.results import Finding, Results, TestResult
+from ..model.text import listed, printable, show_duration, show_size, table
 from ..verdict.speed import percent
 from . import timeline
 from .heatmap import badness
-from .progress import show_duration
 
 _MAX_LISTED, _WORST, _MAX_REASONS = 24, 10, 8
 _GENERAL = ("cluster", "inconclusive", "diagnosis")
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """Text from nodes must not steer the terminal."""
-    return _CONTROL.sub(" ", text)
-
-
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _span(low: str, high: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..results.model import Elastic, RankState
+from ..model.results import Elastic, RankState
 
 # To the style that the report gives it.
 STYLES: dict[RankState, str] = {

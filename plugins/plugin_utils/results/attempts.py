@@ -7,20 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...module_utils.contract.masking import Secrets, may_be_shown, shown
+from ...module_utils.contract.schedule import Plan, Test
+from ...module_utils.contract.workload import STORAGE_BACKENDS, payload_bytes
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import Process, judge
 from ...module_utils.logs.parser import Log
 from ...module_utils.logs.protocols import Protocol
-from ...module_utils.masking import Secrets, may_be_shown, shown
-from ...module_utils.schedule import Plan, Test
-from ...module_utils.workload import STORAGE_BACKENDS, payload_bytes
-from ..plan.criteria import Fabric
-from ..run_folder import RunFolder
-from ..stored_files import read_json
-from ..verdict import diagnosis
-from . import route
+from ..model.criteria import Fabric
+from ..model.results import RankResult, TestResult
+from ..store.files import read_json
+from ..store.folder import RunFolder
+from . import diagnosis, route
 from .log_files import parse_files
-from .model import RankResult, TestResult
 
 STREAMS = ("stdout", "stderr")
 _UNSTATED = Fabric(expected_gb_s=None, expect_rdma=None, rails=None)

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Log, Recognise, parse_lines
-from ..run_folder import OUTPUTS, RunFolder
+from ..store.folder import OUTPUTS, RunFolder
 
 STDIN = Path("-")
 MAX_LOG_BYTES = 8 << 30

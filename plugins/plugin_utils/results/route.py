@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ...module_utils.facts.node import NodeFacts
 from ...module_utils.logs.protocols import Protocol
-from ...module_utils.node.facts import NodeFacts
-from .model import Route, TestResult
+from ..model.results import Route, TestResult
 
 Kind = Literal["rdma", "tcp", "local"]
 _RDMA = re.compile(r"(rc|dc|ud|srd|gga|ib)(_|$)")

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...module_utils.contract.masking import Secrets
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Log, Reader, plain
-from ...module_utils.masking import Secrets
-from ..verdict.diagnosis import recognise
+from .diagnosis import recognise
 from .log_files import STDIN, Finder, is_named_as_log, read_lines
 
 _STREAM_ORDER = {".stdout": 0, ".out": 0, ".stderr": 1, ".err": 1}

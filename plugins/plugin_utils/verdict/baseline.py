@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
+from ...module_utils.contract.masking import SECRET_FLAGS
+from ...module_utils.contract.schedule import Plan, all_tests
 from ...module_utils.errors import NixlopsError
-from ...module_utils.masking import SECRET_FLAGS
-from ...module_utils.schedule import Plan, all_tests
-from ..plan import hidden
-from ..plan.criteria import Criteria
-from ..plan.flags import DEFAULTS
-from ..results.model import Change, Comparison, Drop, Results, Speed, TestResult
-from ..run_folder import RunFolder
-from ..run_format import Baseline
+from ..model.criteria import Criteria
+from ..model.records import Baseline
+from ..model.results import Change, Comparison, Drop, Results, Speed, TestResult
+from ..settings import hidden
+from ..settings.flags import DEFAULTS
+from ..store.folder import RunFolder
 from .speed import figure_of, judged_row
 
 Parameters = Mapping[str, str]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..checks.model import listed
-from ..results.model import Finding, TestResult
+from ..model.results import Finding, TestResult
+from ..model.text import listed
 from . import speed
 from .attribution import Ends
 from .inquiry import Inquiry, Layer

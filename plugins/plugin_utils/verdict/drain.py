@@ -10,10 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...module_utils.signatures import DISK_FULL
-from ..checks.model import Check, listed
-from ..results.model import Finding, TestResult
-from . import diagnosis
+from ...module_utils.contract.signatures import DISK_FULL
+from ..model.checks import Check
+from ..model.results import Finding, TestResult
+from ..model.text import listed
+from ..results import diagnosis
 from .recheck import RECHECK
 
 # Addresses, ids, sizes and times, which differ between nodes that have the same error.

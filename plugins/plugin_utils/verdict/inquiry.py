@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from ...module_utils.schedule import Retest
-from ..plan.criteria import Criteria
-from ..results.model import TestResult
-from . import diagnosis, speed
+from ...module_utils.contract.schedule import Retest
+from ..model.criteria import Criteria
+from ..model.results import TestResult
+from ..results import diagnosis
+from . import speed
 from .attribution import Edge, Ends, Explanation, Rules, explain
 
 CUT_SHORT = "the run ended during this test"

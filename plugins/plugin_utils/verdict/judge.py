@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from ..plan.values import show_size
-from ..results.model import Finding, Results
-from ..run_format import Baseline
-from . import diagnosis, drain, outcome, patterns, recheck, speed
+from ..model.records import Baseline
+from ..model.results import Finding, Results
+from ..model.text import show_size
+from ..results import diagnosis
+from . import drain, outcome, patterns, recheck, speed
 from .baseline import Earlier
 from .culprits import Culprits
 from .inquiry import Inquiry, Layer

@@ -7,8 +7,8 @@ known reference. What could not be judged is an error.
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from ..plan.values import show_size
-from ..results.model import Finding, Results, RunStatus, TestResult
+from ..model.results import Finding, Results, RunStatus, TestResult
+from ..model.text import show_size
 from .speed import References
 
 NO_TEST = "no test was executed"

@@ -9,9 +9,9 @@ from dataclasses import replace
 from statistics import fmean, median, pstdev
 from typing import Literal, NamedTuple
 
-from ..checks.model import listed
-from ..plan.criteria import Criteria
-from ..results.model import Comparison, Finding, FindingKind, TestResult
+from ..model.criteria import Criteria
+from ..model.results import Comparison, Finding, FindingKind, TestResult
+from ..model.text import listed
 from .baseline import drop_of
 from .recheck import RECHECK
 from .speed import percent

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..results.model import Results
+from ..model.results import Results
 
 RECHECK = "run with nixlops_pairs=suspects"
 _RUN_AGAIN = "run again"

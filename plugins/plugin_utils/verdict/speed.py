@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass, field
 from statistics import median
 
+from ...module_utils.contract.workload import LARGE_BLOCK
 from ...module_utils.logs.parser import Row
-from ...module_utils.workload import LARGE_BLOCK
-from ..plan.criteria import Criteria
-from ..plan.values import show_size
-from ..results.model import Reference, Speed, TestResult
+from ..model.criteria import Criteria
+from ..model.results import Reference, Speed, TestResult
+from ..model.text import show_size
 
 NAMES: dict[Reference, str] = {
     "expected": "the expected rate",

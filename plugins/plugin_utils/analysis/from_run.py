@@ -1,0 +1,191 @@
+"""Results as a pure function of a run folder."""
+
+import signal
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...module_utils.contract import schedule
+from ...module_utils.contract.schedule import Plan, Retest
+from ...module_utils.contract.signatures import WORKER_GONE
+from ...module_utils.errors import NixlopsError
+from ..model.criteria import Criteria
+from ..model.records import Baseline
+from ..model.results import Finding, Results, TestResult
+from ..model.text import listed
+from ..results.attempts import Attempts
+from ..store.folder import STOPPED, RunFolder
+from ..verdict import baseline, drain
+from ..verdict.inquiry import CUT_SHORT, Layer
+from ..verdict.judge import Brief, inquire, judge
+from ..verdict.recheck import RECHECK
+from ..verdict.speed import References
+from . import from_elastic, resumed
+from .coverage import of_run
+
+MAX_WAVES = 12
+_PROVISOS = {
+    "kubernetes": ", uncordoned or with its taint in nixlops_tolerations",
+    "slurm": ", once Slurm has it in service",
+}
+_LOST = "the other workers lost it during the run, though the controller reached it"
+_CUT_OFF_CODES = (None, 128 + signal.SIGTERM)
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What a user wants judged otherwise than the run itself did."""
+
+    criteria: Mapping[str, Any] = field(default_factory=dict)
+    expected_gb_s: float | None = None
+    expect_rdma: bool | None = None
+    baseline: Baseline | None = None
+
+    def applied_to(self, own: Criteria) -> Criteria:
+        """Whoever gives a reference wants it used."""
+        implied = {"judge_speed": True} if self.expected_gb_s or self.baseline else {}
+        return replace(own, **{**implied, **self.criteria})
+
+
+def _cut_off(tests: Sequence[TestResult]) -> list[str]:
+    """The nodes that several peers have lost. One peer alone may be the one that is cut off."""
+    reporters: dict[str, set[str]] = defaultdict(set)
+    for test in tests:
+        for node in test.nodes if test.reasons else ():
+            if WORKER_GONE.format(node) in test.reasons:
+                reporters[node].update(test.nodes)
+    return [node for node, seen_by in reporters.items() if len(seen_by - {node}) > 1]
+
+
+def _interruption(run: RunFolder) -> str | None:
+    """Why tests may be missing through no fault of their nodes."""
+    states = [run.state(node) for node in run.info["nodes"]]
+    if run.stop_file.exists() or any(state.get("stopped") for state in states):
+        return STOPPED
+    if run.info.get("handing_over"):
+        return "the controller ended while it handed out the tests"
+    is_running = any(state.get("working") and not state.get("problems") for state in states)
+    return "the run has not finished" if is_running and run.info.get("launched") else None
+
+
+def _way_on(run: RunFolder) -> str:
+    resume, which = (f"nixlops_{name}={run.info['run_id']}" for name in ("resume", "run_id"))
+    states = (run.state(node) for node in run.healthy_nodes())
+    can_finish = not (run.info.get("handing_over") or run.halted)
+    if can_finish and any(state.get("working") for state in states):
+        return f"run collect.yml with {which}"
+    first = f"run cleanup.yml with {which}, and " if run.holders() else ""
+    return f"{first}run again with {resume}"
+
+
+def _gaps(run: RunFolder, results: Results) -> Iterator[Finding]:
+    """Why tests are missing through no node's fault."""
+    tested = {node for test in results.tests if test.was_executed for node in test.nodes}
+    if error := run.info.get("error"):
+        yield Finding("inconclusive", [], drain.with_cause(error))
+    elif interruption := _interruption(run):
+        yield Finding("inconclusive", [], interruption, _way_on(run))
+    elif tested and "elastic" not in run.info:
+        yield from _untested(run, results, tested)
+
+
+def _untested(run: RunFolder, results: Results, tested: set[str]) -> Iterator[Finding]:
+    skips = {n: t.reasons[0] for t in results.tests if t.status == "skipped" for n in t.nodes}
+    attempted = {node for test in results.tests if test.failed for node in test.nodes} | tested
+    if idle := [node for node in skips if node not in attempted]:
+        message = f"not tested, since every test was skipped: {skips[idle[0]]}"
+        yield Finding("inconclusive", idle, message, "choose tests that fit, or use --limit")
+    suspects, here = run.info.get("suspects"), set(run.info["nodes"])
+    if suspects and (absent := [node for node in suspects["nodes"] if node not in here]):
+        message = f"suspects of run {suspects['run_id']} that this run leaves out"
+        yield Finding("inconclusive", absent, message, f"test {listed(absent)} too: {RECHECK}")
+
+
+def _mark_cut_short(run: RunFolder, results: Results) -> None:
+    """Such a test has failed, but says nothing of its nodes."""
+    for test in (*results.tests, *results.retests) if _interruption(run) else ():
+        if any(rank.exit_code in _CUT_OFF_CODES for rank in test.ranks):
+            test.reasons.insert(0, CUT_SHORT)
+
+
+def _able(plan: Plan, layer: Layer, left_out: set[str]) -> list[str]:
+    [case] = (case for case in plan["cases"] if case["name"] == layer.case)
+    return [
+        node["name"]
+        for node in plan["nodes"]
+        if node["name"] not in left_out
+        and node["gpus"] >= max(case["gpus"].values())
+        and (layer.rail is None or layer.rail < len(node["rails"]))
+    ]
+
+
+def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
+    """The tests as their logs show them, before speed is judged."""
+    info, plan = run.info, run.plan
+    results = Results(info["run_id"], "error", plan["engine"] if plan else None, [], [], [])
+    criteria = overrides.applied_to(Criteria(**info.get("criteria", {})))
+    if not plan or not info.get("launched"):
+        return results, Brief(References(criteria))
+    if plan.get("elastic"):
+        if overrides.baseline or overrides.expected_gb_s:
+            raise NixlopsError(f"{info['run_id']} is an elastic run, whose speed is not judged")
+        results.tests = from_elastic.tests(run, plan)
+        _mark_cut_short(run, results)
+        results.coverage = list(from_elastic.coverage(run, results.tests))
+        results.findings += from_elastic.findings(results.tests)
+        results.nodes = dict(baseline.versions(run, plan))
+        return results, Brief(References(criteria), has_speeds=False, is_run=False)
+    attempts = Attempts(run, plan, overrides.expect_rdma)
+    results.tests = list(map(attempts.result, schedule.all_tests(plan)))
+    retests: Plan = {**plan, "retests": [retest for wave in run.waves for retest in wave]}
+    results.retests = list(map(attempts.result, schedule.all_tests(retests)))
+    _mark_cut_short(run, results)
+    results.cases, results.nodes = baseline.cases_of(plan), dict(baseline.versions(run, plan))
+    results.coverage = list(of_run(run, plan, results.tests, attempts.ports))
+    given: dict[str | None, float | None] = {
+        node: fabric["expected_gb_s"] for node, fabric in attempts.fabrics.items()
+    }
+    given[None] = overrides.expected_gb_s
+    suspects = info.get("suspects")
+    references = References(
+        criteria,
+        given={node: rate for node, rate in given.items() if rate},
+        networks={node: ports.network for node, ports in attempts.ports.items()},
+        healthy=set(suspects["healthy"] if suspects else ()),
+    )
+    lost = [] if _interruption(run) else _cut_off(results.tests)
+    left_out = {*lost, *filter(run.problems, info["nodes"])}
+    # The retests that there are were chosen for the run's own criteria.
+    can_retest = "criteria" in info and criteria.retests > 0 and overrides == Overrides()
+    return results, Brief(
+        references,
+        overrides.baseline or run.baseline,
+        can_retest,
+        left_out,
+        lambda layer: _able(plan, layer, left_out),
+    )
+
+
+def next_wave(run: RunFolder, available: set[str]) -> list[Retest]:
+    if len(run.waves) >= MAX_WAVES:
+        return []
+    inquiry, _ = inquire(*_read(run, Overrides()))
+    return inquiry.next_wave(available)
+
+
+def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
+    results, brief = _read(run, overrides or Overrides())
+    if results.tests and (resumption := run.resumption) and (plan := run.plan):
+        resumed.annotate(results, resumption, plan)
+    problems = {node: run.problems(node) for node in run.info["nodes"]}
+    problems |= {node: [_LOST] for node in brief.left_out if not problems[node]}
+    checks = run.all_checks if any(problems.values()) else []
+    brief = replace(
+        brief,
+        suspicions=list(drain.of_problems(problems, checks)),
+        gaps=list(_gaps(run, results)),
+        recheck_proviso=_PROVISOS.get(run.launcher, ""),
+    )
+    judge(results, brief)
+    return results

@@ -1,0 +1,210 @@
+"""The Kubernetes objects of a run, as plain data. Each is named and labelled after its run."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...module_utils.contract import layout
+from ...module_utils.contract.layout import Access
+from ...module_utils.contract.names import GO_ARCHITECTURES, RUN_LABEL
+from ...module_utils.etcd.client import plain_access
+from ...module_utils.overlay import merge
+from ..settings.pods import PodOptions
+from ..settings.profiles import LOCKED_DOWN
+
+Object = dict[str, Any]
+PART_LABEL = "nixlops.bench/part"
+MANAGED = {"app.kubernetes.io/managed-by": "nixlops"}
+WORKER = "worker"
+ETCD = "etcd"
+_ETCD_PORT = 2379
+_KEPT_SECONDS = 24 * 3600  # after a Job has ended, for a late collect.yml
+
+
+def name_of(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
+def literal(text: str) -> str:
+    """Kubernetes would expand $(NAME) in a command or a variable."""
+    return text.replace("$", "$$")
+
+
+def login_content(host: str, username: str, password: str) -> Object:
+    """The fields of a pull secret."""
+    auth = base64.b64encode(f"{username}:{password}".encode()).decode()
+    content = {".dockerconfigjson": json.dumps({"auths": {host: {"auth": auth}}})}
+    return {"type": "kubernetes.io/dockerconfigjson", "stringData": content}
+
+
+def on_node(name: str) -> Object:
+    """Unlike nodeName, this leaves the scheduler to check resources and taints, and to say why."""
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    return {"affinity": {"nodeAffinity": required}}
+
+
+@dataclass(frozen=True)
+class Manifests:
+    token: str
+    namespace: str | None
+    options: PodOptions
+    pull_secrets: tuple[str, ...]
+
+    def name(self, part: str | None = None) -> str:
+        return "-".join(filter(None, ("nixlops", self.token, part)))
+
+    def _labels(self, part: str | None = None) -> dict[str, str]:
+        return {RUN_LABEL: self.token, **({PART_LABEL: part} if part else {})}
+
+    def _object(self, version: str, kind: str, part: str | None, **content: Any) -> Object:
+        labels = MANAGED | self._labels(part)
+        metadata = {"name": self.name(part), "namespace": self.namespace, "labels": labels}
+        return {"apiVersion": version, "kind": kind, "metadata": merge({}, metadata), **content}
+
+    def _pod_spec(self, container: Object, volumes: Mapping[str, Object]) -> Object:
+        names = {path: path.strip("/").replace("/", "-") for path in volumes}
+        mounts = [{"name": name, "mountPath": path} for path, name in names.items()]
+        return {
+            "automountServiceAccountToken": False,
+            # A Service named etcd would otherwise set ETCD_* variables, which etcd obeys.
+            "enableServiceLinks": False,
+            "imagePullSecrets": [{"name": name} for name in self.pull_secrets],
+            "tolerations": self.options.tolerations,
+            "containers": [{**container, "volumeMounts": mounts}],
+            "volumes": [{"name": names[path], **source} for path, source in volumes.items()],
+        }
+
+    def on_any_node(self, architecture: str, labels: Mapping[str, str]) -> Object:
+        apart = {
+            "labelSelector": {"matchLabels": {**self._labels(), "app": "nixl-benchmark"}},
+            "topologyKey": "kubernetes.io/hostname",
+        }
+        return {
+            "nodeSelector": {**labels, "kubernetes.io/arch": GO_ARCHITECTURES[architecture]},
+            "affinity": {
+                "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
+            },
+        }
+
+    def worker_pod(
+        self,
+        part: str,
+        image: str,
+        python: str,
+        start: layout.Start,
+        resources: Object,
+        placement: Object,
+    ) -> Object:
+        options = self.options
+        env: list[Object] = [
+            {"name": layout.START, "value": literal(json.dumps(start))},
+            {"name": layout.POD_ADDRESS, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+        ]
+        if not options.gpus:  # a CUDA image asks for all GPUs where nvidia is the default runtime
+            env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"})
+        container = {
+            "name": WORKER,
+            "image": image,
+            "command": list(map(literal, layout.container_command(python))),
+            "env": env,
+            "resources": resources,
+            "securityContext": options.profile.security,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+        volumes: dict[str, Object] = {
+            layout.CODE_DIR: {"configMap": {"name": self.name()}},
+            layout.CONTAINER_DIR: {"emptyDir": {}},
+            "/dev/shm": {"emptyDir": {"medium": "Memory"}},
+        }
+        spec = self._pod_spec(container, volumes | options.profile.volumes)
+        spec.update(runtimeClassName=options.runtime_class, terminationGracePeriodSeconds=15)
+        if options.host_network:
+            spec.update(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")
+        # What an overlay may not change: a worker runs once, and on its own node.
+        spec = merge(
+            merge(spec, options.spec), {**placement, "nodeName": None, "restartPolicy": "Never"}
+        )
+        labels = {"app": "nixl-benchmark", "sidecar.istio.io/inject": "false"}
+        metadata = merge(
+            merge({"labels": labels}, options.metadata), {"labels": self._labels(part)}
+        )
+        return {"metadata": metadata, "spec": spec}
+
+    def job(self, part: str, pod: Object, seconds: int) -> Object:
+        spec = {
+            "backoffLimit": 0,
+            "activeDeadlineSeconds": seconds,
+            "ttlSecondsAfterFinished": _KEPT_SECONDS,
+            "template": pod,
+        }
+        job = self._object("batch/v1", "Job", part, spec=spec)
+        job["metadata"]["labels"]["app"] = "nixl-benchmark"
+        return job
+
+    def code(self, bundle: bytes, plans: str | None = None) -> Object:
+        code = {layout.BUNDLE: base64.b64encode(bundle).decode()}
+        data = {"data": {layout.PLANS: plans}} if plans else {}
+        return self._object("v1", "ConfigMap", None, immutable=True, **data, binaryData=code)
+
+    def login(self, host: str, username: str, password: str) -> Object:
+        return self._object("v1", "Secret", None, **login_content(host, username, password))
+
+    def network_policy(self) -> Object:
+        """Neither etcd nor UCX asks for a login, so only the run's own pods may reach them."""
+        own = {"matchLabels": self._labels()}
+        ingress: list[Object] = [{"from": [{"podSelector": own}]}]
+        if self.options.host_network:  # no selector matches such a pod
+            ingress.append({"ports": [{"port": _ETCD_PORT}]})
+        spec = {"podSelector": own, "policyTypes": ["Ingress"], "ingress": ingress}
+        return self._object("networking.k8s.io/v1", "NetworkPolicy", None, spec=spec)
+
+    def etcd_pod(self) -> Object:
+        url = f"http://0.0.0.0:{_ETCD_PORT}"
+        flags = [
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
+            "--data-dir=/data/etcd",
+        ]
+        # A lone member waits out one election before it serves.
+        flags += ["--heartbeat-interval=20", "--election-timeout=200"]
+        container = {
+            "name": ETCD,
+            "image": self.options.etcd_image,
+            "command": ["etcd", *flags],
+            "ports": [{"containerPort": _ETCD_PORT}],
+            "readinessProbe": {
+                "httpGet": {"path": "/health", "port": _ETCD_PORT},
+                "periodSeconds": 1,
+                "timeoutSeconds": 5,
+                "failureThreshold": 30,
+            },
+            "resources": {
+                "requests": {"cpu": "100m", "memory": "128Mi"},
+                "limits": {"cpu": "2", "memory": "1Gi"},
+            },
+            "securityContext": LOCKED_DOWN,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+        spec = self._pod_spec(container, {"/data": {"emptyDir": {}}})
+        spec.update(terminationGracePeriodSeconds=1, nodeSelector={"kubernetes.io/os": "linux"})
+        labels = {"sidecar.istio.io/inject": "false", **self._labels(ETCD)}
+        return {"metadata": {"labels": labels}, "spec": spec}
+
+    def etcd(self) -> list[Object]:
+        labels = self._labels(ETCD)
+        service = {"selector": labels, "ports": [{"port": _ETCD_PORT}]}
+        deployment = {
+            "replicas": 1,
+            "selector": {"matchLabels": labels},
+            "template": self.etcd_pod(),
+        }
+        return [
+            self._object("v1", "Service", ETCD, spec=service),
+            self._object("apps/v1", "Deployment", ETCD, spec=deployment),
+        ]
+
+    def etcd_access(self) -> Access:
+        return plain_access(f"http://{self.name(ETCD)}:{_ETCD_PORT}")

@@ -1,0 +1,201 @@
+"""The step that checks a cluster and settles on its nodes. It reports all findings at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+from ....module_utils.errors import NixlopsError
+from ...images import lookup
+from ...kube import checks, nodes, survey
+from ...kube.api import Api, ApiError
+from ...kube.manifests import ETCD, WORKER, Object, on_node
+from ...model.checks import Check, with_levels, without_failures
+from ...model.records import ClusterState
+from ...model.text import suggestion
+from ...plan import planner
+from ...report.checks import checks_text
+from ...settings.pods import PodOptions
+from ...store.files import write_json
+from ...task.task import Step
+from ...workers import setup
+from .session import Session, connect
+
+
+class _Preflight:
+    def __init__(self, session: Session, state: ClusterState) -> None:
+        self._session = session
+        self._step = session.step
+        self._options = session.options
+        self._state = state
+        self.names = session.run.info["nodes"]
+
+    def _unused_kinds(self) -> set[str]:
+        unused = {"Deployment", "Service"} if self._step.settings.etcd else set()
+        return unused if self._step.image_options.password else {*unused, "Secret"}
+
+    def _select(self, listed: survey.Listed) -> tuple[list[Object], list[Check]]:
+        selector = self._options.selector
+        if isinstance(listed, ApiError):
+            check = checks.unread("node", listed, "list on nodes")
+            if selector or not self.names:
+                fix = f"name them in the group nixl_nodes with no selector, or {check.fix}"
+                check = Check("node", "fail", f"cannot choose nodes: {listed}", fix)
+            return [], [check]
+        by_name = {node["metadata"]["name"]: node for node in listed}
+        if not self.names:
+            chosen = listed if selector else nodes.by_default(listed, self._options)
+            self.names = [node["metadata"]["name"] for node in chosen]
+        where = f"that matches {selector}" if selector else "in the cluster"
+        fix = "use the names that kubectl get nodes shows"
+        failures = [
+            Check("node", "fail", f"no such node {where}{suggestion(name, by_name)}", fix, name)
+            for name in self.names
+            if name not in by_name
+        ]
+        if not self.names:
+            fix = "set nixlops_node_selector, or name nodes in the group nixl_nodes"
+            failures.append(Check("node", "fail", f"there is no node to test {where}", fix))
+        return [by_name[name] for name in self.names if name in by_name], failures
+
+    def _image(self) -> Iterator[Check]:
+        options = self._step.image_options
+        by_node = {name: kind for name, kind in self._state["nodes"].items() if kind}
+        if not options.given:
+            if not options.repository:
+                yield Check(
+                    "image", "warn", "none is chosen", "set nixlops_registry or nixlops_image"
+                )
+            for name, kind in by_node.items():
+                if kind not in (options.architectures or by_node.values()):
+                    fix = "add it to nixlops_architectures"
+                    yield Check("image", "fail", f"no image is built for {kind}", fix, name)
+            return
+        try:
+            image = lookup.look_up(options.given, options)
+        except NixlopsError as error:
+            cause, _, fix = str(error).rpartition("; ")
+            yield Check("image", "fail", cause, fix)
+            return
+        write_json(self._session.run.image_file, image)
+        if image["unread"]:
+            fix = "the nodes pull it by name; give the controller access to deploy by digest"
+            yield Check("image", "warn", f"not checked: {image['unread']}", fix)
+            return
+        yield Check("image", "pass", f"{image['name']} is for {', '.join(image['architectures'])}")
+        for name, kind in by_node.items():
+            try:
+                lookup.for_architecture(image, kind)
+            except NixlopsError as error:
+                yield Check("image", "fail", str(error), f"build it for {kind}", name)
+
+    def _pods(self, api: Api, chosen: Sequence[Object], may_create: bool) -> Iterator[Check]:
+        session, options = self._session, self._options
+        manifests = session.manifests(api.namespace)
+        first, alone = next(iter(self._state["nodes"]), "any"), len(self.names) == 1
+        resources = session.resources(first, alone)
+        image = str(self._step.image_options.given or "nixlbench")
+        pod = session.worker_pod(manifests, WORKER, self._step, image, on_node(first), resources)
+        if not options.rdma_resource:
+            yield from nodes.unused_fabric(chosen, resources["limits"])
+        if may_create:
+            pods = {WORKER: pod} | (
+                {} if self._step.settings.etcd else {ETCD: manifests.etcd_pod()}
+            )
+            refusals = [survey.refusal(api, manifests.name(part), pods[part]) for part in pods]
+            yield checks.admission(refusals, api.namespace)
+            if refusals[0] and refusals[0].status in (400, 422):
+                return  # the overlay has made the pod unreadable
+        running = survey.pods_on(api, (node["metadata"]["name"] for node in chosen))
+        if error := next((pods for pods in running if isinstance(pods, ApiError)), None):
+            yield checks.unread("resources", error, "list on pods")
+        workers = survey.workers_on(api, set(self.names)) if self._step.will_measure else []
+        if rival := nodes.other_run(workers, session.run.info["token"]):
+            yield Check("other-run", "fail", rival)
+            return
+        fit = 0
+        for node, others in zip(chosen, running, strict=True):
+            name = node["metadata"]["name"]
+            own = session.resources(name, alone)
+            placed = session.worker_pod(manifests, WORKER, self._step, image, on_node(name), own)
+            expected_gpus = self._step.on(name).settings.gpus
+            found = list(nodes.check(node, others, placed["spec"], options, expected_gpus))
+            fit += not found
+            yield from found
+        if fit:
+            yield Check("node", "pass", f"{fit} of {len(self.names)} can take a worker")
+
+    def checks(self) -> Iterator[Check]:
+        options, state = self._options, self._state
+        try:
+            api = connect(self._step, None, options.namespace)
+            found = survey.take(api, options.selector, self._unused_kinds())
+        except NixlopsError as error:
+            fix = "check nixlops_kubeconfig and nixlops_kube_context with kubectl get nodes"
+            yield Check("connection", "fail", str(error), fix)
+            return
+        yield Check("connection", "pass", f"Kubernetes {found.version} at {api.server}")
+        yield checks.permissions(found, api.namespace)
+        yield checks.storage_class(found.storage_classes)
+        chosen, failures = self._select(found.nodes)
+        state.update({"server": api.server, "context": api.context, "namespace": api.namespace})
+        state["rdma_resource"] = nodes.rdma_resource(chosen, options)
+        state["nodes"] = dict.fromkeys(self.names)
+        state["nodes"] |= {node["metadata"]["name"]: nodes.architecture(node) for node in chosen}
+        state["devices"] = {
+            node["metadata"]["name"]: options.all_devices(
+                node["status"]["allocatable"], state["rdma_resource"]
+            )
+            for node in chosen
+        }
+        if options.gpus:
+            selected = found if isinstance(found.nodes, ApiError) else replace(found, nodes=chosen)
+            yield checks.gpu_nodes(selected.nodes, options.gpu_resource)
+            yield from checks.gpu_operator(selected, options.gpu_resource)
+            state["fake_gpus"] = [n["metadata"]["name"] for n in chosen if checks.has_fake_gpus(n)]
+            for name in state["fake_gpus"]:
+                fix = "none is needed for a rehearsal; only host memory is tested there"
+                yield Check("fake-gpus", "warn", "its GPUs are fake", fix, name)
+        else:
+            yield Check("gpu-nodes", "pass", "not needed, since nixlops_gpus is none")
+        yield from failures
+        yield from self._image()
+        yield from self._pods(api, chosen, "create pods" not in found.denied)
+
+
+def _check_variables(session: Session) -> None:
+    for name in session.run.info["nodes"]:
+        own = session.step.on(name)
+        try:
+            setup.check_run_wide(own)
+            session.options.check_same(PodOptions(own.settings))
+        except NixlopsError as error:
+            raise NixlopsError(f"{name}: {error}") from error
+
+
+def inspect(step: Step) -> None:
+    session, run = Session(step), step.run
+    _check_variables(session)
+    state = ClusterState(
+        server=None,
+        context=None,
+        namespace=session.options.namespace,
+        nodes=dict.fromkeys(run.info["nodes"]),
+        rdma_resource=nodes.rdma_resource([], session.options),
+        checks=[],
+    )
+    session.state = state
+    preflight = _Preflight(session, state)
+    found = with_levels(preflight.checks(), step.settings.levels)
+    if not step.selects("deploy"):  # images and files can be made for a cluster that is not ready
+        found = without_failures(found)
+    state["checks"] = [asdict(check) for check in found]
+    write_json(run.cluster_file, state)
+    run.update_info(nodes=preflight.names, inventory=run.info["inventory"] or preflight.names)
+    step.say(checks_text(found, len(preflight.names)))
+    failed = [check for check in found if check.level == "fail"]
+    for check in failed:
+        if check.node:
+            run.add_problem(check.node, check.text)
+    if general := [f"{check.id}: {check.text}" for check in failed if not check.node]:
+        raise NixlopsError("; ".join(general))
+    if preflight.names and not step.settings.is_elastic:
+        planner.check_selection(step.settings.pairs, run.info["inventory"], preflight.names)

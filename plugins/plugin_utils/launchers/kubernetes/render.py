@@ -1,0 +1,126 @@
+"""Write a file for each architecture that `kubectl apply` runs with no controller."""
+
+import json
+import re
+import secrets
+from collections.abc import Iterator
+
+import yaml
+
+from ....module_utils.contract import layout
+from ....module_utils.contract.names import GO_ARCHITECTURES
+from ....module_utils.contract.schedule import time_limit
+from ....module_utils.errors import NixlopsError
+from ....module_utils.overlay import merge
+from ...images import lookup
+from ...kube.manifests import Manifests, Object, on_node
+from ...model.text import listed
+from ...phases import image as images
+from ...plan import unseen
+from ...store.files import write_text
+from ...task.task import Step
+from ...workers import bundle
+from .session import Session
+
+_UNNAMED_NODES = ("worker-1", "worker-2")
+_CONFIG_MAP_BYTES = 1 << 20
+_ANNOTATION_BYTES = 256 << 10  # a plain `kubectl apply` copies each object into one
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # kubectl takes more for a number or a boolean than PyYAML does: 1e3, y, n.
+        unsure = re.fullmatch(r"[-+.\d][\w.]*|[yYnN]", data)
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if unsure else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _labels(selector: str | None) -> dict[str, str]:
+    terms = [
+        re.fullmatch(r"\s*([^\s!=]+)\s*==?\s*(\S*)\s*", t) for t in (selector or "").split(",") if t
+    ]
+    if not all(terms):
+        raise NixlopsError("without nodes to choose from, nixlops_node_selector must be name=value")
+    return {term[1]: term[2] for term in terms if term}
+
+
+def _placements(session: Session, manifests: Manifests, architecture: str) -> dict[str, Object]:
+    """The run's nodes of this architecture or, if none is known, any two."""
+    known = session.state["nodes"]
+    named = [name for name in session.run.healthy_nodes() if known[name] in (architecture, None)]
+    if not named:
+        anywhere = manifests.on_any_node(architecture, _labels(session.options.selector))
+        return dict.fromkeys(_UNNAMED_NODES, anywhere)
+    only = {"nodeSelector": {"kubernetes.io/arch": GO_ARCHITECTURES[architecture]}}
+    return {name: merge(on_node(name), only) for name in named}
+
+
+def _code(step: Step, manifests: Manifests, plans: list[layout.Candidate]) -> Object:
+    code = manifests.code(bundle.build(), json.dumps(plans, separators=(",", ":")))
+    size = len(json.dumps(code))
+    if size > _CONFIG_MAP_BYTES:
+        raise NixlopsError(
+            f"its ConfigMap would have {size:,} bytes, and one holds 1 MiB; choose fewer nodes"
+        )
+    if size > _ANNOTATION_BYTES:
+        step.warn("The rendered plan is large: use `kubectl apply --server-side`.")
+    return code
+
+
+def _objects(session: Session, architecture: str, image: str) -> Iterator[Object]:
+    step, options, info = session.step, session.options, session.run.info
+    settings = step.settings
+    # A token of its own, so that neither the run nor its clean-up touches these objects.
+    token = f"{info['token']}-{GO_ARCHITECTURES[architecture]}"
+    manifests = session.manifests(options.namespace, token)
+    placements = _placements(session, manifests, architecture)
+    gpus = {name: session.real_gpus(name) for name in placements}
+    plans = unseen.candidates(settings, images.engine(step), info["run_id"], gpus)
+    seconds = 2 * options.start_seconds + max(time_limit(entry["plan"]) for entry in plans)
+    key = secrets.token_hex(16)
+    yield _code(step, manifests, plans)
+    yield manifests.network_policy()
+    yield from [] if settings.etcd else manifests.etcd()
+    for number, (name, placement) in enumerate(placements.items(), start=1):
+        node = step.on(name)
+        if node.settings.secrets:
+            names = listed(placeholder.split()[1] for placeholder in node.settings.secrets)
+            raise NixlopsError(
+                f"a file cannot hold {names}, which may be secret; "
+                "use env, or a Secret under envFrom, in nixlops_pod_spec instead"
+            )
+        etcd = node.settings.etcd or manifests.etcd_access()
+        alone = layout.Alone(
+            etcd=etcd,
+            port_range=node.settings.port_range,
+            key=key,
+            overwrites_files=node.settings.overwrites_files,
+        )
+        resources = session.resources(name, len(placements) == 1)
+        pod = session.worker_pod(manifests, str(number), node, image, placement, resources, alone)
+        yield manifests.job(str(number), pod, seconds)
+
+
+def render(step: Step) -> None:
+    session, image = Session(step), images.chosen(step)
+    known = list(image["architectures"]) or images.architectures(step) or list(GO_ARCHITECTURES)
+    failures = {}
+    wanted = [name for name in GO_ARCHITECTURES if name in known]
+    for architecture in wanted:
+        path = step.run.path / "manifests" / f"nixlbench-{architecture}.yaml"
+        try:
+            objects = list(
+                _objects(session, architecture, lookup.for_architecture(image, architecture))
+            )
+            write_text(path, yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100))
+            step.say(f"For kubectl apply: {path}")
+        except NixlopsError as error:
+            failures[architecture] = f"no {path.name}: {error}"
+            step.warn(failures[architecture])
+    if len(failures) == len(wanted) and not step.selects("deploy"):
+        raise NixlopsError("; ".join(failures.values()) or f"NIXL does not run on {known[0]}")

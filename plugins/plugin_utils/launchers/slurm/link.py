@@ -1,0 +1,171 @@
+"""Reach the agents on all nodes over Ansible's one connection, that to the login node.
+
+Each node has a thread. Whenever all of them wait, their requests travel to the relay together.
+"""
+
+import contextlib
+import itertools
+import json
+import secrets
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from ....module_utils.contract.layout import BUNDLE
+from ....module_utils.errors import NixlopsError
+from ...task.task import Step, Unreachable
+
+_POLL_SECONDS = 4
+_RECONNECT_PAUSES = (1, 4)
+_COMMAND_SECONDS = 50
+
+
+class LinkLost(NixlopsError):
+    """No fault of any compute node."""
+
+
+class RelayEnded(LinkLost):
+    pass
+
+
+class CommandFailed(LinkLost):
+    """One of Slurm's, on the login node."""
+
+
+class AgentEnded(NixlopsError):
+    pass
+
+
+@dataclass
+class _Pending:
+    request: dict[str, Any]
+    seconds: float
+    sent: float | None = None
+    reply: Future[Any] = field(default_factory=Future)
+
+
+class Link:
+    def __init__(self, step: Step, python: str, relay: str) -> None:
+        self._step = step
+        self._command = [python, "-I", f"{relay}/{BUNDLE}", "ask"]
+        self._ids = map(f"{secrets.token_hex(4)}-{{}}".format, itertools.count())
+        self._changed = threading.Condition()
+        self._pending: dict[str, _Pending] = {}
+        self._failures: list[tuple[str, NixlopsError]] = []
+        self._threads = 0
+        self._is_open = True
+
+    def _send(self, request: object) -> str:
+        for pause in _RECONNECT_PAUSES:
+            with contextlib.suppress(Unreachable):
+                return self._step.command(self._command, request)
+            time.sleep(pause)
+        return self._step.command(self._command, request)
+
+    def call(self, operation: str, **arguments: Any) -> Any:
+        try:
+            output = self._send({"operation": operation, "arguments": arguments})
+            answer = json.loads(output.strip().rpartition("\n")[2])
+        except Unreachable as error:
+            raise LinkLost(f"the login node is {error}") from error
+        except (NixlopsError, ValueError) as error:
+            raise RelayEnded(
+                "the relay on the login node has ended, and with it the run's steps: it was "
+                "killed, or the controller was silent for nixlops_slurm_idle_timeout"
+            ) from error
+        if "error" in answer:
+            raise CommandFailed(answer["error"])
+        return answer["result"]
+
+    def ask(self, agent: str, request: Mapping[str, Any], seconds: float) -> Any:
+        """From a thread of `each`."""
+        with self._changed:
+            if not self._is_open:
+                raise LinkLost("the step has ended")
+            key = next(self._ids)
+            pending = self._pending[key] = _Pending({**request, "id": key, "agent": agent}, seconds)
+            self._changed.notify_all()
+        return pending.reply.result()
+
+    def _exchange(self) -> None:
+        unsent = [pending for pending in self._pending.values() if pending.sent is None]
+        answer = self.call(
+            "exchange",
+            requests=[pending.request for pending in unsent],
+            awaited={key: pending.request["agent"] for key, pending in self._pending.items()},
+            wait=_POLL_SECONDS,
+        )
+        for key, pending in list(self._pending.items()):
+            reply = answer["replies"].get(key, {})
+            pending.sent = pending.sent or time.monotonic()
+            if "result" in reply:
+                pending.reply.set_result(reply["result"])
+            elif "error" in reply:
+                pending.reply.set_exception(NixlopsError(reply["error"]))
+            elif "ended" in reply:
+                pending.reply.set_exception(AgentEnded(f"its job step ended: {reply['ended']}"))
+            elif time.monotonic() > pending.sent + pending.seconds:
+                parts = (f"it did not answer within {pending.seconds:g} s", answer["said"][key])
+                pending.reply.set_exception(NixlopsError(": ".join(filter(None, parts))))
+            else:
+                continue
+            del self._pending[key]
+
+    def _run(self, node: str, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except NixlopsError as error:
+            self._failures.append((node, error))
+        finally:
+            with self._changed:
+                self._threads -= 1
+                self._changed.notify_all()
+
+    def each(
+        self,
+        work: Mapping[str, Callable[[], None]],
+        on_failures: Callable[[dict[str, NixlopsError]], None],
+    ) -> None:
+        """`on_failures` is called at once, while the others go on. It may raise to end them."""
+        self._threads, self._is_open, self._failures = len(work), True, []
+        with ThreadPoolExecutor(max(len(work), 1)) as pool, self._changed:
+            try:
+                threads = [pool.submit(self._run, *entry) for entry in work.items()]
+                while True:
+                    self._changed.wait_for(lambda: len(self._pending) == self._threads)
+                    if self._failures:
+                        failures, self._failures = dict(self._failures), []
+                        on_failures(failures)
+                    if not self._threads:
+                        break
+                    self._exchange()
+            finally:
+                self._is_open = False
+                while self._pending:
+                    self._pending.popitem()[1].reply.set_exception(LinkLost("the step has ended"))
+        for thread in threads:
+            thread.result()
+
+
+class AgentStep(Step):
+    """A step whose modules and commands run in an agent, as they would on a host."""
+
+    def __init__(
+        self, step: Step, link: Link, agent: str, srun: list[str], module_seconds: int
+    ) -> None:
+        vars(self).update(vars(step))
+        self._link, self._agent, self._srun, self._seconds = link, agent, srun, module_seconds
+
+    def module(self, name: str, /, **arguments: Any) -> dict[str, Any]:
+        request = {"module": name, "arguments": arguments, "srun": self._srun}
+        result: dict[str, Any] = self._link.ask(self._agent, request, self._seconds)
+        self.result["changed"] |= bool(result.get("changed"))
+        return result
+
+    def _execute(self, command: list[str], line: str) -> Mapping[str, Any]:
+        request = {"command": command, "input": line}
+        result: Mapping[str, Any] = self._link.ask(self._agent, request, _COMMAND_SECONDS)
+        return result

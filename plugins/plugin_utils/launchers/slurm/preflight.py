@@ -1,0 +1,130 @@
+"""Which nodes and GPUs a run may use. Most of it is known before anything is allocated."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ....module_utils.errors import NixlopsError
+from ....module_utils.slurm.client import Node
+from ...model.records import SlurmState
+from ...model.text import listed, suggestion
+from ...plan import planner
+from ...settings.slurm import SlurmOptions
+from ...store.files import write_json
+from ...task.task import Step
+
+# A job that asks for such a node would wait until someone repairs it.
+_OUT_OF_SERVICE = ("down", "drain", "fail", "inval", "unknown", "future", "perfctrs")
+_USABLE_JOB = ("PENDING", "CONFIGURING", "RUNNING")
+
+
+def why_out_of_service(node: Node) -> str | None:
+    state, reason = node["state"], node["reason"]
+    if not (state.startswith(_OUT_OF_SERVICE) or "*" in state):
+        return None
+    told = state.rstrip("*") + (", not responding" if "*" in state else "")
+    return f"Slurm lists it as {told}" + ("" if reason == "none" else f" ({reason})")
+
+
+def _check_job(options: SlurmOptions, found: Mapping[str, Any]) -> None:
+    job, name = found["job"], f"job {options.job_id} (nixlops_slurm_job_id)"
+    if job is None:
+        raise NixlopsError(f"Slurm knows no {name}")
+    if job["user_id"] != found["user_id"]:
+        raise NixlopsError(f"{name} belongs to another user")
+    if job["state"] not in _USABLE_JOB:
+        raise NixlopsError(f"{name} is {job['state']}, not running")
+
+
+def _partition(options: SlurmOptions, nodes: Mapping[str, Node]) -> list[str]:
+    """Its nodes. Slurm takes several partitions too, and uses the first that has room."""
+    known = sorted({name for node in nodes.values() for name in node["partitions"]})
+    wanted = set(options.partition.split(",") if options.partition else known)
+    for name in sorted(wanted.difference(known)):
+        raise NixlopsError(
+            f"Slurm has no partition {name!r} (nixlops_slurm_partition)"
+            f"{suggestion(name, known)}; it has {listed(known)}"
+        )
+    return [name for name, node in nodes.items() if wanted.intersection(node["partitions"])]
+
+
+def choose_nodes(options: SlurmOptions, named: list[str], found: Mapping[str, Any]) -> list[str]:
+    """Empty if Slurm is to choose them, or has."""
+    if unknown := [name for name in named if name not in found["nodes"]]:
+        hint = suggestion(unknown[0], found["nodes"])
+        raise NixlopsError(f"Slurm knows no node {listed(unknown)}{hint}")
+    if options.job_id:
+        _check_job(options, found)
+        return named
+    members = _partition(options, found["nodes"])
+    where = f"partition {options.partition}" if options.partition else "the cluster"
+    if outside := [name for name in named if name not in members]:
+        raise NixlopsError(f"{where} does not hold {listed(outside)}")
+    usable = sum(not why_out_of_service(found["nodes"][name]) for name in members)
+    if options.node_count and options.node_count > usable:
+        raise NixlopsError(
+            f"nixlops_slurm_nodes asks for {options.node_count}, "
+            f"and {where} has {usable} node(s) in service"
+        )
+    return named or ([] if options.node_count else members)
+
+
+def check_request(options: SlurmOptions, inventory: list[str]) -> None:
+    """Before a run is opened."""
+    names_nodes = options.node_count or options.node_list
+    if inventory and names_nodes:
+        raise NixlopsError(
+            "both the group nixl_nodes and nixlops_slurm_nodes give the nodes; keep one. "
+            "The login node goes into nixlops_slurm_login"
+        )
+    if not (inventory or names_nodes or options.partition or options.job_id):
+        raise NixlopsError(
+            "no nodes to test: set nixlops_slurm_nodes, nixlops_slurm_partition or "
+            "nixlops_slurm_job_id, or put the compute nodes into the group nixl_nodes"
+        )
+
+
+def check_gpu_share(state: SlurmState, seen: int, given: str | None, picks_gpus: bool) -> None:
+    """Without a cgroup, only CUDA_VISIBLE_DEVICES, `given`, keeps a job off others' GPUs."""
+    if state["whole_nodes"] or not state["manages_gpus"]:
+        return
+    held = len(given.split(",")) if given and given != "NoDevFiles" else 0
+    if held < seen and (picks_gpus or not held):
+        raise NixlopsError(
+            f"the job holds {held} of its {seen} GPU(s), and this run would use others too; "
+            "ask for more, or set nixlops_gpus=none"
+        )
+
+
+def adopt_nodes(step: Step, nodes: list[str]) -> None:
+    """The nodes of a run whose inventory names none."""
+    if not step.settings.is_elastic:
+        planner.check_selection(step.settings.pairs, nodes, nodes)
+    step.run.update_info(inventory=nodes, nodes=nodes)
+
+
+def inspect(step: Step) -> None:
+    options, run = SlurmOptions(step.variables), step.run
+    job_id = str(options.job_id) if options.job_id else None
+    try:
+        found = step.module("slurm_info", job_id=job_id, node_list=options.node_list)["slurm"]
+    except NixlopsError as error:
+        raise NixlopsError(f"the login node {options.login}: {error}") from error
+    if options.image and not found["has_pyxis"]:
+        raise NixlopsError("nixlops_image is set, but this Slurm has no Pyxis to run it with")
+    nodes = choose_nodes(options, run.info["nodes"] or found["listed"], found)
+    if nodes and not run.info["nodes"]:
+        adopt_nodes(step, nodes)
+    for name in () if job_id else nodes:  # a node may be draining around the user's own job
+        if cause := why_out_of_service(found["nodes"][name]):
+            run.add_problem(name, cause)
+    state = SlurmState(
+        version=found["version"],
+        python=found["python"],
+        job_id=job_id,
+        own_job=not job_id,
+        whole_nodes=options.holds_whole_nodes,
+        manages_gpus=any(node["has_gpus"] for node in found["nodes"].values()),
+        granted=False,
+        relay=None,
+    )
+    write_json(run.slurm_file, state)

@@ -1,0 +1,48 @@
+"""A node as the checks see it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+from ...module_utils.facts.gpus import GpuFacts
+from ...module_utils.facts.rdma import Port
+from ...module_utils.facts.stack import Stack
+from .checks import Level
+
+
+class Expected(TypedDict):
+    """From the node's variables; stored beside its facts."""
+
+    gpus: int | None  # None takes what is there, and 0 has not looked
+    cuda: str | None
+    levels: dict[str, Level]
+    repairs: list[str]  # the checks whose findings the toolkit phase is about to repair
+
+
+class CudaNeed(NamedTuple):
+    version: str
+    of: str
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    gpus: GpuFacts
+    stack: Stack
+    expected: Expected
+    cuda: CudaNeed | None = None
+    in_pod: bool = False  # where nvidia-smi lists only the pod's own GPUs
+    in_part: bool = False  # the same for a Slurm job that may hold only some of them
+
+    @property
+    def has_gpus(self) -> bool:
+        return bool(self.gpus["devices"])
+
+    @property
+    def ports(self) -> list[Port]:
+        """Virtual functions come and go with workloads, so they count only if they are all."""
+        ports = self.stack["ports"]
+        return [port for port in ports if not port["virtual_function"]] or ports
+
+    @property
+    def active_ports(self) -> list[Port]:
+        return [port for port in self.ports if port["state"] == "ACTIVE"]

@@ -1,0 +1,43 @@
+"""Words and figures as people read them."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+
+def listed(names: Iterable[str], limit: int = 8) -> str:
+    """For evidence, which must fit a line."""
+    unique = list(dict.fromkeys(names))
+    rest = f" and {len(unique) - limit} more" if len(unique) > limit else ""
+    return ", ".join(unique[:limit]) + rest
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0.75)
+    return f" (did you mean {nearest[0]}?)" if nearest else ""
+
+
+def show_size(number: int) -> str:
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        amount, rest = divmod(number, 1 << shift)
+        if 0 < amount < 10_000 and not rest:
+            return f"{amount} {unit}"
+    return f"{number} B"
+
+
+def show_duration(seconds: int) -> str:
+    hours, minutes = seconds // 3600, seconds // 60 % 60
+    return f"{hours} h " * bool(hours) + f"{minutes} min " * bool(minutes) + f"{seconds % 60} s"
+
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Text from nodes must not steer the terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,49 @@
+"""`nixlops_rails`, as users write it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils.errors import NixlopsError
+from . import values
+from .suites import Entry
+
+Wanted = str | list[dict[str, Any]] | None
+_WORDS = {"none": None, "false": None, "no": None, "": None}
+_WORDS_FOR_ALL = ("all", "auto", "true", "yes")
+_MAX_RAILS = 64
+
+
+def _listed(name: str, item: Any) -> dict[str, Any]:
+    given = item if isinstance(item, Mapping) else {"nic": item}
+    rail = {values.choice(f"a key in {name}", key, ("gpu", "nic")): given[key] for key in given}
+    if "gpu" in rail:
+        rail["gpu"] = values.count(f"{name}: gpu", rail["gpu"], 0, _MAX_RAILS)
+    if "nic" in rail:
+        rail["nic"] = values.text(f"{name}: nic", rail["nic"]).strip()
+    if not rail or not re.fullmatch(r"[\w.:@-]+", rail.get("nic", "any")):
+        raise NixlopsError(f"{name} lists {item!r}; use a NIC, or as in {{gpu: 0, nic: mlx5_0}}")
+    return rail
+
+
+def read(name: str, written: Any) -> Wanted:
+    given = values.structure(name, written)
+    if not isinstance(given, list | Mapping):
+        word = str(given).strip().lower()
+        if word in _WORDS or word in _WORDS_FOR_ALL:
+            return _WORDS.get(word, "all")
+        given = values.words(name, given)
+    rails = [_listed(name, item) for item in (given if isinstance(given, list) else [given])]
+    if len(rails) > _MAX_RAILS:
+        raise NixlopsError(f"{name} lists {len(rails)} rails; the limit is {_MAX_RAILS}")
+    return rails or None
+
+
+def check_suite(entries: Sequence[Entry]) -> None:
+    for entry in entries:
+        counts = (entry.options.get(f"num_{role}_dev", 1) for role in ("initiator", "target"))
+        if max(counts) > 1 or entry.options.get("device_list", "all") != "all":
+            raise NixlopsError(
+                "nixlops_rails pins each test to one GPU and one NIC, "
+                "so no test can set device_list, num_initiator_dev or num_target_dev"
+            )

@@ -1,0 +1,50 @@
+"""Other runs that have workers on this run's nodes."""
+
+import hashlib
+from collections.abc import Mapping
+
+from ...module_utils.contract.layout import Claim
+from ...module_utils.errors import NixlopsError
+from ...module_utils.facts import claims
+from ...module_utils.facts.node import NodeFacts
+from ..model.records import Inspection
+from ..store import runs
+from ..task.task import Step
+
+
+def _claim(step: Step, facts: NodeFacts, is_one_machine: bool) -> Claim:
+    """Runs that use no link may share a machine, each with a work folder of its own."""
+    mark = hashlib.sha256(facts["work_dir"].encode()).hexdigest()[:8]
+    info, scope = step.run.info, mark if is_one_machine else claims.EVERYTHING
+    return Claim(token=info["token"], scope=scope, run_id=info["run_id"])
+
+
+def _finished(step: Step, facts: NodeFacts) -> list[str]:
+    return [
+        other["token"]
+        for other in facts["claims"]
+        if runs.is_finished(step.output_dir, other["run_id"], other["token"])
+    ]
+
+
+def check(step: Step, inspections: Mapping[str, Inspection]) -> None:
+    """Before any worker gets its tests."""
+    is_one_machine = len({found["facts"]["network"] for found in inspections.values()}) == 1
+    for node, found in inspections.items():
+        facts = found["facts"]
+        try:
+            if facts["claims"]:
+                own = _claim(step, facts, is_one_machine)
+                claims.check(own, facts["claims"], _finished(step, facts))
+        except NixlopsError as error:
+            raise NixlopsError(f"{node}: {error}") from error
+
+
+def claim(step: Step) -> Claim:
+    facts = step.run.inspection(step.node)["facts"]
+    others = (step.run.inspection(node["name"])["facts"] for node in step.plan["nodes"])
+    return _claim(step, facts, all(other["network"] == facts["network"] for other in others))
+
+
+def finished(step: Step) -> list[str]:
+    return _finished(step, step.run.inspection(step.node)["facts"])
