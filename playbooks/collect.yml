@@ -7,6 +7,8 @@
   hosts: nixl_nodes
   strategy: ansible.builtin.linear
   gather_facts: false
+  vars:
+    _nixlops_verdict_follows: true
   roles:
     - role: nixlops.bench.nixlops_collect
     - role: nixlops.bench.nixlops_verdict

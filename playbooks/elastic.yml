@@ -8,6 +8,7 @@
   strategy: ansible.builtin.linear
   gather_facts: false
   vars:
+    _nixlops_verdict_follows: true
     _nixlops_elastic: true
   roles:
     - role: nixlops.bench.nixlops_preflight

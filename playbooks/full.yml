@@ -7,11 +7,14 @@
   hosts: nixl_nodes
   strategy: ansible.builtin.linear
   gather_facts: false
-  # These roles have no arguments of their own, and validating none costs a process for each host.
+  vars:
+    _nixlops_verdict_follows: true
+  # The steps check the variables themselves, and Ansible's check costs a process for each host.
+  # Preflight and the verdict serve several phases, and must not be skipped along with one.
   tasks:
     - name: Preflight
       ansible.builtin.import_role: {name: nixlops.bench.nixlops_preflight, rolespec_validate: false}
-      tags: [preflight, toolkit, render, deploy]
+      tags: ["{{ ['preflight', 'toolkit', 'render', 'deploy'] | difference(ansible_skip_tags) }}"]
     - name: Toolkit
       ansible.builtin.import_role: {name: nixlops.bench.nixlops_toolkit, rolespec_validate: false}
       tags: [toolkit]
@@ -41,4 +44,6 @@
       tags: [cleanup]
     - name: Verdict
       ansible.builtin.import_role: {name: nixlops.bench.nixlops_verdict, rolespec_validate: false}
-      tags: [preflight, toolkit, image, render, deploy, collect]
+      tags:
+        - "{{ ['preflight', 'toolkit', 'image', 'render', 'deploy', 'collect']
+           | difference(ansible_skip_tags) }}"

@@ -1,8 +1,26 @@
 """Take one step of a run on a node."""
 
-from ..plugin_utils.phases import nodes
-from ..plugin_utils.task import action
+from typing import ClassVar
+
+from ..plugin_utils.lab.kind.steps import provide_cluster
+from ..plugin_utils.launchers.registry import TRAITS
+from ..plugin_utils.phases import benchmark, cleanup, collect, containers, preflight, retests
+from ..plugin_utils.task.action import StepAction
 
 
-class ActionModule(action.StepAction):
-    steps = nodes.STEPS
+class ActionModule(StepAction):
+    launchers = TRAITS
+    steps: ClassVar = {
+        "inspect": preflight.inspect,
+        "install_probe": benchmark.install_probe,
+        "start_container": containers.start,
+        "provide_etcd": benchmark.provide_etcd,
+        "start_worker": benchmark.start_workers,
+        "hand_over": benchmark.hand_over,
+        "follow": benchmark.follow,
+        "fetch": collect.fetch,
+        "remove_worker": cleanup.remove_workers,
+        "remove_etcd": cleanup.release,
+        "retest": retests.hand_over,
+        "provide_kind": provide_cluster,
+    }

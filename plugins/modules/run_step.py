@@ -12,9 +12,9 @@ options:
   step:
     description: The step.
     type: str
-    choices: [check_inventory, open, find, find_leftovers, plan, launch, report, confirm_clean,
-              verdict, open_for_image, prepare_image, assign_builds, confirm_image, render,
-              choose_image, plan_containers, plan_retests, confirm_hand_over]
+    choices: [check_inventory, open, find, find_leftovers, plan, prepare_image, assign_builds,
+              confirm_image, render, choose_image, plan_containers, launch, plan_retests, report,
+              confirm_clean, verdict]
     required: true
 """
 

@@ -61,21 +61,15 @@ def run(
     `nixlops_*` variables without their prefix. Setting `cancel` stops the run, cleans up and
     returns what was measured. Raises NixlopsError if the input is refused before a run is opened.
     """
-
-    def relay(text: str) -> None:
-        if on_output:
-            on_output(text)
-        if on_progress:
-            for progress in Progress.find(text):
-                on_progress(progress)
-
     if playbook not in ("full", "elastic"):
         raise NixlopsError(f"playbook is {playbook!r}; use full or elastic")
     arguments = [*ansible_args, *(["--limit", limit] if limit else [])]
-    playbooks = Playbooks(inventory, _variables(variables, settings), arguments, relay)
+    playbooks = Playbooks(inventory, _variables(variables, settings), arguments, on_output)
     opened: list[Path] = []
     try:
-        outcome = playbooks.play(playbook, (cancel or threading.Event()).is_set, opened.append)
+        outcome = playbooks.play(
+            playbook, (cancel or threading.Event()).is_set, opened.append, on_progress
+        )
     except BaseException:
         if opened:
             with contextlib.suppress(NixlopsError):

@@ -13,6 +13,10 @@ from ansible_collections.nixlops.bench.plugins.module_utils.errors import Nixlop
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import Results
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import as_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.terminal import results_text
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import (
+    PREFIX,
+    VARIABLES,
+)
 
 from . import api, judging, kind
 
@@ -20,10 +24,10 @@ _EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
 _JUDGING = {
     "expected_gb_s": "the rate that a test should reach, in GB/s (50 for 400 Gbit/s)",
     "expect_rdma": "true: a fall-back to TCP or host memory fails",
-    "pass_percent": "the share of its reference from which a test passes (default: 90)",
-    "slow_percent": "the share under which it is slow (default: 80)",
-    "ceiling_percent": "the share of the expected rate that shows a wrong path (default: 110)",
-    "drop_percent": "the drop of a median against a baseline that fails (default: 5)",
+    "pass_percent": "the share of its reference from which a test passes",
+    "slow_percent": "the share under which it is slow",
+    "ceiling_percent": "the share of the expected rate that shows a wrong path",
+    "drop_percent": "the drop of a median against a baseline that fails",
     "judge_block_size": "the block size to judge (default: the largest, from 1MiB)",
     "judge_speed": "false: ask only that transfers complete",
     "judge_fleet": "false: do not judge against the fleet's median",
@@ -75,7 +79,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--output-dir", help="write report.html and the other results here")
     for command in (run, analyze, compare):
         for name, meaning in _JUDGING.items():
-            command.add_argument(f"--{name.replace('_', '-')}", help=meaning)
+            default = VARIABLES[PREFIX + name]
+            shown = f" (default: {default})" if name.endswith("percent") else ""
+            command.add_argument(f"--{name.replace('_', '-')}", help=meaning + shown)
         command.add_argument("--json", action="store_true", help="print results.json's document")
     return parser
 

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
-from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import given as analysis
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import given
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import Overrides
-from ansible_collections.nixlops.bench.plugins.plugin_utils.model.criteria import Criteria
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import Results
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.text import suggestion
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import (
@@ -15,6 +14,8 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import 
     write_all,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import Variables
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 
 from .playbook import StrPath
@@ -34,14 +35,14 @@ def analyze(
     a run's own. Nothing is written unless `output_dir` is given.
     """
     sources = [Path(path) for path in paths]
-    run = analysis.run_at(sources)
+    run = given.run_at(sources)
     stored = run.info.get("criteria", {}) if run else {}
     if not isinstance(stored, dict):
         raise NixlopsError(f"the run folder {sources[0]} is damaged: its criteria are no mapping")
-    own = asdict(Criteria()) | stored
+    own = asdict(Criteria.of({})) | stored
     for name in thresholds.keys() - own.keys():
         raise NixlopsError(f"unknown setting {name}{suggestion(name, own)}")
-    chosen = criteria.read(own | thresholds, prefix="")
+    chosen = Criteria.checked(Variables(own | thresholds, prefix=""))
     overrides = Overrides(
         {name: getattr(chosen, name) for name in thresholds},
         criteria.rate("expected_gb_s", expected_gb_s),
@@ -50,14 +51,14 @@ def analyze(
     if (baseline or overrides.expected_gb_s) and overrides.criteria.get("judge_speed") is False:
         raise NixlopsError("a rate or a baseline is given, but judge_speed is false")
     if baseline is not None:
-        overrides = replace(overrides, baseline=analysis.load_baseline(Path(baseline), chosen))
+        overrides = replace(overrides, baseline=given.load_baseline(Path(baseline), chosen))
     if output_dir is not None and RunFolder(Path(output_dir)).exists():
         is_its_own = run and run.path.samefile(output_dir) and overrides == Overrides()
         if not is_its_own:
             raise NixlopsError(f"{output_dir} holds a run's own results; choose another folder")
     if output_dir is not None:
         check_replaceable(Path(output_dir))
-    results = analysis.analyze(sources, overrides)
+    results = given.analyze(sources, overrides)
     if output_dir is not None:
         write_all(Path(output_dir), results, run)
     return results

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sysconfig
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from typing import Any
 import ansible_runner
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils import errors
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.progress import Progress
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import written
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store import events
 
 from . import keeper
 
@@ -92,10 +94,26 @@ class Playbooks:
         name: str,
         should_cancel: Callable[[], bool] = lambda: False,
         on_run_folder: Callable[[Path], None] = lambda _: None,
+        on_progress: Callable[[Progress], None] | None = None,
     ) -> Outcome:
         failures: list[str] = []
         output: list[str] = []
         raised: list[Exception] = []
+        followers: list[events.Follower] = []
+
+        def tell(callback: Callable[[Any], None] | None, news: Iterable[Any]) -> None:
+            try:
+                if callback and not raised:
+                    for item in news:
+                        callback(item)
+            except Exception as error:  # raised through the runner, it would orphan the playbook
+                raised.append(error)
+
+        def on_tick() -> bool:
+            """Whether to cancel."""
+            for follower in followers[:1]:
+                tell(on_progress, follower.news())
+            return bool(raised) or should_cancel()
 
         def on_event(event: dict[str, Any]) -> bool:
             text = _COLOUR.sub("", event.get("stdout", "")).replace("\r\n", "\n")
@@ -105,12 +123,9 @@ class Playbooks:
                 failures.append(str(result.get("msg", text)))
             elif data.get("task_action") == "nixlops.bench.run_step" and "path" in result:
                 on_run_folder(Path(result["path"]))
+                followers.append(events.Follower(Path(result["path"])))
             output[:] = [*output, text][-12:]
-            try:
-                if text and self.on_output and not raised:
-                    self.on_output(text)
-            except Exception as error:  # raised through the runner, it would orphan the playbook
-                raised.append(error)
+            tell(self.on_output, filter(None, [text]))
             return False
 
         playbook = str(_COLLECTION.resolve() / "playbooks" / f"{name}.yml")
@@ -132,8 +147,9 @@ class Playbooks:
                 suppress_env_files=True,
                 quiet=True,
                 event_handler=on_event,
-                cancel_callback=lambda: bool(raised) or should_cancel(),
+                cancel_callback=on_tick,
             )
+        on_tick()
         if raised:
             raise raised[0]
         failure = failures[0] if failures else "\n".join(output).strip()

@@ -6,16 +6,17 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils.facts import stack
 from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import Machine
-from ansible_collections.nixlops.bench.plugins.plugin_utils.phases import controller
+from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
+from ansible_collections.nixlops.bench.plugins.plugin_utils.phases import preflight
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
-from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.task.task import Task
 from support import fleet, plans
 from support.gpu_node import GpuNode
+from support.in_process import FakePlay
 from support.runs import Bench
 
 from .figures import Figures
@@ -46,38 +47,37 @@ def config_map_kib(folder):
         return len(json.dumps(next(yaml.safe_load_all(file)))) / 1024
 
 
-def inspected_run(folder, settings):
+def inspected_run(folder):
     """As preflight leaves it, for nodes with nixlbench, eight GPUs and eight NICs."""
     root = folder / "node"
     unlimited = {"proc/self/status": "CapEff:\t0000000000004000\n"}
     machine = Machine({"PATH": str(GpuNode(files=unlimited).install(root))}, root)
     survey = json.dumps(stack.survey(machine, True, 30, []))
     expected = {"gpus": None, "cuda": None, "levels": {}, "repairs": []}
-    run = RunFolder.create(folder, "run", names(PLANNED), names(PLANNED), {})
+    run = plans.new_run(folder, "run", names(PLANNED))
     for number, name in enumerate(run.info["nodes"]):
         own = json.loads(survey.replace("GPU-0000", f"GPU-{number:04d}"))
         inspection = plans.node(name, plans.CURRENT)
         inspection["facts"] |= own
         inspection["facts"]["nixlbench"]["cuda"] = "13"
-        inspection |= {"expected": expected, "fabric": settings.fabric}
+        inspection |= {"expected": expected, "fabric": plans.fabric(rails="all")}
         write_json(run.node_dir(name) / "inspection.json", inspection)
     return run
 
 
-def plan(run, settings, answer):
-    controller.plan(SimpleNamespace(run=run, settings=settings, say=print, warn=print))
+def plan(run, answer):
+    given = {"nixlops_pairs": "sample", "nixlops_rails": "all"}
+    opened = {"_nixlops_run": {"path": run.path}}
+    preflight.plan(Task(FakePlay({}, "localhost", given, opened, run.path), TRAITS))
     assert len(run.plan["nodes"]) == PLANNED
     answer.put(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]))
 
 
 def planning_mb(folder):
     """The whole step: every check of every node, the rails, the plan and its table."""
-    settings, fresh = (
-        plans.settings(pairs="sample", rails="all"),
-        multiprocessing.get_context("spawn"),
-    )
+    fresh = multiprocessing.get_context("spawn")
     answer = fresh.SimpleQueue()
-    planner = fresh.Process(target=plan, args=(inspected_run(folder, settings), settings, answer))
+    planner = fresh.Process(target=plan, args=(inspected_run(folder), answer))
     started = time.monotonic()
     planner.start()
     planner.join()

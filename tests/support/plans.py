@@ -1,16 +1,32 @@
 """Settings, facts and plans, built without Ansible."""
 
+from dataclasses import asdict
+
+from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.planner import make_plan
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import FLAGS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.inspection import OF_NODE
 
 OLD, CURRENT = (0, 6, 0), (1, 4, 0)
 H100 = {"uuid": "GPU-1", "name": "H100", "memory_bytes": 80 << 30, "driver": "580.65"}
 
 
 def settings(**given):
-    return Settings(VARIABLES | {f"nixlops_{name}": value for name, value in given.items()})
+    """Checked as far as every run's are."""
+    parsed = Settings({f"nixlops_{name}": value for name, value in given.items()}, TRAITS)
+    parsed.check(*OF_NODE)
+    return parsed
+
+
+def fabric(**given):
+    return asdict(settings(**given).links)
+
+
+def new_run(folder, run_id, nodes=""):
+    request = {"inventory": list(nodes), "nodes": list(nodes), "settings": {}, "launcher": "host"}
+    return RunFolder.create(folder, run_id, **request)
 
 
 def node(name, release=None, gpus=0, **changes):
@@ -37,7 +53,13 @@ def node(name, release=None, gpus=0, **changes):
         },
         "probe": {"python": "/usr/bin/python3", "version": [3, 11], "wheel": None, "error": None},
     }
-    return {"facts": facts | changes, "names_nixlbench": False, "probe_version": "1.5.1"}
+    return {
+        "facts": facts | changes,
+        "names_nixlbench": False,
+        "probe_version": "1.5.1",
+        "fabric": {"expected_gb_s": None, "expect_rdma": None, "rails": None},
+        "environment": {"env": {}, "install_dir": None},
+    }
 
 
 def plan_for(nodes, excluded=None, **given):

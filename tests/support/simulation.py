@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ansible_collections.nixlops.bench.plugins.module_utils.contract.schedule import pair_rounds
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import MAX_WAVES
-from ansible_collections.nixlops.bench.plugins.plugin_utils.model.criteria import Criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
 from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict.judge import (
     Brief,
     inquire,
@@ -66,7 +66,7 @@ class Cluster:
     noise: float = 0.03  # the standard deviation of each figure
     crowding: float = 1  # what is left of a figure beside other tests
     passing_faults: list = field(default_factory=list)  # gone by the time of the retests
-    criteria: Criteria = field(default_factory=Criteria)
+    criteria: Criteria = field(default_factory=lambda: Criteria.of({}))
     seed: int = 0
 
     @property

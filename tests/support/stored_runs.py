@@ -6,10 +6,10 @@ from dataclasses import asdict
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, workload
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import resume
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import next_wave
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.stage import Stage
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.offer import PROBE_FLAGS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import DEFAULTS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
-from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 
 from . import plans
 
@@ -27,11 +27,12 @@ def node(name, nics=2, gpus=0, kernel="6.8.0", firmware="28.43", interfaces=None
     port = {"state": "ACTIVE", "rate_gbit_s": 400, "firmware": firmware}
     inspection["facts"]["stack"] = {
         "kernel": kernel,
+        "gpu_details": [],
         "ports": [{**port, "name": f"mlx5_{n}:1", "device": f"mlx5_{n}"} for n in range(nics)],
         "interfaces": interfaces or {"lo": None, "eth0": 100},
         "topology": {"links": {}, "affinity": {}},
     }
-    return inspection | {"fabric": plans.settings(**fabric).fabric}
+    return inspection | {"fabric": plans.fabric(**fabric)}
 
 
 def nodes(names, **traits):
@@ -76,32 +77,38 @@ def initiator_log(host, gb_s, protocol=None, post_share=0.01, **options):
     return "\n".join(lines) + "\n"
 
 
-def _store_test(
-    run, test, gb_s=47.5, protocol=RDMA, traffic=None, env=None, said=("", ""), exit_codes=(0, 0)
+def ranks_of(
+    test, gb_s=47.5, protocol=RDMA, traffic=None, env=None, said=("", ""), exit_codes=(0, 0)
 ):
-    folder = run.attempt_dir(test.id, 1)
-    folder.mkdir(parents=True)
+    """The output and the record of each rank."""
     options = test.case["options"]
     logs = [initiator_log(test.initiator, gb_s, protocol, **options), target_log(test.target)]
     command = ["/bin/nixlbench", *(f"--{name}={value}" for name, value in options.items())]
     for rank, log in enumerate(logs):
         data = (log + said[rank]).encode()
-        (folder / f"rank{rank}.stdout").write_bytes(data)
         record = {"command": [*command, f"--benchmark_group=g-{test.label}"], "env": env or {}}
         record |= {
             "exit_code": exit_codes[rank],
             "truncated": False,
             "bytes": {"stdout": len(data)},
         }
-        record |= {"traffic": traffic or {}, "seconds": 1.0, "runtime": "etcd"}
+        yield data, record | {"traffic": traffic or {}, "seconds": 1.0, "runtime": "etcd"}
+
+
+def _store_test(run, test, **outcome):
+    folder = run.attempt_dir(test.id, 1)
+    folder.mkdir(parents=True)
+    for rank, (data, record) in enumerate(ranks_of(test, **outcome)):
+        (folder / f"rank{rank}.stdout").write_bytes(data)
         (folder / f"rank{rank}.json").write_text(json.dumps(record))
 
 
 def store(folder, inspections, outcome=lambda test: {}, resumes=None, **given):
-    """`outcome` gives the arguments of `_store_test` for each test and retest."""
+    """`outcome` gives the arguments of `ranks_of` for each test and retest."""
     names = list(inspections)
-    run = RunFolder.create(folder.parent, folder.name, names, names, {})
-    run.update_info(launched=True, criteria=asdict(plans.settings(**given).criteria))
+    run = plans.new_run(folder.parent, folder.name, names)
+    run.enter(Stage.TESTING)
+    run.update_info(criteria=asdict(plans.settings(**given).criteria))
     for name, inspection in inspections.items():
         write_json(run.node_dir(name) / "inspection.json", inspection)
     plan = plans.plan_for(inspections, **given)
@@ -109,7 +116,7 @@ def store(folder, inspections, outcome=lambda test: {}, resumes=None, **given):
         resume.take_over(resumes, run, plan)
     write_json(folder / "plan.json", plan)
     while True:
-        for test in schedule.all_tests(run.stage or plan):
+        for test in schedule.all_tests(run.wave_plan or plan):
             if not (test.skip or test.is_kept):
                 _store_test(run, test, **outcome(test))
         if not (wave := next_wave(run, set(names))):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.model.criteria import Criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
 from support.simulation import Cluster, Fault, noisy_healthy_cluster, random_cluster, score
 
 STAR = [["n0", peer] for peer in ("n1", "n2", "n3")]
@@ -35,16 +35,18 @@ CASES = {
         ["cluster", "node n5 send"],
     ),
     "the same, where pairs need not be equally fast": (
-        Cluster(8, [Fault(0.6), Fault(0.2, "n5", "send")], criteria=Criteria(judge_fleet=False)),
+        Cluster(
+            8, [Fault(0.6), Fault(0.2, "n5", "send")], criteria=Criteria.of({"judge_fleet": False})
+        ),
         ["cluster"],
     ),
     "a failing node is named there too": (
-        Cluster(8, [Fault(0.6), Fault(0, "n5")], criteria=Criteria(judge_fleet=False)),
+        Cluster(8, [Fault(0.6), Fault(0, "n5")], criteria=Criteria.of({"judge_fleet": False})),
         ["cluster", "node n5 both"],
     ),
     "two nodes are too few": (Cluster(2, [Fault(0.5, "n0", "send")]), ["inconclusive n0 n1"]),
     "no retests": (
-        Cluster(5, [Fault(0.5, "n0", "send")], criteria=Criteria(retests=0)),
+        Cluster(5, [Fault(0.5, "n0", "send")], criteria=Criteria.of({"retests": 0})),
         ["node n0 send"],
     ),
 }
@@ -131,7 +133,7 @@ def test_noise_fails_no_healthy_cluster():
 
 
 def test_suspects_beyond_the_limit_on_retests_are_no_pass_and_blame_nobody():
-    results = Cluster(16, crowding=0.6, criteria=Criteria(retests=20)).run()
+    results = Cluster(16, crowding=0.6, criteria=Criteria.of({"retests": 20})).run()
     assert (results.status, results.bad_nodes, len(results.retests)) == ("fail", [], 20)
     finding = results.findings[0]
     assert finding.kind == "inconclusive" and "nixlops_retests" in finding.next_step

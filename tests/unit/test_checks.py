@@ -222,7 +222,7 @@ def test_the_cuda_that_a_worker_needs(engine, wheel, linked, of_image, version):
 
 
 def test_levels_change_findings_and_never_a_pass(node):
-    levels = plans.settings(checks="{MIG: fail, gpu_recovery: Waive, rdma: fail}").levels
+    levels = plans.settings(checks="{MIG: fail, gpu_recovery: Waive, rdma: fail}").preflight.levels
     found = node(mig="Enabled", recovery="Reset", expected={"levels": levels})
     assert findings(found) == {("a", "mig"): "fail", ("a", "gpu-recovery"): "waived"}
 

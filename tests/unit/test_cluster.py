@@ -8,8 +8,9 @@ import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils.overlay import merge
 from ansible_collections.nixlops.bench.plugins.plugin_utils.kube import checks, nodes, pods, survey
 from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.api import RESOURCES, Api, ApiError
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.demand import Demand
 from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.manifests import Manifests, on_node
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.pods import PodOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.places import Cluster
 from hypothesis import given
 from hypothesis import strategies as st
 from support.plans import settings
@@ -22,21 +23,25 @@ READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
 
 def options(**given):
-    return PodOptions(settings(launcher="kubernetes", **given))
+    return settings(launcher="kubernetes", **given).pods
+
+
+def demand(**given):
+    return Demand(settings(launcher="kubernetes", **given))
 
 
 def worker_pod(rdma=None, start=None, **given):
     chosen = options(**given)
     manifests = Manifests("t", "ns", chosen, tuple(chosen.pull_secrets))
-    resources = chosen.resources(rdma, alone=False)
+    resources = demand(**given).resources(rdma, alone=False)
     return manifests.worker_pod("1", "image", "python3", start or {}, resources, on_node("n"))
 
 
 def test_for_rails_a_pod_claims_all_devices_but_one_share_of_a_shared_resource():
     allocatable = {GPU: "8", "rdma/ib": "63", "vpc.amazonaws.com/efa": "32"}
-    assert options().all_devices(allocatable, "rdma/ib") == {}
-    assert options(rails="all").all_devices(allocatable, "rdma/ib") == {GPU: "8"}
-    chosen = options(rails="all", pod_resources={GPU: 4})
+    assert demand().all_devices(allocatable, "rdma/ib") == {}
+    assert demand(rails="all").all_devices(allocatable, "rdma/ib") == {GPU: "8"}
+    chosen = demand(rails="all", pod_resources={GPU: 4})
     claims = chosen.all_devices(allocatable, "vpc.amazonaws.com/efa")
     found = chosen.resources("vpc.amazonaws.com/efa", False, claims)["limits"]
     assert (found[GPU], found["vpc.amazonaws.com/efa"]) == ("4", "32")
@@ -91,9 +96,9 @@ def test_profiles():
     assert shape("efa") == (*on_host, {"privileged": True, "runAsUser": 0})
     assert limits(pod_profile="efa")["hugepages-2Mi"] == "5120Mi"
     efa = settings(launcher="kubernetes", pod_profile="efa", env={"FI_PROVIDER": "mine"})
-    assert {entry.options["backend"] for entry in efa.entries} == {"LIBFABRIC"}
-    assert efa.env == {"FI_PROVIDER": "mine", "FI_EFA_USE_DEVICE_RDMA": "1"}
-    assert "tcp" not in settings(launcher="kubernetes", pod_profile="roce").env["UCX_TLS"]
+    assert {entry.options["backend"] for entry in efa.tests.entries} == {"LIBFABRIC"}
+    assert efa.tests.env == {"FI_PROVIDER": "mine", "FI_EFA_USE_DEVICE_RDMA": "1"}
+    assert "tcp" not in settings(launcher="kubernetes", pod_profile="roce").tests.env["UCX_TLS"]
 
 
 def test_an_overlay_adds_to_the_pod_but_cannot_move_or_restart_it():
@@ -145,7 +150,7 @@ def test_a_selector_in_any_form(written):
 )
 def test_bad_options(bad, message):
     with pytest.raises(NixlopsError, match=message):
-        options(**bad)._settings.steps  # noqa: B018
+        options(**bad)
 
 
 def operator_pod(ready, phase="Running"):
@@ -280,4 +285,4 @@ def test_the_documented_role_is_what_preflight_asks_for():
 def test_a_bad_kubeconfig(tmp_path, text, message):
     (tmp_path / "config").write_text(text)
     with pytest.raises(NixlopsError, match=message):
-        Api(str(tmp_path / "config"), None, None, str(tmp_path))
+        Api(Cluster(str(tmp_path / "config"), None), None, tmp_path)

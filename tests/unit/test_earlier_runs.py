@@ -7,6 +7,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.suspects import
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import update_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from support.plans import new_run
 from support.stored_runs import initiator_log, node, nodes, slow_sender, store
 
 import nixlops
@@ -92,7 +93,7 @@ def test_a_median_that_drops_fails_and_says_what_changed(tmp_path, hits, kind, n
 
 
 def test_the_baseline_latest_is_the_last_run_with_figures(before):
-    RunFolder.create(before.parent, "preflight", ["a"], ["a"], {})
+    new_run(before.parent, "preflight", ["a"])
     assert nixlops.compare(before.parent / "latest", before).comparison.baseline == "before"
 
 

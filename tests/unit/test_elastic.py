@@ -6,20 +6,23 @@ import sys
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.demand import Demand
+from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results import elastic_trace as trace
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.elastic_judge import Judge
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import elastic as options
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import plan_file
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.pods import PodOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 from ansible_collections.nixlops.bench.plugins.plugin_utils.workers import bundle
 from hypothesis import given
 from hypothesis import strategies as st
 from support import standin_elastic
-from support.plans import settings
 
 PLAN = [[0, 1], [0, 1, 2, 3], [0, -1, 2, 3], [0, 3]]
+
+
+def elastic(**given):
+    variables = {f"nixlops_{name}": value for name, value in given.items()}
+    return Settings({"_nixlops_elastic": True, **variables}, TRAITS)
 
 
 def faults(lines, phases=PLAN):
@@ -65,7 +68,7 @@ def test_a_plan_that_could_not_pass_is_refused_with_its_cause(tmp_path, text, ca
 def test_a_plan_is_read_however_it_was_saved(tmp_path, encoding):
     path = tmp_path / "my plan.json"
     path.write_text(json.dumps(PLAN, indent="\t").replace("\n", "\r\n"), encoding)
-    assert list(options.read(settings(elastic_plans=str(path)))["plans"].values()) == [PLAN]
+    assert list(elastic(elastic_plans=str(path)).elastic["plans"].values()) == [PLAN]
 
 
 @pytest.mark.parametrize(
@@ -81,16 +84,16 @@ def test_a_plan_is_read_however_it_was_saved(tmp_path, encoding):
 )
 def test_bad_variables_are_refused(variables, cause):
     with pytest.raises(NixlopsError, match=cause):
-        options.read(settings(**variables))
+        elastic(**variables).check("elastic")
 
 
 def test_a_pod_claims_every_gpu_only_for_nixl_ep():
     def claimed(**variables):
-        pod = PodOptions(Settings(VARIABLES | {"_nixlops_elastic": True, **variables}))
+        pod = Demand(elastic(**variables))
         return pod.resources(None, False, pod.all_devices({"nvidia.com/gpu": "8"}, None))["limits"]
 
     assert (claimed()["nvidia.com/gpu"], claimed()["memory"]) == ("8", "10240Mi")
-    assert claimed(nixlops_elastic_tests="drill")["nvidia.com/gpu"] == "1"
+    assert claimed(elastic_tests="drill")["nvidia.com/gpu"] == "1"
 
 
 @st.composite

@@ -17,7 +17,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.images.fake_gpu.docu
 from ansible_collections.nixlops.bench.plugins.plugin_utils.images.fake_gpu.metrics import Metrics
 from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.fake_gpu import nodes
 from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.fake_gpu.options import (
-    FakeGpuOptions,
+    FakeGpus,
 )
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,7 +43,9 @@ FILES = {
 
 
 def options(**given):
-    return FakeGpuOptions(settings(**{f"fake_gpu_{name}": value for name, value in given.items()}))
+    return FakeGpus.checked(
+        settings(**{f"fake_gpu_{name}": value for name, value in given.items()}).variables
+    )
 
 
 def config_file(folder, **given):

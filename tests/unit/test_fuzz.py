@@ -9,6 +9,7 @@ import os
 import random
 import re
 import shutil
+from functools import cached_property
 
 import jsonschema
 import pytest
@@ -18,17 +19,13 @@ from ansible_collections.nixlops.bench.plugins.module_utils.facts import engine,
 from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import toml_reader
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import given as analysis
 from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.fake_gpu.options import (
-    FakeGpuOptions,
+    FakeGpus,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.kind import layout
+from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, page, terminal
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import elastic, plan_file
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.gpu_stack import StackOptions
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import plan_file
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.images import ImageOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.pods import PodOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.slurm import SlurmOptions
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.toolkit import ToolkitOptions
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 from support.gpu_node import GpuNode, uuid
 from support.runs import ROOT, SCHEMA
@@ -125,7 +122,7 @@ def judged(path):
     "log",
     [
         initiator_log("a", 47.5, RDMA) + target_log("b"),
-        (FIXTURES / "format-1/logs/02-posix-write-dram+a/attempt1/rank0.stdout").read_text(),
+        (FIXTURES / "posix.stdout").read_text(),
         '{"probe": "start", "role": "initiator", "options": {"backend": "UCX", "op_type": "READ",'
         ' "start_block_size": 4194304, "max_block_size": 4194304, "start_batch_size": 1,'
         ' "max_batch_size": 1}}\n{"probe": "row", "block_size": 4194304, "batch_size": 1,'
@@ -172,13 +169,14 @@ WRITTEN = {
     "slurm_nodes": "gpu[01-04]",
     "toolkit_settings": "{a.b: true}",
 }
-READERS = (ToolkitOptions, ImageOptions, PodOptions, SlurmOptions, FakeGpuOptions, elastic.read)
+GROUPS = [name for name, value in vars(Settings).items() if isinstance(value, cached_property)]
 
 
 def test_every_variable():
     def read(variables):
-        settings = Settings(VARIABLES | {"nixlops_gpu_stack": "device-plugin"} | variables)
-        list(outcomes(lambda reader: reader(settings), [*READERS, StackOptions]))
+        settings = Settings({"_nixlops_elastic": True} | variables, TRAITS)
+        list(outcomes(settings.check, GROUPS))
+        list(outcomes(FakeGpus.checked, [settings.variables]))
         return settings.run_wide
 
     given = []

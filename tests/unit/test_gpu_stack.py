@@ -3,7 +3,6 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.gpu_stack import
     install,
     listing_pods,
 )
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.gpu_stack import StackOptions
 from support.plans import settings
 
 from nixlops import NixlopsError
@@ -13,7 +12,7 @@ PRESENT = {"nvidia.com/gpu.present": "true"}
 
 
 def options(**given):
-    return StackOptions(settings(**{f"gpu_stack{name}": value for name, value in given.items()}))
+    return settings(**{f"gpu_stack{name}": value for name, value in given.items()}).gpu_stack
 
 
 def node(name, labels, offered="0", provider=""):
@@ -48,7 +47,7 @@ def test_mistakes_are_named(given, told):
 def test_the_users_values_win_and_only_kind_loses_the_operators_driver():
     kind, metal = [node("a", {}, provider="kind://docker/c/a")], [node("a", {})]
     operator = options(**{"": "operator", "_values": {"driver": {"version": "1"}, "mig": None}})
-    assert install.chart_values(operator, metal, "nvidia") == operator.values
+    assert install.chart_values(operator, metal, "nvidia") == operator.chart_values
     on_kind = install.chart_values(operator, kind, "nvidia")
     assert (on_kind["driver"], on_kind["mig"]) == ({"enabled": False, "version": "1"}, None)
     assert install.chart_values(options(), metal, "nvidia") == {"runtimeClassName": "nvidia"}

@@ -15,7 +15,6 @@ from ansible_collections.nixlops.bench.plugins.module_utils.containers.registry 
     Repository,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.images import lookup, recipe, source
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.images import ImageOptions
 from support.plans import settings
 from support.web import serve
 
@@ -25,12 +24,12 @@ DIGEST = "sha256:" + "a" * 64
 
 
 def options(**given):
-    return ImageOptions(settings(**given))
+    return settings(**given).images
 
 
 def inputs(tmp_path, **given):
     chosen = settings(**{"registry": "r.example/team", "cache_dir": tmp_path / "cache"} | given)
-    return recipe.Inputs(chosen, ImageOptions(chosen))
+    return recipe.Inputs(chosen)
 
 
 @pytest.fixture
@@ -97,11 +96,9 @@ def test_bad_options(given, message):
         options(**given)
 
 
-def test_base_image_and_options_become_the_scripts_own_arguments():
-    chosen = options(
-        base_image="nvcr.io/nvidia/base:25.10", build_options={"--build_type": "debug"}
-    )
-    assert chosen.script_arguments == [
+def test_base_image_and_options_become_the_scripts_own_arguments(tmp_path, release):
+    given = {"base_image": "nvcr.io/nvidia/base:25.10", "build_options": {"--build_type": "debug"}}
+    assert inputs(tmp_path, nixl_source=release, **given).recipe()["script_arguments"] == [
         *("--build-type", "debug", "--base-image", "nvcr.io/nvidia/base"),
         *("--base-image-tag", "25.10"),
     ]

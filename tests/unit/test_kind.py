@@ -141,6 +141,6 @@ def test_any_other_change_of_the_config_shows():
 
 @pytest.mark.parametrize("name", ["kind_image", "kind_registry_image", "toolkit_verify_image"])
 def test_an_image_with_a_login_is_refused_before_docker_is_asked(name):
-    step = SimpleNamespace(variables=settings(**{name: "me:hunter2@example.com/image"}), result={})
+    step = SimpleNamespace(settings=settings(**{name: "me:hunter2@example.com/image"}), result={})
     with pytest.raises(NixlopsError, match=f"^nixlops_{name}: holds a login$"):
         provide_cluster(step)

@@ -9,6 +9,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import inherita
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store import runs
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 from support import plans
+from support.plans import new_run
 from support.runs import ROOT
 from support.stored_runs import node, nodes, store
 
@@ -16,7 +17,7 @@ from nixlops import NixlopsError
 
 
 def test_a_run_is_refused_only_while_the_first_is_going_on(tmp_path):
-    first = RunFolder.create(tmp_path, "first", ["a", "b"], ["a", "b"], {})
+    first = new_run(tmp_path, "first", ["a", "b"])
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as playbook:
         controller = {"pid": playbook.pid, "identity": runs._identity(playbook.pid)}
         first.update_info(controller=controller | {"measures": True})
@@ -46,7 +47,7 @@ def test_a_claim_on_a_node_ends_with_its_holder():
 
 def test_clean_up_finds_the_run_that_has_left_something(tmp_path):
     def run(name, **info):
-        made = RunFolder.create(tmp_path, name, ["a"], ["a"], {})
+        made = new_run(tmp_path, name, ["a"])
         made.update_info(created=name, **info)
         return made
 
@@ -62,7 +63,7 @@ def test_a_released_run_hands_on_what_it_was_judged_by():
     folder = RunFolder(ROOT / "tests/fixtures/a76db35/rails")
     fallback = inheritance.of_run(folder, lambda _: False)["fallback"]
     given = {name.removeprefix("nixlops_"): value for name, value in fallback.items()}
-    assert plans.settings(**given).fabric == folder.inspection("a")["fabric"]
+    assert plans.fabric(**given) == folder.inspection("a")["fabric"]
     assert given["expected_gb_s"] == 0.025
 
 
@@ -76,9 +77,9 @@ def test_each_node_hands_on_its_own_rate(tmp_path):
 def test_what_may_be_secret_is_not_stored_and_must_be_given_again(tmp_path):
     extra = {"nixlops_env": {"DB_PASS": "x"}, "nixlops_gpus": "{{ n }}", "nixlops_rails": "all"}
     settings = plans.settings(env=extra["nixlops_env"])
-    given, withheld = inheritance.to_store(extra, ["nixlops_gpus"], settings)
+    given, withheld = inheritance.to_store(extra, {"nixlops_gpus", *settings.tests.hiding})
     assert given == {"nixlops_rails": "all"}
-    run = RunFolder.create(tmp_path, "first", [], [], {})
+    run = new_run(tmp_path, "first")
     run.update_info(given=given, withheld=withheld)
     assert inheritance.of_run(run, lambda _: True)["given"] == given
     with pytest.raises(NixlopsError, match="was given nixlops_env, which is not stored"):

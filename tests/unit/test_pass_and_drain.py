@@ -16,6 +16,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import (
     write_json,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from support.plans import new_run
 from support.stored_runs import nodes, slow_sender, store
 
 import nixlops
@@ -76,7 +77,7 @@ def test_a_node_whose_tests_were_all_skipped_is_no_pass(tmp_path):
 
 
 def unlaunched(folder, names):
-    return RunFolder.create(folder, "run", list(names), list(names), {})
+    return new_run(folder, "run", names)
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)

@@ -18,7 +18,7 @@ def rails_of(tmp_path):
     def rails_of(written, **traits):
         machine = Machine({"PATH": str(GpuNode(**traits).install(tmp_path))}, tmp_path)
         facts = stack.survey(machine, traits.get("gpus") != 0, 30, [])
-        return rails.of_node(settings(rails=written).fabric["rails"], facts)
+        return rails.of_node(settings(rails=written).links.rails, facts)
 
     return rails_of
 

@@ -9,7 +9,7 @@ from ansible_collections.nixlops.bench.plugins.module_utils.facts import memory
 from ansible_collections.nixlops.bench.plugins.module_utils.worker import alone
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import unseen
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.records import Records
+from support.fake_launcher import FakeWorker, Fleet
 from support.plans import CURRENT, OLD, node, pair_plan, settings
 
 from nixlops import NixlopsError
@@ -21,16 +21,15 @@ def line(kind, number, **fields):
 
 def test_a_log_may_repeat_and_cut_lines_and_the_spool_fills_its_gaps(tmp_path):
     spool = [line("facts", 0, facts={}), line("joined", 1), line("end", 2, error=None)]
-    records = Records(SimpleNamespace(run=RunFolder(tmp_path), node="a"))
+    fleet = Fleet()
+    fleet.spools["a"] = spool
+    worker = FakeWorker(SimpleNamespace(run=RunFolder(tmp_path), node="a"), fleet)
+    records = worker.records
     log = ["a banner", spool[0], spool[0], spool[1][:15], spool[1][15:]]
     assert all(records.take_from_log(text + "\n") for text in log)
     assert not records.take_from_log(spool[2])
     assert not records.has("end")
-
-    def control(_, request):
-        return "\n".join([*spool, '{"type": "state", "state": "running"}'])[request["offset"] :]
-
-    assert records.drain(control) == "running"
+    assert worker.drain() == "gone"
     assert (records.count, records.has("end")) == (3, True)
 
 

@@ -10,6 +10,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.store import runs
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 from support import plans
+from support.plans import new_run
 from support.stored_runs import node, nodes, slow_sender, store
 
 import nixlops
@@ -78,7 +79,7 @@ def test_a_test_that_only_its_retest_cleared_is_repeated(tmp_path):
         (node("b", kernel="6.9.0"), "kernel"),
         (node("b", firmware="28.44"), "NIC firmware"),
         (node("b", expected_gb_s=45), "expected rate or path"),
-        (node("b") | {"environment": {"env": {"UCX_TLS": "tcp"}}}, "environment"),
+        (node("b") | {"environment": {"env": {"A": "1"}, "install_dir": None}}, "environment"),
         (node("b") | {"facts": node("b")["facts"] | {"machine": "restarted"}}, "boot"),
     ],
 )
@@ -102,7 +103,7 @@ def test_the_run_is_found_by_id_folder_or_latest(healthy, written):
 
 
 def test_latest_is_not_a_preflight_that_came_after_the_run(healthy):
-    preflight = RunFolder.create(healthy.parent, "second", [], [], {})
+    preflight = new_run(healthy.parent, "second")
     preflight.update_info(controller=runs.this_controller(measures=False))
     assert resume.find(healthy.parent, "latest").path == healthy
 
@@ -116,15 +117,15 @@ def test_no_node_may_be_left_out(healthy):
 @pytest.mark.parametrize(("value", "count"), [("hunter2", 0), ("hunter3", 6)])
 def test_a_hidden_variable_still_shows_a_change(tmp_path, value, count):
     def with_password(value):
-        env = plans.settings(env={"DB_PASS": value}).env
-        return nodes(NAMES) | {"b": node("b") | {"environment": {"env": env}}}
+        env = plans.settings(env={"DB_PASS": value}).tests.env
+        return nodes(NAMES) | {"b": node("b") | {"environment": {"env": env, "install_dir": None}}}
 
     first = store(tmp_path / "first", with_password("hunter2"), **WRITES)
     assert len(resumed(first, with_password(value))[0]) == count
 
 
 def test_a_resumption_that_never_started_leads_back(healthy):
-    RunFolder.create(healthy.parent, "second", [], [], {}).update_info(resumes=str(healthy))
+    new_run(healthy.parent, "second").update_info(resumes=str(healthy))
     assert resume.find(healthy.parent, "latest").path == healthy
 
 

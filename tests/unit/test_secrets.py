@@ -24,14 +24,19 @@ HIDDEN = ["PGPASSWORD", "NGC_APIKEY", "DB_PASS", "SITE", "NVIDIA_API_KEY", "VAUL
 
 def test_only_variables_that_matter_to_a_transfer_keep_their_values():
     given = settings(env=KEPT | dict.fromkeys(HIDDEN, "hunter2"))
-    assert given.env.items() >= KEPT.items() and "hunter2" not in repr(given.env)
-    assert Secrets(given.secrets).reveal(given.env) == KEPT | dict.fromkeys(HIDDEN, "hunter2")
+    assert given.tests.env.items() >= KEPT.items() and "hunter2" not in repr(given.tests.env)
+    assert Secrets(given.tests.secrets).reveal(given.tests.env) == KEPT | dict.fromkeys(
+        HIDDEN, "hunter2"
+    )
 
 
 def test_two_values_with_one_mark_stay_apart(monkeypatch):
     monkeypatch.setattr(hidden, "placeholder", lambda name, _: f"<hidden {name} 0000>")
     given = settings(suite=[{"env": {"SITE": value}} for value in "xy"])
-    assert [Secrets(given.secrets).reveal(e.env)["SITE"] for e in given.entries] == ["x", "y"]
+    assert [Secrets(given.tests.secrets).reveal(e.env)["SITE"] for e in given.tests.entries] == [
+        "x",
+        "y",
+    ]
 
 
 @pytest.mark.parametrize(

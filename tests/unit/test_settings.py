@@ -6,7 +6,7 @@ from nixlops import NixlopsError
 
 
 def options_of(**options):
-    return settings(suite=[options]).entries[0].options
+    return settings(suite=[options]).tests.entries[0].options
 
 
 @pytest.mark.parametrize(
@@ -50,20 +50,24 @@ def test_strings_from_the_command_line_are_read_as_structures():
         engine="Probe",
         gpus="8",
     )
-    assert given.entries[0].options["num_iter"] == 7
-    assert (given.pairs, given.env) == ([["a", "2"]], {"UCX_A": "1", "UCX_B": "1"})
-    assert (given.port_range, given.engine, given.gpus) == ([30000, 30100], "probe", 8)
+    assert given.tests.entries[0].options["num_iter"] == 7
+    assert (given.tests.pairs, given.tests.env) == ([["a", "2"]], {"UCX_A": "1", "UCX_B": "1"})
+    assert (given.network.port_range, given.engine.name, given.preflight.gpus) == (
+        [30000, 30100],
+        "probe",
+        8,
+    )
 
 
 def test_options_override_a_built_in_suite_and_a_listed_test_overrides_options():
-    [built_in] = settings(options={"op_type": "READ", "target_seg_type": "DRAM"}).entries
-    [listed] = settings(options={"op_type": "READ"}, suite=[{"op_type": "WRITE"}]).entries
+    [built_in] = settings(options={"op_type": "READ", "target_seg_type": "DRAM"}).tests.entries
+    [listed] = settings(options={"op_type": "READ"}, suite=[{"op_type": "WRITE"}]).tests.entries
     assert (built_in.options["op_type"], listed.options["op_type"]) == ("READ", "WRITE")
 
 
 @pytest.mark.parametrize(("given", "block"), [("max", 4 << 20), ("start", 128 << 20)])
 def test_quick_takes_its_one_block_size_from_either_end_of_the_sweep(given, block):
-    options = settings(options={f"{given}_block_size": block}).entries[0].options
+    options = settings(options={f"{given}_block_size": block}).tests.entries[0].options
     assert options["start_block_size"] == options["max_block_size"] == block
 
 
@@ -90,7 +94,7 @@ def test_a_config_file_is_checked_and_loses_to_options(tmp_path):
     ],
 )
 def test_etcd_endpoints(written, endpoints):
-    assert settings(etcd_endpoint=written).etcd["endpoints"] == endpoints
+    assert settings(etcd_endpoint=written).etcd.endpoints == endpoints
 
 
 @pytest.mark.parametrize(
@@ -152,11 +156,11 @@ def test_bad_variables_are_refused_with_their_cause(given, message):
 def test_secrets_become_placeholders_that_only_the_worker_resolves():
     env = {"HF_TOKEN": "hunter2!", "https_proxy": "http://me:hunter3@proxy", "UCX_IB_PKEY": "0x81"}
     given = settings(options={"obj_secret_key": "hunter4"}, env=env)
-    assert "hunter" not in repr((given.entries, given.env, given.run_wide))
-    assert given.env["UCX_IB_PKEY"] == "0x81"
-    secrets = Secrets(given.secrets)
-    assert secrets.reveal(given.env) == env
-    assert secrets.reveal(given.entries[0].options)["obj_secret_key"] == "hunter4"
+    assert "hunter" not in repr((given.tests.entries, given.tests.env, given.run_wide))
+    assert given.tests.env["UCX_IB_PKEY"] == "0x81"
+    secrets = Secrets(given.tests.secrets)
+    assert secrets.reveal(given.tests.env) == env
+    assert secrets.reveal(given.tests.entries[0].options)["obj_secret_key"] == "hunter4"
 
 
 def test_output_is_masked_and_a_short_secret_does_not_garble_the_table():

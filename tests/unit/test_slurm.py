@@ -5,10 +5,9 @@ import contextlib
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.module_utils.slurm import client
-from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.slurm import preflight
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.slurm import (
-    SlurmOptions,
-    pyxis_name,
+from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.slurm import (
+    commands,
+    preflight,
 )
 from support.plans import settings
 
@@ -25,16 +24,20 @@ FOUND = {
 
 
 def options(**given):
-    return SlurmOptions(settings(**{f"slurm_{name}": value for name, value in given.items()}))
+    return settings(**{f"slurm_{name}": value for name, value in given.items()}).slurm
+
+
+def pyxis_name(image):
+    return settings(image=image).slurm.image
 
 
 def test_the_job_asks_for_all_that_was_set():
     asked = options(partition="gpu", account="hpc", nodes="4", gpus=8, job_options="--qos=high")
-    assert asked.salloc([]) == [
+    assert commands.salloc(asked, []) == [
         *("--partition=gpu", "--account=hpc", "--nodes=4", "--gpus-per-node=8", "--time=60"),
         *("--exclusive", "--mem=0", "--no-kill", "--qos=high"),
     ]
-    shared = options(exclusive="no").salloc(["a", "b"])
+    shared = commands.salloc(options(exclusive="no"), ["a", "b"])
     assert shared == ["--nodes=2", "--nodelist=a,b", "--time=60", "--no-kill"]
 
 
@@ -136,9 +139,11 @@ def test_no_run_uses_the_gpus_of_another_job(seen, given, picks_gpus, held):
 
 def test_the_nodes_are_given_once():
     with pytest.raises(NixlopsError, match="no nodes to test"):
-        preflight.check_request(options(), [])
+        preflight.check_request(options(), [], None)
     with pytest.raises(NixlopsError, match="keep one"):
-        preflight.check_request(options(nodes=2), ["login"])
+        preflight.check_request(options(nodes=2), ["login"], None)
+    with pytest.raises(NixlopsError, match=r"expects 8 GPU\(s\) a node"):
+        preflight.check_request(options(gpus=4), ["a"], 8)
 
 
 def test_slurms_commands_inherit_nothing_of_another_job(monkeypatch):

@@ -4,7 +4,6 @@ from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import (
     cdi_specs,
     package_managers,
 )
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.toolkit import ToolkitOptions
 from support.gpu_node import write
 from support.plans import settings
 from support.runtimes import Bare
@@ -35,9 +34,9 @@ def program(root, name, script=""):
 
 def test_options_are_read_as_users_write_them():
     keys = "{nvidia-container-cli: {no-cgroups: 'yes'}, nvidia-container-runtime.runtimes: 'a:b'}"
-    options = ToolkitOptions(
-        settings(toolkit_manage="False", toolkit_runtimes="Docker, CRI-O", toolkit_settings=keys)
-    )
+    options = settings(
+        toolkit_manage="False", toolkit_runtimes="Docker, CRI-O", toolkit_settings=keys
+    ).toolkit
     assert (options.manage, options.runtimes) == (False, ["docker", "crio"])
     assert list(options.settings.values()) == [True, ["a", "b"]]
 
@@ -62,7 +61,7 @@ def test_options_are_read_as_users_write_them():
 )
 def test_bad_options_are_refused_by_name(name, value, message):
     with pytest.raises(NixlopsError, match=f"nixlops_toolkit_{name}.*{message}") as refusal:
-        ToolkitOptions(settings(**{f"toolkit_{name}": value}))
+        settings(**{f"toolkit_{name}": value}).check("toolkit")
     assert "hunter2" not in str(refusal.value)
 
 

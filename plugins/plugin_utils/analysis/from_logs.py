@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ...module_utils.contract.workload import STORAGE_BACKENDS, target_verifies
 from ...module_utils.logs.judge import SWEEP_FLAGS, Process, judge, shown_options
-from ..model.criteria import Criteria
 from ..model.results import Finding, RankResult, Results, TestResult
 from ..model.text import listed
 from ..results import diagnosis, route
 from ..results.log_files import Finder
 from ..results.sources import Source, groups
+from ..settings.criteria import Criteria
 from ..verdict import baseline
 from ..verdict import judge as verdict
 from ..verdict.speed import References
@@ -216,7 +216,7 @@ def analyze_logs(paths: Sequence[Path], overrides: Overrides) -> Results:
     )
     rate = overrides.expected_gb_s
     references = References(
-        overrides.applied_to(Criteria()),
+        overrides.applied_to(Criteria.of({})),
         {None: rate} if rate else {},
         fleets=_fleets(results.cases),
     )

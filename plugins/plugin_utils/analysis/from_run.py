@@ -10,11 +10,13 @@ from ...module_utils.contract import schedule
 from ...module_utils.contract.schedule import Plan, Retest
 from ...module_utils.contract.signatures import WORKER_GONE
 from ...module_utils.errors import NixlopsError
-from ..model.criteria import Criteria
 from ..model.records import Baseline
 from ..model.results import Finding, Results, TestResult
+from ..model.stage import Stage
 from ..model.text import listed
 from ..results.attempts import Attempts
+from ..results.log_files import Parsed
+from ..settings.criteria import Criteria
 from ..store.folder import STOPPED, RunFolder
 from ..verdict import baseline, drain
 from ..verdict.inquiry import CUT_SHORT, Layer
@@ -25,10 +27,6 @@ from . import from_elastic, resumed
 from .coverage import of_run
 
 MAX_WAVES = 12
-_PROVISOS = {
-    "kubernetes": ", uncordoned or with its taint in nixlops_tolerations",
-    "slurm": ", once Slurm has it in service",
-}
 _LOST = "the other workers lost it during the run, though the controller reached it"
 _CUT_OFF_CODES = (None, 128 + signal.SIGTERM)
 
@@ -63,17 +61,16 @@ def _interruption(run: RunFolder) -> str | None:
     states = [run.state(node) for node in run.info["nodes"]]
     if run.stop_file.exists() or any(state.get("stopped") for state in states):
         return STOPPED
-    if run.info.get("handing_over"):
+    if run.stage == Stage.HANDING_OVER:
         return "the controller ended while it handed out the tests"
     is_running = any(state.get("working") and not state.get("problems") for state in states)
-    return "the run has not finished" if is_running and run.info.get("launched") else None
+    return "the run has not finished" if is_running and run.stage.is_launched else None
 
 
 def _way_on(run: RunFolder) -> str:
     resume, which = (f"nixlops_{name}={run.info['run_id']}" for name in ("resume", "run_id"))
-    states = (run.state(node) for node in run.healthy_nodes())
-    can_finish = not (run.info.get("handing_over") or run.halted)
-    if can_finish and any(state.get("working") for state in states):
+    can_finish = run.stage != Stage.HANDING_OVER and not run.halted
+    if can_finish and any(map(run.is_working, run.healthy_nodes())):
         return f"run collect.yml with {which}"
     first = f"run cleanup.yml with {which}, and " if run.holders() else ""
     return f"{first}run again with {resume}"
@@ -120,12 +117,12 @@ def _able(plan: Plan, layer: Layer, left_out: set[str]) -> list[str]:
     ]
 
 
-def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
+def _read(run: RunFolder, overrides: Overrides, parsed: Parsed) -> tuple[Results, Brief]:
     """The tests as their logs show them, before speed is judged."""
     info, plan = run.info, run.plan
     results = Results(info["run_id"], "error", plan["engine"] if plan else None, [], [], [])
-    criteria = overrides.applied_to(Criteria(**info.get("criteria", {})))
-    if not plan or not info.get("launched"):
+    criteria = overrides.applied_to(Criteria.of(info.get("criteria", {})))
+    if not plan or not run.stage.is_launched:
         return results, Brief(References(criteria))
     if plan.get("elastic"):
         if overrides.baseline or overrides.expected_gb_s:
@@ -136,7 +133,7 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
         results.findings += from_elastic.findings(results.tests)
         results.nodes = dict(baseline.versions(run, plan))
         return results, Brief(References(criteria), has_speeds=False, is_run=False)
-    attempts = Attempts(run, plan, overrides.expect_rdma)
+    attempts = Attempts(run, plan, overrides.expect_rdma, parsed)
     results.tests = list(map(attempts.result, schedule.all_tests(plan)))
     retests: Plan = {**plan, "retests": [retest for wave in run.waves for retest in wave]}
     results.retests = list(map(attempts.result, schedule.all_tests(retests)))
@@ -157,7 +154,7 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
     lost = [] if _interruption(run) else _cut_off(results.tests)
     left_out = {*lost, *filter(run.problems, info["nodes"])}
     # The retests that there are were chosen for the run's own criteria.
-    can_retest = "criteria" in info and criteria.retests > 0 and overrides == Overrides()
+    can_retest = criteria.retests > 0 and overrides == Overrides()
     return results, Brief(
         references,
         overrides.baseline or run.baseline,
@@ -167,15 +164,24 @@ def _read(run: RunFolder, overrides: Overrides) -> tuple[Results, Brief]:
     )
 
 
-def next_wave(run: RunFolder, available: set[str]) -> list[Retest]:
-    if len(run.waves) >= MAX_WAVES:
+def _recheck_proviso(run: RunFolder) -> str:
+    """A scheduler lets no test onto a node that has been drained."""
+    if run.cluster_file.exists():
+        return ", uncordoned or with its taint in nixlops_tolerations"
+    return ", once Slurm has it in service" if run.slurm_file.exists() else ""
+
+
+def next_wave(run: RunFolder, available: set[str], parsed: Parsed = None) -> list[Retest]:
+    if len(run.waves) >= MAX_WAVES or "elastic" in run.info:
         return []
-    inquiry, _ = inquire(*_read(run, Overrides()))
+    inquiry, _ = inquire(*_read(run, Overrides(), parsed))
     return inquiry.next_wave(available)
 
 
-def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
-    results, brief = _read(run, overrides or Overrides())
+def analyze_run(
+    run: RunFolder, overrides: Overrides | None = None, parsed: Parsed = None
+) -> Results:
+    results, brief = _read(run, overrides or Overrides(), parsed)
     if results.tests and (resumption := run.resumption) and (plan := run.plan):
         resumed.annotate(results, resumption, plan)
     problems = {node: run.problems(node) for node in run.info["nodes"]}
@@ -185,7 +191,7 @@ def analyze_run(run: RunFolder, overrides: Overrides | None = None) -> Results:
         brief,
         suspicions=list(drain.of_problems(problems, checks)),
         gaps=list(_gaps(run, results)),
-        recheck_proviso=_PROVISOS.get(run.launcher, ""),
+        recheck_proviso=_recheck_proviso(run),
     )
     judge(results, brief)
     return results

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
-from ..model.criteria import Criteria
 from ..model.records import Baseline
 from ..model.results import Results
+from ..settings.criteria import Criteria
 from ..store import runs
 from ..store.folder import RunFolder
 from ..verdict.baseline import snapshot

@@ -41,7 +41,7 @@ def find(output_dir: Path, written: str | None) -> RunFolder | None:
             "first run collect.yml to let it finish, and cleanup.yml to remove it"
         )
     # One that ended before it had taken anything over stands for the run that it was to complete.
-    if not run.info.get("launched") and "resumes" in run.info:
+    if not run.stage.is_launched and "resumes" in run.info:
         return find(output_dir, run.info["resumes"])
     return run
 
@@ -91,14 +91,14 @@ def _conditions(run: RunFolder, plan: Plan) -> dict[str, dict[str, Any]]:
         found[node["name"]] |= {
             "boot": inspection["facts"]["machine"],
             "devices": (node["gpus"], node.get("rails")),
-            "environment": (inspection.get("environment") or {}).get("install_dir"),
-            "expected rate or path": inspection.get("fabric"),
+            "environment": inspection["environment"]["install_dir"],
+            "expected rate or path": inspection["fabric"],
         }
     return found
 
 
 def _env(run: RunFolder, node: str) -> dict[str, str]:
-    return dict(run.inspection(node).get("environment", {}).get("env", {}))
+    return dict(run.inspection(node)["environment"]["env"])
 
 
 def _changed_nodes(earlier: RunFolder, run: RunFolder, plan: Plan) -> dict[str, str]:

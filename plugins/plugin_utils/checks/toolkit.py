@@ -6,7 +6,7 @@ from ...module_utils.toolkit.survey import FileState, ToolkitFacts
 from ...module_utils.toolkit.verify import Trial
 from ..model.checks import Check
 from ..model.text import listed
-from ..settings.toolkit import ToolkitOptions
+from ..settings.toolkit import Toolkit
 from . import system
 
 _MANAGE_FIX = f"set {system.MANAGE}"
@@ -19,7 +19,7 @@ def _unread(check: str, state: FileState) -> Check:
     return Check(check, "fail", str(state["error"]), "correct that file")
 
 
-def _installed(facts: ToolkitFacts, options: ToolkitOptions) -> Check:
+def _installed(facts: ToolkitFacts, options: Toolkit) -> Check:
     version, wanted = facts["toolkit"]["version"], options.version
     if version and wanted and version != wanted.removeprefix("v").split("-")[0].split("~")[0]:
         return Check("toolkit", "warn", f"version {version}, and not {wanted}", _MANAGE_FIX)
@@ -50,7 +50,7 @@ def _runtimes(facts: ToolkitFacts) -> Iterator[Check]:
             yield Check(check, "pass", f"{name} has the runtime nvidia")
 
 
-def _settings(facts: ToolkitFacts, options: ToolkitOptions) -> Iterator[Check]:
+def _settings(facts: ToolkitFacts, options: Toolkit) -> Iterator[Check]:
     check, state = "toolkit-settings", facts["settings"]
     if state["error"]:
         yield _unread(check, state)
@@ -64,7 +64,7 @@ def _host_gpus(facts: ToolkitFacts) -> set[str]:
     return {gpu["uuid"] for gpu in facts["gpus"]["devices"]}
 
 
-def state(facts: ToolkitFacts, options: ToolkitOptions) -> Iterator[Check]:
+def state(facts: ToolkitFacts, options: Toolkit) -> Iterator[Check]:
     yield _installed(facts, options)
     yield from _runtimes(facts)
     yield from _settings(facts, options)

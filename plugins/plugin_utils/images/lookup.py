@@ -6,7 +6,7 @@ from ...module_utils.containers.registry import Refused, Repository
 from ...module_utils.contract.names import ARCHITECTURES
 from ...module_utils.errors import NixlopsError
 from ..model.records import Image
-from ..settings.images import ImageOptions
+from ..settings.images import Images
 
 
 def pinned(image: Reference, digest: str, digests: dict[str, str]) -> Image:
@@ -19,7 +19,7 @@ def pinned(image: Reference, digest: str, digests: dict[str, str]) -> Image:
     )
 
 
-def look_up(image: Reference, options: ImageOptions) -> Image:
+def look_up(image: Reference, options: Images) -> Image:
     """Nodes may have a route or a login that the controller lacks, so that alone is no error."""
     given = options.login_arguments(image)
     login = engine.login_for(image, **given)
@@ -30,7 +30,7 @@ def look_up(image: Reference, options: ImageOptions) -> Image:
             raise
         return Image(name=str(image), reference=str(image), architectures={}, unread=str(error))
     if not published:
-        fix = f"check {options.variable}" if options.given else "build it with image.yml"
+        fix = f"check {options.given_by}" if options.given else "build it with image.yml"
         raise NixlopsError(f"the registry has no image {image}; {fix}")
     digests = {ARCHITECTURES.get(name, name): i["digest"] for name, i in published.images.items()}
     return pinned(image, published.digest, digests)

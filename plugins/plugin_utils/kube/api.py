@@ -1,9 +1,11 @@
 """The Kubernetes API as plain JSON. The SDK brings the kubeconfig, logins and WebSockets.
 
-Its typed classes are left out: importing them would cost every task more than a second.
+Its typed classes are left out: importing them would cost every task more than a second. And it is
+imported only here, on first use, so that a controller without it can still run all else.
 """
 
 import contextlib
+import importlib.util
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -11,13 +13,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-import urllib3
 import yaml
-from kubernetes import client, config
-from kubernetes.stream import ws_client
 
 from ...module_utils.errors import NixlopsError
 from ..settings import paths
+from ..settings.places import Cluster
 from .manifests import MANAGED, Object
 
 _TIMEOUT = 20
@@ -42,8 +42,15 @@ class ApiError(NixlopsError):
         self.status = status  # 0 if no answer came
 
 
+def require_sdk() -> None:
+    if not importlib.util.find_spec("kubernetes"):
+        raise NixlopsError("the controller lacks the Kubernetes SDK; run `pip install kubernetes`")
+
+
 def _load(kubeconfig: str | None, context: str | None, folder: str) -> tuple[Any, str | None, str]:
     """The SDK's configuration, and the name and namespace of its context."""
+    from kubernetes import client, config
+
     configuration: Any = client.Configuration()
     path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     files = [paths.expanded(part) for part in path.split(os.pathsep)]
@@ -61,11 +68,15 @@ def _load(kubeconfig: str | None, context: str | None, folder: str) -> tuple[Any
 
 
 class Api:
-    def __init__(
-        self, kubeconfig: str | None, context: str | None, namespace: str | None, private_dir: str
-    ) -> None:
+    def __init__(self, cluster: Cluster, namespace: str | None, private_dir: Path) -> None:
+        require_sdk()
+        import urllib3
+        from kubernetes import client, config
+
         try:
-            self._configuration, self.context, default = _load(kubeconfig, context, private_dir)
+            self._configuration, self.context, default = _load(
+                cluster.kubeconfig, cluster.context, str(private_dir)
+            )
         except yaml.YAMLError as error:  # its message would quote the file
             raise NixlopsError("the kubeconfig is not valid YAML") from error
         except (config.ConfigException, OSError, LookupError, TypeError, ValueError) as error:
@@ -89,6 +100,8 @@ class Api:
     def _open(
         self, method: str, path: str, query: Mapping[str, Any], body: Any, quiet: float
     ) -> Iterator[Any]:
+        import urllib3
+
         patch = "apply-patch+yaml" if "fieldManager" in query else "merge-patch+json"
         kind = f"application/{patch if method == 'PATCH' else 'json'}"
         try:
@@ -169,6 +182,8 @@ class Api:
 
     def execute(self, pod: str, container: str, command: list[str], line: str) -> str:
         """Run a command that reads one line, and return its output."""
+        from kubernetes.stream import ws_client
+
         query = {"container": container, "command": command}
         query |= dict.fromkeys(("stdin", "stdout", "stderr"), "true")
         url = "ws" + self._url(f"{self.path('Pod', pod)}/exec", query).removeprefix("http")

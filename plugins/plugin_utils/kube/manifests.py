@@ -11,7 +11,7 @@ from ...module_utils.contract.layout import Access
 from ...module_utils.contract.names import GO_ARCHITECTURES, RUN_LABEL
 from ...module_utils.etcd.client import plain_access
 from ...module_utils.overlay import merge
-from ..settings.pods import PodOptions
+from ..settings.pods import Pods
 from ..settings.profiles import LOCKED_DOWN
 
 Object = dict[str, Any]
@@ -50,7 +50,7 @@ def on_node(name: str) -> Object:
 class Manifests:
     token: str
     namespace: str | None
-    options: PodOptions
+    options: Pods
     pull_secrets: tuple[str, ...]
 
     def name(self, part: str | None = None) -> str:
@@ -103,7 +103,9 @@ class Manifests:
             {"name": layout.START, "value": literal(json.dumps(start))},
             {"name": layout.POD_ADDRESS, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         ]
-        if not options.gpus:  # a CUDA image asks for all GPUs where nvidia is the default runtime
+        if (
+            not options.with_gpus
+        ):  # a CUDA image asks for all GPUs where nvidia is the default runtime
             env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"})
         container = {
             "name": WORKER,

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from kubernetes.utils import parse_quantity
-
 from ...module_utils.contract.names import ARCHITECTURES, RUN_ID, RUN_LABEL
 from ..model.checks import Check
-from ..settings.pods import PodOptions
+from ..settings.pods import Pods
 from ..settings.profiles import PROFILES
 from .api import ApiError
 from .checks import NO_GPUS, condition, is_gpu_node, is_ready, offers
@@ -49,9 +47,9 @@ def without_control_plane(nodes: Sequence[Object], tolerations: Sequence[Object]
     ]
 
 
-def by_default(nodes: Sequence[Object], options: PodOptions) -> list[Object]:
+def by_default(nodes: Sequence[Object], options: Pods) -> list[Object]:
     """The GPU nodes, also broken ones; without GPUs, all but the control plane."""
-    if options.gpus:
+    if options.with_gpus:
         return [node for node in nodes if is_gpu_node(node, options.gpu_resource)]
     return without_control_plane(nodes, options.tolerations)
 
@@ -67,7 +65,7 @@ def _most_offered(nodes: Sequence[Object], patterns: Iterable[str]) -> str | Non
     return next((name for p in patterns for name in fnmatch.filter(names, p)), None)
 
 
-def rdma_resource(nodes: Sequence[Object], options: PodOptions) -> str | None:
+def rdma_resource(nodes: Sequence[Object], options: Pods) -> str | None:
     """Sites choose these names themselves, so take the one that most nodes offer."""
     patterns = options.profile.rdma_resources
     return options.rdma_resource or _most_offered(nodes, patterns) or next(iter(patterns), None)
@@ -99,6 +97,8 @@ def other_run(workers: Sequence[Object], token: str) -> str | None:
 
 
 def amount(quantities: Mapping[str, Any] | None, resource: str) -> Decimal:
+    from kubernetes.utils import parse_quantity
+
     return Decimal(parse_quantity((quantities or {}).get(resource, 0)))
 
 
@@ -121,7 +121,7 @@ def _show(resource: str, number: Decimal) -> str:
     return f"{number / 2**30:.1f}Gi" if in_bytes else f"{float(number):g}"
 
 
-def _resources(node: Object, pods: Listed, spec: Object, options: PodOptions) -> Iterator[Check]:
+def _resources(node: Object, pods: Listed, spec: Object, options: Pods) -> Iterator[Check]:
     name, others = node["metadata"]["name"], [] if isinstance(pods, ApiError) else pods
     for resource in spec["containers"][0]["resources"]["requests"]:
         total, needed = amount(node["status"]["allocatable"], resource), requested(spec, resource)
@@ -141,7 +141,7 @@ def _resources(node: Object, pods: Listed, spec: Object, options: PodOptions) ->
 
 
 def check(
-    node: Object, pods: Listed, spec: Object, options: PodOptions, expected_gpus: int | None
+    node: Object, pods: Listed, spec: Object, options: Pods, expected_gpus: int | None
 ) -> Iterator[Check]:
     name = node["metadata"]["name"]
     if not is_ready(node):
@@ -160,7 +160,7 @@ def check(
             yield Check("node", "fail", message, "add it to nixlops_tolerations", name)
     found = amount(node["status"]["allocatable"], options.gpu_resource)
     installed = amount(node["status"].get("capacity"), options.gpu_resource)
-    if options.gpus and found < installed:
+    if options.with_gpus and found < installed:
         message = f"{installed - found} of its {installed} {options.gpu_resource} are unhealthy"
         yield Check("gpu-health", "fail", message, "see its device plugin's log", name, faulty=True)
     if expected_gpus and found != expected_gpus:

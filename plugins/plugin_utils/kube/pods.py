@@ -76,13 +76,13 @@ class Pod:
     def __init__(self, api: Api, token: str, part: str, owner: str, container: str) -> None:
         self._api = api
         self._selector = f"{RUN_LABEL}={token},{PART_LABEL}={part}"
-        self._owner = owner
+        self.owner = owner
         self.container = container
         self.seen: Object | None = None  # as it last was
 
     @property
     def name(self) -> str:
-        return str(self.seen["metadata"]["name"]) if self.seen else self._owner
+        return str(self.seen["metadata"]["name"]) if self.seen else self.owner
 
     def look(self) -> Object | None:
         found = self._api.items(self._api.path("Pod"), labelSelector=self._selector)
@@ -104,7 +104,7 @@ class Pod:
             ]
             with contextlib.suppress(ApiError):
                 failure = condition(
-                    self._api.call("GET", self._api.path("Job", self._owner)), "Failed"
+                    self._api.call("GET", self._api.path("Job", self.owner)), "Failed"
                 )
                 reasons += [failure] if failure.get("reason") == "DeadlineExceeded" else []
             cause += "".join(f" ({_told(reason)})" for reason in reasons[-1:])
@@ -114,7 +114,7 @@ class Pod:
         if pod:
             return waiting_cause(pod, self._events(f"involvedObject.name={self.name}"))
         for event in self._events("reason=FailedCreate"):
-            if f"{event['involvedObject']['name']}-".startswith(f"{self._owner}-"):
+            if f"{event['involvedObject']['name']}-".startswith(f"{self.owner}-"):
                 return f"is not admitted: {event['message']}"
         return None
 

@@ -1,17 +1,13 @@
 """Read what preflight needs from a cluster. What may not be read is kept as its error."""
 
-from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TypeVar
 
+from ...module_utils.parallel import in_parallel
 from .api import RESOURCES, Api, ApiError
 from .manifests import Object
 
 Listed = list[Object] | ApiError
-Item = TypeVar("Item")
-Value = TypeVar("Value")
-_THREADS = 16
 # By kind and subresource. docs/kubernetes.md has the same as a Role.
 PERMISSIONS = {
     "Job": ("create", "get", "patch", "delete"),
@@ -35,11 +31,6 @@ class Survey:
     cluster_policies: Listed
 
 
-def in_parallel(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-    with ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(work, items))
-
-
 def _listed(api: Api, path: str, **query: str | None) -> Listed:
     try:
         return api.items(path, **query)
@@ -60,12 +51,12 @@ def _denial(api: Api, wanted: tuple[str, str]) -> str | None:
 def take(api: Api, selector: str | None, unused_kinds: set[str]) -> Survey:
     """Raises if the cluster does not answer, or does not accept the login."""
     version = api.call("GET", "/version").get("gitVersion", "")
-    wanted = (
+    wanted = [
         (kind, verb)
         for kind in PERMISSIONS
         if kind not in unused_kinds
         for verb in PERMISSIONS[kind]
-    )
+    ]
     denials = in_parallel(lambda permission: _denial(api, permission), wanted)
     return Survey(
         version=version,
@@ -77,7 +68,7 @@ def take(api: Api, selector: str | None, unused_kinds: set[str]) -> Survey:
     )
 
 
-def pods_on(api: Api, nodes: Iterable[str]) -> list[Listed]:
+def pods_on(api: Api, nodes: Collection[str]) -> list[Listed]:
     holding = "status.phase!=Succeeded,status.phase!=Failed"
     return in_parallel(
         lambda node: _listed(api, "/api/v1/pods", fieldSelector=f"spec.nodeName={node},{holding}"),

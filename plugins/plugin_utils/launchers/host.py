@@ -1,67 +1,70 @@
-"""The `host` launcher: start a node's worker, hand it the plan, follow it and remove it."""
-
-import base64
-import functools
+"""The `host` launcher: a worker is a plain process, locally or over SSH."""
 
 from ...module_utils.contract import layout
 from ...module_utils.contract.names import slug
 from ...module_utils.errors import NixlopsError
-from ..phases import retesting
-from ..task.task import Step, Unreachable
-from ..workers import bundle, messages, setup
-from ..workers.records import Records
+from ..model.traits import Traits
+from ..task.remote import Unreachable
+from ..task.task import Task
+from ..workers import bundle, inspection, terms
+from ..workers.channel import Channel
+from .base import Launcher
 
 
-def _control(step: Step, command: str, request: object) -> str:
-    python = step.run.inspection(step.node)["facts"]["python"]
-    workspace = step.run.state(step.node)["workspace"]
-    return step.command([python, "-I", f"{workspace}/{layout.BUNDLE}", command], request)
+class Process(Channel):
+    def __init__(self, task: Task, spool_stays: bool) -> None:
+        super().__init__(task)
+        self.spool_stays = spool_stays
+
+    @property
+    def _path(self) -> str | None:
+        return self.task.run.state(self.task.node)["workspace"]
+
+    def control(self, command: str, request: object) -> str:
+        python = self.task.run.inspection(self.task.node)["facts"]["python"]
+        beside = [python, "-I", f"{self._path}/{layout.BUNDLE}"]
+        return self.task.remote.command([*beside, command], request)
+
+    def start(self, config: layout.Config) -> None:
+        task = self.task
+        path = terms.workspace_path(task, f"node-{slug(task.node)}")
+        task.run.update_state(task.node, {"workspace": path})  # first, so that clean-up finds it
+        task.module(
+            "worker_process",
+            bundle=bundle.as_text(),
+            config={name: value for name, value in config.items() if name != "key"},
+            key=config["key"],
+            path=path,
+            state="started",
+        )
+        task.run.update_state(task.node, {"working": True})
+
+    def salvage(self) -> None:
+        if self.task.module("worker_process", state="stopped", path=self._path)["exists"]:
+            self.drain()
+
+    def close(self) -> None:
+        try:
+            self.control("remove", None)
+        except Unreachable:
+            raise
+        except (
+            NixlopsError
+        ):  # the folder may lack the worker's code, which the slower module brings
+            self.task.module("worker_process", state="absent", path=self._path)
 
 
-def start_worker(step: Step) -> None:
-    config = messages.config(step)
-    path = setup.workspace_path(step, f"node-{slug(step.node)}")
-    step.run.update_state(step.node, {"workspace": path})  # first, so that clean-up finds it
-    code = base64.b64encode(bundle.build()).decode()
-    shown = {name: value for name, value in config.items() if name != "key"}
-    step.module(
-        "worker_process", state="started", path=path, bundle=code, config=shown, key=config["key"]
-    )
-    step.run.update_state(step.node, {"working": True})
+def _inspect(task: Task) -> None:
+    inspection.check_settings(task)
+    request = inspection.request(task) | {"cache_dir": task.settings.host.cache_dir}
+    inspection.record(task, task.module("node_info", **request)["node"])
 
 
-def hand_over(step: Step) -> None:
-    _control(step, "submit", messages.stage(step))
+class Host(Launcher):
+    traits = Traits(why_no_image="the launcher host needs no image")
 
+    def inspect(self) -> None:
+        self.each(lambda _: True, _inspect)
 
-def retest(step: Step) -> None:
-    retesting.hand_over(step, functools.partial(_control, step, "submit"))
-
-
-def fetch(step: Step) -> None:
-    """File the worker's records as they come, until its last."""
-    if setup.is_working(step):
-        Records(step).follow(functools.partial(_control, step), "end")
-
-
-def remove_worker(step: Step) -> None:
-    path = step.run.state(step.node).get("workspace")
-    if not path:
-        return
-    if step.check_mode:
-        step.result["changed"] = True
-        return
-    if setup.is_working(step):
-        # The spool is about to go, and may hold the only copy of some logs.
-        records = Records(step)
-        if step.module("worker_process", state="stopped", path=path)["exists"]:
-            records.drain(functools.partial(_control, step))
-        records.give_up()
-    try:
-        _control(step, "remove", None)
-        step.result["changed"] = True
-    except Unreachable:
-        raise
-    except NixlopsError:  # the folder may lack the worker's code, which the slower module brings
-        step.module("worker_process", state="absent", path=path)
-    step.run.update_state(step.node, {"workspace": None})
+    def channel(self, node: Task) -> Channel:
+        return Process(node, spool_stays=True)

@@ -1,13 +1,8 @@
-"""The line of live progress that the playbook prints and the Python API reads back."""
+"""The event that tells how far the tests are."""
 
-import re
 from dataclasses import dataclass
 
 from .text import show_duration
-
-_LINE = re.compile(
-    r"nixlops: round (\d+) of (\d+) done \((\S+)\), about (?:(\d+) h )?(?:(\d+) min )?(\d+) s left"
-)
 
 
 @dataclass(frozen=True)
@@ -24,10 +19,3 @@ class Progress:
             f"nixlops: round {self.round} of {self.rounds} done ({self.case}), "
             f"about {show_duration(self.seconds_left)} left"
         )
-
-    @classmethod
-    def find(cls, text: str) -> list["Progress"]:
-        return [
-            cls(int(done), int(total), case, int(h or 0) * 3600 + int(m or 0) * 60 + int(s))
-            for done, total, case, h, m, s in _LINE.findall(text)
-        ]

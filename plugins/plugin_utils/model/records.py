@@ -4,7 +4,6 @@ from typing import Any, NotRequired, TypedDict
 
 from ...module_utils.contract.layout import Access
 from ...module_utils.facts.node import NodeFacts
-from .criteria import Fabric
 from .node import Expected
 
 FORMAT = 1
@@ -44,6 +43,8 @@ class Controller(TypedDict):
 
 
 class RunInfo(TypedDict):
+    """run.json, which also has the flags of `model/stage.py`."""
+
     format: int
     run_id: str
     token: str  # labels all that the run creates; unlike the id, no other run has it
@@ -51,16 +52,12 @@ class RunInfo(TypedDict):
     inventory: list[str]
     nodes: list[str]  # after --limit
     settings: dict[str, str]
-    launcher: NotRequired[str]  # host if absent
-    login: NotRequired[str]  # Slurm's login node
-    containers: NotRequired[bool]  # may have been started, or a Slurm job
-    launched: NotRequired[bool]
+    launcher: str
+    login: NotRequired[str]  # the host through which the nodes are reached
     error: NotRequired[str]
     criteria: NotRequired[dict[str, Any]]
     suspects: NotRequired[Suspects]  # of an earlier run, which this one tests
     elastic: NotRequired[ElasticRequest]  # in a run of elastic.yml
-    retested: NotRequired[bool]  # no further retest is wanted
-    handing_over: NotRequired[bool]  # some workers may still lack their tests or retests
     misspelt: NotRequired[list[str]]  # a warning for each variable that is ignored
     resumes: NotRequired[str]  # the folder of the run that this one completes
     controller: NotRequired[Controller]
@@ -74,14 +71,22 @@ class Resumption(TypedDict):
     failed: dict[str, str]  # tests, to the last run in which they failed
 
 
+class Fabric(TypedDict):
+    """What a node's variables say about its links."""
+
+    expected_gb_s: float | None
+    expect_rdma: bool | None  # None: wherever both nodes have an active port
+    rails: str | list[dict[str, Any]] | None
+
+
 class Inspection(TypedDict):
     facts: NodeFacts
     address_is_set: bool
     names_nixlbench: bool
     probe_version: str
     expected: Expected
-    fabric: NotRequired[Fabric]
-    environment: NotRequired[dict[str, Any]]  # what the node's variables give its engine
+    fabric: Fabric
+    environment: dict[str, Any]  # what the node's variables give its engine
 
 
 class NodeState(TypedDict, total=False):

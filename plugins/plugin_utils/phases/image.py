@@ -1,103 +1,70 @@
-"""The controller's steps that decide on the image, and on who builds it."""
+"""The role `nixlops_image`, on the controller: what is to be built, and by whom."""
 
 from ...module_utils.contract.names import GO_ARCHITECTURES
 from ...module_utils.errors import NixlopsError
-from ..images import lookup, recipe
-from ..model.records import Build, Image
+from ..images import choice, recipe
+from ..model.records import Build
 from ..store.files import read_json, write_json
-from ..task.task import Step, private_dir
-from .stopping import abort
+from ..task.task import Task
+from . import finding, opening
+from .stopping import abort, aborting
 
 BUILD_GROUP = "nixl_build_hosts"
 
 
-def chosen(step: Step) -> Image:
-    """What this run has built or was given, else what an earlier run has built."""
-    image = step.run.image
-    if image is None:
-        options = step.image_options
-        image = lookup.look_up(
-            options.given or recipe.Inputs(step.settings, options).image(), options
-        )
-        write_json(step.run.image_file, image)
-        if image["unread"]:
-            step.warn(f"Using {image['name']} by name, not by digest: {image['unread']}")
-    return image
-
-
-def engine(step: Step) -> str:
-    """`auto` only where nothing is known of what the image holds."""
-    settings, options = step.settings, step.image_options
-    return (
-        settings.engine
-        if options.given and not settings.optional("nixlbench_path")
-        else options.engine
-    )
-
-
-def architectures(step: Step) -> list[str]:
-    """Those asked for, else those of the nodes, as far as they are known."""
-    run = step.run
-    if step.builds_fake_gpus:
-        return list(step.registered("_nixlops_fake_gpu_nodes")["architectures"])
-    if run.cluster:
-        found = set(run.cluster["nodes"].values())
+def _open(task: Task) -> None:
+    """An image can be built with no nodes, and with no preflight before it."""
+    fake_gpus = task.settings.builds_fake_gpus
+    # A run has one image, so the fake GPUs' gets a run of its own.
+    if task.opened and not (fake_gpus or task.opened.get("fake_gpus")):
+        finding.find_run(task)
     else:
-        hosts = filter(None, map(run.docker_host, run.healthy_nodes()))
-        found = {host["docker"]["architecture"] for host in hosts}
-    return step.image_options.architectures or [name for name in GO_ARCHITECTURES if name in found]
+        task.check_variables()
+        task.settings.check("images", "host")
+        task.open(opening.create_run(task, [], []), new=True, image_only=True, fake_gpus=fake_gpus)
 
 
-def _why_no_build(step: Step) -> str | None:
-    if not (step.opened["image_only"] or step.builds_fake_gpus):
-        if step.run.launcher == "host":
-            return "the launcher host needs no image"
-        if step.run.launcher == "slurm":
-            return "the launcher slurm runs on the host, or in the image that nixlops_image names"
-    if step.image_options.given:
-        return f"{step.image_options.variable} names the image"
-    return None if step.selects("build") else "nixlops_steps leaves it out"
+def _why_no_build(task: Task) -> str | None:
+    if task.traits.why_no_image and not task.opened["image_only"]:
+        return task.traits.why_no_image
+    if task.settings.images.given:
+        return f"{task.settings.images.given_by} names the image"
+    return None if task.selects("build") else "nixlops_steps leaves it out"
 
 
-def prepare(step: Step) -> None:
-    step.result["hosts"] = []
-    if cause := _why_no_build(step):
-        step.say(f"No image is built: {cause}.")
+def prepare(task: Task) -> None:
+    _open(task)
+    task.result["build_hosts"] = []
+    if cause := _why_no_build(task):
+        task.say(f"No image is built: {cause}.")
         return
-    try:
-        inputs = recipe.Inputs(step.settings, step.image_options)
-        write_json(step.run.image_dir / "recipe.json", inputs.recipe())
-    except NixlopsError as error:
-        abort(step, error)
-    for name, packed in inputs.sources.items():
-        (private_dir() / f"{name}.tar").write_bytes(packed)
-    step.result["sources"] = {name: str(private_dir() / f"{name}.tar") for name in inputs.sources}
-    step.result["hosts"] = [{"host": host} for host in step.group(BUILD_GROUP) or ["localhost"]]
+    inputs = recipe.Inputs(task.settings)
+    with aborting(task):
+        write_json(task.run.image_dir / "recipe.json", inputs.recipe())
+    files = {name: task.play.private_dir / f"{name}.tar" for name in inputs.sources}
+    for name, file in files.items():
+        file.write_bytes(inputs.sources[name])
+    task.result["sources"] = {name: str(file) for name, file in files.items()}
+    task.result["build_hosts"] = [{"host": h} for h in task.group(BUILD_GROUP) or ["localhost"]]
 
 
-def assign(step: Step) -> None:
-    run = step.run
-    confirm(step)
-    names = [item["host"] for item in step.registered("_nixlops_image_inputs")["hosts"]]
+def assign(task: Task) -> None:
+    run = task.run
+    confirm(task)
+    names = [item["host"] for item in task.variables["_nixlops_run"]["build_hosts"]]
     hosts = {host: read_json(run.build_host_file(host)) for host in names}
-    wanted = architectures(step) or [next(iter(hosts.values()))["architecture"]]
-    step.result["builds"] = []
+    wanted = choice.architectures(task) or [next(iter(hosts.values()))["architecture"]]
+    task.result["builds"] = []
     for architecture, host in recipe.assign(wanted, hosts).items():
-        work_dir = step.on(host).variables.required("work_dir")
+        work_dir = task.on(host).settings.host.work_dir
         path = f"{work_dir}/nixlops-{run.info['token']}-build-{GO_ARCHITECTURES[architecture]}"
         native = hosts[host]["architecture"] == architecture
-        step.result["builds"].append(
+        task.result["builds"].append(
             Build(architecture=architecture, host=host, native=native, path=path)
         )
 
 
-def would_be_built(step: Step) -> bool:
-    """Under --check, where the registry then has no image to look up."""
-    states = (read_json(step.run.image_dir / f"{name}.json", {}) for name in GO_ARCHITECTURES)
-    return any(state.get("needed") for state in states)
-
-
-def confirm(step: Step) -> None:
+def confirm(task: Task) -> None:
     """The steps on build hosts only note their failures, so that all builds are removed first."""
-    if error := step.run.halted:
-        abort(step, NixlopsError(error))
+    if error := task.run.halted:
+        abort(task, NixlopsError(error))

@@ -1,4 +1,4 @@
-"""The toolkit phase. It needs no run, and adds its findings to one that is open."""
+"""The role `nixlops_toolkit`. It needs no run, and adds its findings to one that is open."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -6,107 +6,132 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.contract.names import slug
-from ...module_utils.errors import NixlopsError
+from ...module_utils.errors import NixlopsError, about
 from ...module_utils.toolkit.survey import ToolkitFacts
 from ..checks import gpus
 from ..checks import toolkit as judge
 from ..model.checks import Check, with_levels, without_failures
 from ..model.text import listed
 from ..report.checks import checks_text
-from ..settings import values
 from ..store.files import read_json, update_json, write_json
-from ..task.task import KIND_NODE, NO_NODES, STAND_IN, Step, private_dir
+from ..store.toolkit_notes import notes_file
+from ..task.task import NO_NODES, Task
 from . import checking
 
-_OUT_OF_REACH = {
-    "kubernetes": "the launcher kubernetes reaches no node's host; "
-    "run toolkit.yml with an SSH inventory, or use the GPU Operator",
-    "slurm": "the launcher slurm has no SSH to the nodes; run toolkit.yml with an SSH inventory",
-}
+_KIND_NODE = "_nixlops_kind_node"  # the container of a host that kind.yml adds
 
 
-def _notes(node: str) -> Path:
-    return private_dir() / "toolkit" / f"{slug(node)}.json"
+def _notes(task: Task) -> Path:
+    return notes_file(task.play.private_dir, task.node)
 
 
-def has_visited(node: str) -> bool:
-    return _notes(node).exists()
-
-
-def _stop_sign() -> Path:
+def _stop_sign(task: Task) -> Path:
     """Is there during a restart, and stays after one that has failed."""
-    return private_dir() / "toolkit-restart.json"
+    return task.play.private_dir / "toolkit-restart.json"
 
 
-def _has_run(step: Step) -> bool:
-    return bool(step.opened) and step.node in step.run.info["nodes"]
+def _has_run(task: Task) -> bool:
+    return bool(task.opened) and task.node in task.run.info["nodes"]
 
 
-def _note(step: Step, checks: Iterable[Check]) -> None:
-    own = with_levels((replace(check, node=step.node) for check in checks), step.variables.levels)
-    earlier = read_json(_notes(step.node)).get("checks", [])
-    update_json(_notes(step.node), {"checks": earlier + [asdict(check) for check in own]})
+def _note(task: Task, checks: Iterable[Check]) -> None:
+    own = with_levels(
+        (replace(check, node=task.node) for check in checks), task.settings.preflight.levels
+    )
+    earlier = read_json(_notes(task)).get("checks", [])
+    update_json(_notes(task), {"checks": earlier + [asdict(check) for check in own]})
 
 
-def _why_not(step: Step) -> str | None:
-    if cause := _OUT_OF_REACH.get(values.text(*step.variables.raw("launcher")).strip().lower()):
+def _why_not(task: Task, has_run: bool) -> str | None:
+    if has_run and not task.traits.why_no_toolkit and task.run.problems(task.node):
+        return "it has failed preflight"  # perhaps for its variables
+    with about(task.node):
+        task.settings.check("launcher", "toolkit", "preflight")
+    if cause := task.settings.traits.why_no_toolkit:
         return cause
-    if STAND_IN in step.templated:
+    if task.stands_in:
         raise NixlopsError(NO_NODES)
-    if step.variables.gpus == 0:
+    if task.settings.preflight.gpus == 0:
         return "nixlops_gpus is none"
-    if not _has_run(step):
+    if not has_run:
         return None
-    if step.run.problems(step.node):
-        return "it has failed preflight"
-    facts = step.run.docker_host(step.node) or step.run.inspection(step.node)["facts"]
+    facts = task.run.docker_host(task.node) or task.run.inspection(task.node)["facts"]
     if not facts["gpus"]["devices"]:
         return "no GPU"
-    return None if facts["stack"]["runtimes"] or step.toolkit.manage else "no container runtime"
+    is_of_use = facts["stack"]["runtimes"] or task.settings.toolkit.manage
+    return None if is_of_use else "no container runtime"
 
 
-def choose(step: Step) -> None:
-    """Checks the variables. `acts` and `manages` choose the role's further tasks."""
-    step.check_variables()
-    options, skipped = step.toolkit, _why_not(step)
-    if KIND_NODE in step.templated and not step.reaches_own_container:
-        raise NixlopsError("run kind.yml without -e ansible_connection or ansible_host")
-    step.variables.levels, step.variables.smi_timeout  # noqa: B018 - checked before any change
-    write_json(_notes(step.node), {"skipped": skipped})
-    step.result.update(acts=not skipped, manages=options.manage and not skipped)
+def choose(task: Task) -> None:
+    """Checks the variables of all hosts. `acts` and `managed` choose the role's further tasks."""
+    if not task.opened:
+        task.check_variables(task.play_hosts)
+    in_run = set(task.run.info["nodes"] if task.opened else ())
+    task.result.update(acts=False, managed=[])
+    for node in map(task.on, task.play_hosts):
+        skipped = _why_not(node, node.node in in_run)
+        write_json(_notes(node), {"skipped": skipped})
+        task.result["acts"] |= not skipped
+        task.result["managed"] += (
+            [node.node] if not skipped and node.settings.toolkit.manage else []
+        )
+    if not task.result["acts"]:
+        report(task)
 
 
-def _read(step: Step) -> ToolkitFacts | None:
+def _on_node(action: Callable[[Task], None]) -> Callable[[Task], None]:
+    """A failure ends the phase for this node, while the others go on."""
+
+    def run(task: Task) -> None:
+        noted, variables = read_json(_notes(task)), task.variables
+        if noted["skipped"] or noted.get("failed"):
+            return
+        # Extra variables could lead the tasks that are meant for a kind node to a real host.
+        if _KIND_NODE in variables and (
+            task.play.transport != "nixlops.bench.kind_node"
+            or variables["ansible_host"] != variables[_KIND_NODE]
+        ):
+            raise NixlopsError("run kind.yml without -e ansible_connection or ansible_host")
+        try:
+            action(task)
+        except NixlopsError as error:
+            update_json(_notes(task), {"failed": True})
+            _note(task, [Check("toolkit-error", "fail", str(error))])
+            task.result["problem"] = str(error)
+
+    return run
+
+
+def _read(task: Task) -> ToolkitFacts | None:
     """None for a node that is to be left alone."""
-    options = step.toolkit
-    facts: ToolkitFacts = step.module(
+    options = task.settings.toolkit
+    facts: ToolkitFacts = task.module(
         "toolkit_info",
         cdi=options.cdi,
         runtimes=options.runtimes,
         set_as_default=options.set_as_default,
         settings=options.settings,
-        smi_timeout=step.variables.smi_timeout,
+        smi_timeout=task.settings.preflight.smi_timeout,
     )["toolkit"]
     skipped = None
     if operator := facts["toolkit"]["operator"]:
         skipped = f"the GPU Operator manages its toolkit ({operator})"
     elif facts["gpus"]["error"]:
-        _note(step, gpus.fault(facts["gpus"]))
+        _note(task, gpus.fault(facts["gpus"]))
         skipped = "its GPU driver is broken"
     elif not facts["gpus"]["devices"]:
         skipped = "no GPU"
-        if step.variables.gpus:
-            message = f"has no GPU, but nixlops_gpus is {step.variables.gpus}"
-            _note(step, [Check("gpu-count", "fail", message, "repair it", faulty=True)])
-    update_json(_notes(step.node), {"skipped": skipped, "facts": facts})
+        if task.settings.preflight.gpus:
+            message = f"has no GPU, but nixlops_gpus is {task.settings.preflight.gpus}"
+            _note(task, [Check("gpu-count", "fail", message, "repair it", faulty=True)])
+    update_json(_notes(task), {"skipped": skipped, "facts": facts})
     return None if skipped else facts
 
 
-def _apply(step: Step, facts: ToolkitFacts, disrupt: bool) -> bool:
+def _apply(task: Task, facts: ToolkitFacts, disrupt: bool) -> bool:
     """Returns whether anything is pending."""
-    options = step.toolkit
-    installed = step.module(
+    options = task.settings.toolkit
+    installed = task.module(
         "toolkit_packages",
         disrupt=disrupt,
         key_url=options.key_url,
@@ -114,47 +139,49 @@ def _apply(step: Step, facts: ToolkitFacts, disrupt: bool) -> bool:
         version=options.version,
     )
     results = [installed]
-    update_json(_notes(step.node), {"put_off": installed.get("pending")})
+    update_json(_notes(task), {"put_off": installed.get("pending")})
     if not installed.get("version"):
         return True
     if options.settings:
-        step.module("toolkit_config", settings=options.settings)
-    is_installed = facts["toolkit"]["version"] or not step.check_mode
+        task.module("toolkit_config", settings=options.settings)
+    is_installed = facts["toolkit"]["version"] or not task.check_mode
     if is_installed and (options.cdi or facts["cdi_specs"]):
-        step.module("cdi_spec", create=options.cdi)
+        task.module("cdi_spec", create=options.cdi)
     for runtime in facts["runtimes"]:
         wanted = {"set_as_default": options.set_as_default, "cdi": options.cdi}
-        results.append(step.module("runtime_config", runtime=runtime, restart=disrupt, **wanted))
+        results.append(task.module("runtime_config", runtime=runtime, restart=disrupt, **wanted))
     return any(result.get("pending") for result in results)
 
 
-def configure(step: Step) -> None:
-    facts = _read(step)
+@_on_node
+def configure(task: Task) -> None:
+    facts = _read(task)
     if facts is None:
         return
     states = (*facts["runtimes"].values(), facts["settings"])
     if errors := [state["error"] for state in states if state["error"]]:
         raise NixlopsError(f"nothing was changed: {'; '.join(errors)}")
     # The workers of a kind cluster of ours need not take turns.
-    at_once = KIND_NODE in step.templated
-    step.result["restarts"] = _apply(step, facts, disrupt=at_once) and step.toolkit.restart
+    at_once = _KIND_NODE in task.variables
+    task.result["restarts"] = _apply(task, facts, disrupt=at_once) and task.settings.toolkit.restart
 
 
-def restart(step: Step) -> None:
-    if failed := read_json(_stop_sign()):
+@_on_node
+def restart(task: Task) -> None:
+    if failed := read_json(_stop_sign(task)):
         message = f"not restarted, since the restart on {failed} has failed"
-        _note(step, [Check("toolkit-pending", "warn", message, "repair that node first")])
-    elif step.check_mode:
-        step.result["changed"] = True
+        _note(task, [Check("toolkit-pending", "warn", message, "repair that node first")])
+    elif task.check_mode:
+        task.result["changed"] = True
     else:
-        write_json(_stop_sign(), step.node)
-        _apply(step, read_json(_notes(step.node))["facts"], disrupt=True)
-        _stop_sign().unlink()
+        write_json(_stop_sign(task), task.node)
+        _apply(task, read_json(_notes(task))["facts"], disrupt=True)
+        _stop_sign(task).unlink()
 
 
-def _verified(step: Step, facts: ToolkitFacts) -> Iterator[Check]:
-    options = step.toolkit
-    if not (options.verify_image and facts["toolkit"]["version"]) or step.check_mode:
+def _verified(task: Task, facts: ToolkitFacts) -> Iterator[Check]:
+    options = task.settings.toolkit
+    if not (options.verify_image and facts["toolkit"]["version"]) or task.check_mode:
         return
     for runtime, state in facts["runtimes"].items():
         if state["error"] or state["differing"] or state["unused"]:
@@ -162,74 +189,51 @@ def _verified(step: Step, facts: ToolkitFacts) -> Iterator[Check]:
         if runtime == "crio":
             yield Check("toolkit-verify", "warn", "crio: not checked", "start a pod with a GPU")
             continue
-        found = step.module(
+        found = task.module(
             "toolkit_verify",
             cdi=options.cdi,
             image=options.verify_image,
             pull=options.manage,
             runtime=runtime,
-            smi_timeout=step.variables.smi_timeout,
+            smi_timeout=task.settings.preflight.smi_timeout,
             volume_mounts=facts["volume_mounts"],
         )
         yield from judge.trials(facts, found["trials"])
 
 
-def check(step: Step) -> None:
-    put_off, facts = read_json(_notes(step.node)).get("put_off"), _read(step)
+@_on_node
+def check(task: Task) -> None:
+    put_off, facts = read_json(_notes(task)).get("put_off"), _read(task)
     if facts is None:
         return
-    found = [*judge.state(facts, step.toolkit), *_verified(step, facts)]
+    found = [*judge.state(facts, task.settings.toolkit), *_verified(task, facts)]
     if put_off:
         found.append(Check("toolkit-pending", "warn", put_off, judge.RESTART_FIX))
     # --check has made none of the changes. And a run has itself tested what it needs of a toolkit.
-    if step.check_mode if step.toolkit.manage else _has_run(step):
+    if task.check_mode if task.settings.toolkit.manage else _has_run(task):
         found = without_failures(found)
-    _note(step, found)
+    _note(task, found)
 
 
-def report(step: Step) -> None:
-    notes: dict[str, Any] = {node: read_json(_notes(node), {}) for node in step.play_hosts}
+def report(task: Task) -> None:
+    notes: dict[str, Any] = {
+        node: read_json(notes_file(task.play.private_dir, node), {}) for node in task.play_hosts
+    }
     skipped = defaultdict(list)
     for node, noted in notes.items():
         skipped[noted.get("skipped")].append(node)
     for reason, nodes in skipped.items():
         if reason:
             where = "" if len(nodes) == len(notes) else f" on {listed(nodes, 3)}"
-            step.say(f"Toolkit phase skipped{where}: {reason}.")
+            task.say(f"Toolkit phase skipped{where}: {reason}.")
     checks = [Check(**stored) for noted in notes.values() for stored in noted.get("checks", [])]
-    if _has_run(step):
-        checking.record(step, checks)
+    if _has_run(task):
+        checking.record(task, checks)
         return
     if checks:
-        step.say(checks_text(checks, len(notes)))
+        task.say(checks_text(checks, len(notes)))
     if failed := [str(check.node) for check in checks if check.level == "fail"]:
         raise NixlopsError(f"the toolkit phase failed on {listed(failed)}")
-    for cause in _OUT_OF_REACH.values():
-        if skipped[cause] and step.toolkit.manage and not step.opened:
-            raise NixlopsError(f"nothing was configured: {cause}")
-
-
-def _on_node(action: Callable[[Step], None]) -> Callable[[Step], None]:
-    """A failure ends the phase for this node, while the others go on."""
-
-    def run(step: Step) -> None:
-        noted = read_json(_notes(step.node))
-        if noted["skipped"] or noted.get("failed"):
-            return
-        try:
-            action(step)
-        except NixlopsError as error:
-            update_json(_notes(step.node), {"failed": True})
-            _note(step, [Check("toolkit-error", "fail", str(error))])
-            step.result["problem"] = str(error)
-
-    return run
-
-
-STEPS: dict[str, Callable[[Step], None]] = {
-    "choose": choose,
-    "configure": _on_node(configure),
-    "restart": _on_node(restart),
-    "check": _on_node(check),
-    "report": report,
-}
+    cause = task.settings.traits.why_no_toolkit
+    if cause and task.settings.toolkit.manage and not task.opened:
+        raise NixlopsError(f"nothing was configured: {cause}")

@@ -67,11 +67,11 @@ def _case(number: int, entry: Entry, offers: Sequence[Offer], settings: Settings
         options.setdefault("check_consistency", True)
     effective = {name: options.get(name, DEFAULTS[name]) for name in _WORKLOAD_FLAGS}
     roles = process_roles(effective)
-    wanted = options.pop("runtime_type", settings.runtime).lower()
+    wanted = options.pop("runtime_type", settings.engine.runtime).lower()
     runtime: Runtime = "direct" if len(roles) > 1 else "none"
     rerun: Runtime | None = None
     if binaries and not skip:
-        runtime, rerun = _runtimes(wanted, len(roles), binaries, settings.etcd_uses_tls)
+        runtime, rerun = _runtimes(wanted, len(roles), binaries, settings.etcd.uses_tls)
     sides = list(dict.fromkeys(roles))
     memory = [effective[f"{role}_seg_type"] for role in sides]
     return Case(
@@ -82,7 +82,7 @@ def _case(number: int, entry: Entry, offers: Sequence[Offer], settings: Settings
         roles=roles,
         runtime=runtime,
         rerun_runtime=rerun,
-        timeout=settings.test_timeout or _deadline(effective, rerun or runtime),
+        timeout=settings.tests.test_timeout or _deadline(effective, rerun or runtime),
         gpus={role: _gpus_needed(entry, effective, role) for role in sides},
         only_if=entry.only_if,
         skip=skip,
@@ -92,5 +92,5 @@ def _case(number: int, entry: Entry, offers: Sequence[Offer], settings: Settings
 def build_cases(settings: Settings, offers: Sequence[Offer], gpu_counts: set[int]) -> list[Case]:
     """The cases that every one of the offered engines can run on nodes with these GPU counts."""
     applies = {None: True, "gpus": any(gpu_counts), "no_gpus": 0 in gpu_counts}
-    entries = [entry for entry in settings.entries if applies[entry.only_if]]
+    entries = [entry for entry in settings.tests.entries if applies[entry.only_if]]
     return [_case(number, entry, offers, settings) for number, entry in enumerate(entries, start=1)]

@@ -12,7 +12,6 @@ from typing import Any, TypedDict
 
 from ...module_utils.contract.masking import URL_WITH_SECRET
 from ...module_utils.errors import NixlopsError
-from ..settings.groups import Settings
 from ..settings.variables import PREFIX, VARIABLES
 from ..store.folder import RunFolder
 
@@ -40,15 +39,9 @@ class Inheritance(TypedDict):
     by_node: dict[str, dict[str, Any]]  # where a node's fallback differs
 
 
-def to_store(
-    extra: Mapping[str, Any], templates: Collection[str], settings: Settings
-) -> tuple[dict[str, Any], list[str]]:
+def to_store(extra: Mapping[str, Any], unfit: Collection[str]) -> tuple[dict[str, Any], list[str]]:
     """The extra variables to keep, and the names of those whose values cannot be kept."""
-    withheld = [
-        name
-        for name, value in extra.items()
-        if name in templates or name in settings.hiding or URL_WITH_SECRET.search(str(value))
-    ]
+    withheld = [n for n, value in extra.items() if n in unfit or URL_WITH_SECRET.search(str(value))]
     return {name: value for name, value in extra.items() if name not in withheld}, withheld
 
 
@@ -65,7 +58,7 @@ def of_run(earlier: RunFolder, is_set: Callable[[str], bool]) -> Inheritance:
             "template or may hold a secret; give it again"
         )
     fabrics = {
-        node: _prefixed(inspection.get("fabric", {}))
+        node: _prefixed(inspection["fabric"])
         for node, inspection in earlier.inspections(info["nodes"]).items()
     }
     counts = Counter(json.dumps(fabric) for fabric in fabrics.values())

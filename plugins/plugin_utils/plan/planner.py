@@ -11,7 +11,8 @@ from ...module_utils.facts.node import NodeFacts
 from ...module_utils.probe.install import wheel_name
 from ..model.records import FORMAT, Inspection, RunInfo
 from ..model.text import suggestion
-from ..settings.groups import SUSPECTS, Settings
+from ..settings.groups import Settings
+from ..settings.tests import SUSPECTS
 from . import limits, offer, preflight, rails, suspects
 from .cases import build_cases
 
@@ -66,7 +67,7 @@ def _rails(
     nodes: dict[str, Inspection], exclude: Callable[[str, str], None]
 ) -> dict[str, list[Rail]]:
     """Takes out the nodes whose rails cannot be had."""
-    wanted = {name: node["fabric"]["rails"] for name, node in nodes.items() if "fabric" in node}
+    wanted = {name: node["fabric"]["rails"] for name, node in nodes.items()}
     found = {}
     for name in wanted if any(wanted.values()) else ():
         try:
@@ -95,18 +96,19 @@ def make_plan(
         if not nodes:
             raise NixlopsError("no node passed preflight")
 
-    engine = choose_engine(settings.engine, nodes)
+    engine = choose_engine(settings.engine.name, nodes)
     screen(lambda facts: preflight.engine_problems(facts, engine))
     offers = list(dict.fromkeys(_offer(engine, node["facts"]) for node in nodes.values()))
     gpus = {name: len(node["facts"]["gpus"]["devices"]) for name, node in nodes.items()}
     cases = build_cases(settings, offers, set(gpus.values()))
-    for name in () if settings.overwrites_files else nodes:
+    for name in () if settings.tests.overwrite_files else nodes:
         user_files.check(name, cases, nodes[name]["facts"].get("files", {}))
     sharing = Counter(node["facts"]["machine"] for node in nodes.values())
     alone = len(run["inventory"]) == 1
     screen(lambda facts: preflight.memory_problems(facts, cases, alone, sharing[facts["machine"]]))
     pins = _rails(nodes, exclude)
-    pairs = suspects.pairs(run["suspects"], nodes) if settings.pairs == SUSPECTS else settings.pairs
+    pairs = settings.tests.pairs
+    pairs = suspects.pairs(run["suspects"], nodes) if pairs == SUSPECTS else pairs
     plan = Plan(
         format=FORMAT,
         run_id=run["run_id"],
@@ -131,7 +133,7 @@ def check_judgeable(plan: Plan, settings: Settings) -> None:
         for c in plan["cases"]
         if "target" in c["roles"]
     )
-    is_expected = settings.fabric["expected_gb_s"] and settings.criteria.judge_speed
+    is_expected = settings.links.expected_gb_s and settings.criteria.judge_speed
     if is_expected and not any(map(settings.criteria.judged_block, blocks)):
         raise NixlopsError(
             f"nixlops_expected_gb_s is set, but no network test has blocks of "

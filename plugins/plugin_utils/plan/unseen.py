@@ -7,7 +7,8 @@ from ...module_utils.contract.schedule import Case, Plan, PlanNode
 from ...module_utils.errors import NixlopsError
 from ..model.records import FORMAT
 from ..settings.flags import AFTER_1_4, FLAGS
-from ..settings.groups import SUSPECTS, Settings
+from ..settings.groups import Settings
+from ..settings.tests import SUSPECTS
 from . import offer, planner
 from .cases import build_cases
 
@@ -22,7 +23,7 @@ def valid_cases(
     offers: dict[str | None, offer.Offer] = {}
     if engine != "probe":
         # A flag that the image lacks makes nixlbench fail, and say so.
-        flags = frozenset(FLAGS).union(*(entry.options for entry in settings.entries))
+        flags = frozenset(FLAGS).union(*(entry.options for entry in settings.tests.entries))
         offers |= {flag: offer.Nixlbench(flags, release) for flag, release in _GENERATIONS.items()}
     if engine != "nixlbench":
         offers[None] = offer.Probe()
@@ -40,10 +41,10 @@ def valid_cases(
 def candidates(
     settings: Settings, engine: str, run_id: str, gpus_by_node: Mapping[str, int]
 ) -> list[Candidate]:
-    if settings.fabric["rails"] or settings.pairs == SUSPECTS:
+    if settings.links.rails or settings.tests.pairs == SUSPECTS:
         raise NixlopsError("rails and suspects are chosen by a controller, which a file lacks")
     nodes = [PlanNode(name=name, gpus=n, engine_version="") for name, n in gpus_by_node.items()]
-    pairs = planner.pairing(settings.pairs, len(nodes), gpus_by_node)
+    pairs = planner.pairing(settings.tests.pairs, len(nodes), gpus_by_node)
     found = []
     for flag, cases in valid_cases(settings, engine, set(gpus_by_node.values())).items():
         name = "nixlbench" if flag else "probe"

@@ -14,15 +14,14 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import Process, judge
 from ...module_utils.logs.parser import Log
 from ...module_utils.logs.protocols import Protocol
-from ..model.criteria import Fabric
+from ..model.records import Fabric
 from ..model.results import RankResult, TestResult
 from ..store.files import read_json
 from ..store.folder import RunFolder
 from . import diagnosis, route
-from .log_files import parse_files
+from .log_files import Parsed, parse_once
 
 STREAMS = ("stdout", "stderr")
-_UNSTATED = Fabric(expected_gb_s=None, expect_rdma=None, rails=None)
 Record = dict[str, Any]
 
 
@@ -55,7 +54,10 @@ def _mask(result: TestResult, records: list[Record]) -> None:
 
 
 class Attempts:
-    def __init__(self, run: RunFolder, plan: Plan, expect_rdma: bool | None) -> None:
+    def __init__(
+        self, run: RunFolder, plan: Plan, expect_rdma: bool | None, parsed: Parsed
+    ) -> None:
+        self._parsed = parsed
         self._run = run
         self._engine = plan["engine"]
         self._nodes = {node["name"]: node for node in plan["nodes"]}
@@ -65,7 +67,7 @@ class Attempts:
         for name in self._nodes:
             inspection = run.inspection(name)
             self.ports[name] = route.Ports.of(inspection["facts"])
-            self.fabrics[name] = inspection.get("fabric", _UNSTATED)
+            self.fabrics[name] = inspection["fabric"]
         self._protocols: dict[tuple[Any, ...], set[Protocol]] = defaultdict(set)
         self._environments: dict[tuple[Any, ...], dict[str, str]] = {}
 
@@ -135,7 +137,7 @@ class Attempts:
             name = f"rank {rank} on {test.node_of(rank)}"
             record = read_json(folder / f"rank{rank}.json", {})
             files = {s: present[file] for s in STREAMS if (file := f"rank{rank}.{s}") in present}
-            log = parse_files(files.values(), diagnosis.recognise)
+            log = parse_once(files.values(), diagnosis.recognise, self._parsed)
             processes.append(Process.recorded(name, log, record))
             records.append(record)
             flaws += gaps(name, record, files)

@@ -2,12 +2,14 @@
 
 import codecs
 import contextlib
+import dbm.dumb
 import importlib
 import io
 import itertools
 import os
+import shelve
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, MutableMapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,6 +17,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Log, Recognise, parse_lines
 from ..store.folder import OUTPUTS, RunFolder
 
+Parsed = MutableMapping[str, Log] | None  # logs that have been read before, if any are kept
 STDIN = Path("-")
 MAX_LOG_BYTES = 8 << 30
 _MAX_LINE = 1 << 16
@@ -68,6 +71,22 @@ def read_lines(path: Path) -> Iterator[str]:
 def parse_files(paths: Iterable[Path], recognise: Recognise | None = None) -> Log:
     """One process's files, standard output first."""
     return parse_lines(itertools.chain.from_iterable(map(read_lines, paths)), recognise)
+
+
+def parsed_logs(private_dir: Path) -> shelve.Shelf[Log]:
+    """For the tasks of one playbook. It holds pickles, so it must never be in a run folder."""
+    database: Any = dbm.dumb.open(str(private_dir / "parsed-logs"))  # noqa: SIM115 - the shelf's
+    return shelve.Shelf(database)
+
+
+def parse_once(paths: Collection[Path], recognise: Recognise, parsed: Parsed) -> Log:
+    if parsed is None:
+        return parse_files(paths, recognise)
+    stamps = [(str(p), (stat := p.stat()).st_size, stat.st_mtime_ns) for p in paths]
+    log = parsed.get(key := repr(stamps))
+    if log is None:
+        log = parsed[key] = parse_files(paths, recognise)
+    return log
 
 
 def _unreadable(error: OSError) -> NoReturn:

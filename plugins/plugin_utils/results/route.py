@@ -25,11 +25,9 @@ class Ports:
 
     @classmethod
     def of(cls, facts: NodeFacts) -> "Ports":
-        if "stack" not in facts:
-            return cls(facts["network"])
         active = (port for port in facts["stack"]["ports"] if port["state"] == "ACTIVE")
         rdma = {port["name"]: port["rate_gbit_s"] for port in active}
-        return cls(facts["network"], rdma, facts["stack"].get("interfaces", {}))
+        return cls(facts["network"], rdma, facts["stack"]["interfaces"])
 
     def capacity(self, devices: Iterable[str]) -> float | None:
         rates = [self.rdma.get(name) or self.interfaces.get(name) for name in devices]

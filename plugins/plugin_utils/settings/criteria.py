@@ -2,12 +2,16 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ...module_utils.contract.workload import LARGE_BLOCK
 from ...module_utils.errors import NixlopsError
-from ..model.criteria import Criteria
+from ..model.text import show_size
 from . import values
+from .rails import Wanted, read_rails
+from .variables import Group, Variables, variable
 
 
 def _is_unset(value: Any) -> bool:
@@ -43,26 +47,53 @@ def _percent(name: str, value: Any, lowest: int, highest: int) -> float:
     return number
 
 
-def read(given: Mapping[str, Any], prefix: str) -> Criteria:
-    """`given` has every field of Criteria, as users write it."""
+def _block_size(name: str, value: Any) -> int | None:
+    return None if _is_unset(value) else values.size(name, value) or None
 
-    def raw(field: str) -> tuple[str, Any]:
-        return prefix + field, given[field]
 
-    block = None if _is_unset(given["judge_block_size"]) else values.size(*raw("judge_block_size"))
-    criteria = Criteria(
-        pass_percent=_percent(*raw("pass_percent"), 2, 100),
-        slow_percent=_percent(*raw("slow_percent"), 2, 100),
-        ceiling_percent=_percent(*raw("ceiling_percent"), 100, 100_000),
-        drop_percent=_percent(*raw("drop_percent"), 1, 100),
-        judge_block_size=block or None,
-        judge_fleet=values.boolean(*raw("judge_fleet")),
-        judge_speed=values.boolean(*raw("judge_speed")),
-        retests=values.count(*raw("retests"), 0, 10_000),
-    )
-    if criteria.slow_percent > criteria.pass_percent:
-        raise NixlopsError(
-            f"{prefix}slow_percent ({criteria.slow_percent:g}) is above "
-            f"{prefix}pass_percent ({criteria.pass_percent:g}); change both"
-        )
-    return criteria
+@dataclass(frozen=True)
+class Links(Group):
+    """Of one node."""
+
+    expected_gb_s: float | None = variable(rate)
+    expect_rdma: bool | None = variable(automatic_or_boolean)
+    rails: Wanted = variable(read_rails)
+
+
+@dataclass(frozen=True)
+class Criteria(Group):
+    pass_percent: float = variable(_percent, 2, 100)
+    slow_percent: float = variable(_percent, 2, 100)
+    ceiling_percent: float = variable(_percent, 100, 100_000)
+    drop_percent: float = variable(_percent, 1, 100)
+    judge_block_size: int | None = variable(_block_size)
+    judge_fleet: bool = variable(values.boolean)
+    judge_speed: bool = variable(values.boolean)
+    retests: int = variable(values.count, 0, 10_000)
+
+    @classmethod
+    def checked(cls, variables: Variables) -> "Criteria":
+        criteria, prefix = cls.read(variables), variables.prefix
+        if criteria.slow_percent > criteria.pass_percent:
+            raise NixlopsError(
+                f"{prefix}slow_percent ({criteria.slow_percent:g}) is above "
+                f"{prefix}pass_percent ({criteria.pass_percent:g}); change both"
+            )
+        return criteria
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Criteria":
+        """The defaults, but for these."""
+        return replace(cls.read(Variables({})), **stored)
+
+    def judged_block(self, block_sizes: Sequence[int]) -> int | None:
+        """Small blocks measure latency, and would fail any healthy link."""
+        if self.judge_block_size:
+            return self.judge_block_size if self.judge_block_size in block_sizes else None
+        largest = max(block_sizes, default=0)
+        return largest if largest >= LARGE_BLOCK else None
+
+    @property
+    def wanted_block(self) -> str:
+        size = self.judge_block_size
+        return show_size(size) if size else f"{show_size(LARGE_BLOCK)} or more"

@@ -1,6 +1,7 @@
-"""The `nixlops_elastic_*` variables, checked. A run stores them as they are returned here."""
+"""The `nixlops_elastic_*` variables."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.contract.masking import URL_WITH_SECRET
@@ -8,7 +9,7 @@ from ...module_utils.contract.names import slug
 from ...module_utils.errors import NixlopsError
 from ..model.records import ElasticRequest
 from . import plan_file, values
-from .groups import Variables
+from .variables import Group, variable
 
 KINDS = ("drill", "nvlink", "rdma")
 _SET_BY_US = ("plan", "num-processes", "disable-ll-nvlink", "nvlink-backend", "tcp-server")
@@ -18,18 +19,23 @@ def runs_ep(request: ElasticRequest | None) -> bool:
     return request is not None and request["kinds"] != ["drill"]
 
 
-def _plans(variables: Variables, processes: int) -> dict[str, list[list[int]]]:
-    name, written = variables.raw("elastic_plans")
+def _plan_names(name: str, written: Any) -> list[str]:
     given = values.structure(name, written)
     entries = given if isinstance(given, list) else values.text(name, given).split(",")
     if not entries or any(isinstance(entry, list) for entry in entries):
         raise NixlopsError(f"{name} takes plan files, or {' and '.join(plan_file.SHIPPED)}")
-    plans: dict[str, list[list[int]]] = {}
-    for entry in entries:
-        stem, phases = plan_file.load(values.text(name, entry).strip(), processes)
-        if plans.setdefault(slug(stem), phases) != phases:
-            raise NixlopsError(f"{name} has two plans named {stem}")
-    return plans
+    return [values.text(name, entry).strip() for entry in entries]
+
+
+def _kinds(name: str, written: Any) -> list[str]:
+    kinds = {values.choice(name, word, KINDS) for word in values.words(name, written)}
+    if not kinds:
+        raise NixlopsError(f"{name} is empty; use any of {', '.join(KINDS)}")
+    return [kind for kind in KINDS if kind in kinds]
+
+
+def _timeout(name: str, written: Any) -> int:
+    return values.count(name, values.seconds(name, written), 1, 10**6)
 
 
 def _flags(name: str, written: Any) -> dict[str, Any]:
@@ -47,22 +53,34 @@ def _flags(name: str, written: Any) -> dict[str, Any]:
     return flags
 
 
-def read(variables: Variables) -> ElasticRequest:
-    processes = values.count(*variables.raw("elastic_processes"), 1, 2 * plan_file.MAX_RANKS)
-    name, written = variables.raw("elastic_tests")
-    kinds = {values.choice(name, word, KINDS) for word in values.words(name, written)}
-    requires_ep = values.boolean(*variables.raw("elastic_require_ep"))
-    if not kinds:
-        raise NixlopsError(f"{name} is empty; use any of {', '.join(KINDS)}")
-    if requires_ep and kinds == {"drill"}:
-        raise NixlopsError(f"nixlops_elastic_require_ep is set, but {name} holds only the drill")
-    timeout = values.seconds(*variables.raw("elastic_timeout"))
-    return ElasticRequest(
-        plans=_plans(variables, processes),
-        kinds=[kind for kind in KINDS if kind in kinds],
-        processes=processes,
-        requires_ep=requires_ep,
-        script=variables.required("elastic_script"),
-        options=_flags(*variables.raw("elastic_options")),
-        timeout=values.count("nixlops_elastic_timeout", timeout, 1, 10**6),
-    )
+@dataclass(frozen=True)
+class Elastic(Group):
+    infix = "elastic_"
+
+    plans: list[str] = variable(_plan_names)
+    tests: list[str] = variable(_kinds)
+    processes: int = variable(values.count, 1, 2 * plan_file.MAX_RANKS)
+    require_ep: bool = variable(values.boolean)
+    script: str = variable(values.required)
+    options: dict[str, Any] = variable(_flags)
+    timeout: int = variable(_timeout)
+
+    def request(self) -> ElasticRequest:
+        """As a run stores it, with the plans' files read."""
+        if self.require_ep and self.tests == ["drill"]:
+            raise NixlopsError(
+                "nixlops_elastic_require_ep is set, but nixlops_elastic_tests holds only the drill"
+            )
+        plans: dict[str, list[list[int]]] = {}
+        for stem, phases in (plan_file.load(name, self.processes) for name in self.plans):
+            if plans.setdefault(slug(stem), phases) != phases:
+                raise NixlopsError(f"nixlops_elastic_plans has two plans named {stem}")
+        return ElasticRequest(
+            plans=plans,
+            kinds=self.tests,
+            processes=self.processes,
+            requires_ep=self.require_ep,
+            script=self.script,
+            options=self.options,
+            timeout=self.timeout,
+        )

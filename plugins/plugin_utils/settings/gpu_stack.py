@@ -1,13 +1,13 @@
-"""The `nixlops_gpu_stack*` variables, checked and typed."""
+"""The `nixlops_gpu_stack*` variables."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...module_utils.contract.masking import URL_WITH_SECRET
 from ...module_utils.errors import NixlopsError
 from . import paths, values
-from .groups import Variables
-from .images import parse_image
+from .variables import Group, variable
 
 
 class Chart(NamedTuple):
@@ -23,38 +23,56 @@ OPERATOR = Chart("gpu-operator", "https://helm.ngc.nvidia.com/nvidia", "v26.7.0"
 CHARTS = {"device-plugin": DEVICE_PLUGIN, "operator": OPERATOR}
 
 
-class StackOptions:
-    def __init__(self, variables: Variables) -> None:
-        written = (variables.optional("gpu_stack") or "device-plugin").replace("_", "-")
-        self.chart = CHARTS[values.choice("nixlops_gpu_stack", written, CHARTS)]
-        self.state = values.choice(*variables.raw("gpu_stack_state"), ["present", "absent"])
-        namespace = variables.optional("gpu_stack_namespace") or self.chart.name
-        self.namespace = values.namespace("nixlops_gpu_stack_namespace", namespace)
-        self.values: dict[str, Any] = values.mapping(*variables.raw("gpu_stack_values"))
-        self.resource = values.resource(*variables.raw("gpu_resource"))
-        self.seconds = variables.start_timeout
-        self.image = variables.required("gpu_stack_image")
-        parse_image("nixlops_gpu_stack_image", self.image)
-        self.local: Path | None = None
-        self.source = self._source(variables) if self.state == "present" else []
+def _chart(name: str, written: Any) -> Chart:
+    word = (values.optional(name, written) or "device-plugin").replace("_", "-")
+    return CHARTS[values.choice(name, word, CHARTS)]
 
-    def _source(self, variables: Variables) -> list[str]:
-        """Helm's arguments that name the chart."""
-        given, repository, version = (
-            variables.optional(f"gpu_stack_{name}") for name in ("chart", "repository", "version")
-        )
-        if URL_WITH_SECRET.search(f"{given} {repository}"):
+
+@dataclass(frozen=True)
+class GpuStack(Group):
+    infix = "gpu_stack_"
+
+    resource: str = variable(values.resource, name="gpu_resource")
+    seconds: int = variable(values.count, 10, 10**6, name="start_timeout")
+    chart: Chart = variable(_chart, name="gpu_stack")
+    state: str = variable(values.choice, ("present", "absent"))
+    own_namespace: str | None = variable(
+        values.if_set(values.namespace), name="gpu_stack_namespace"
+    )
+    own_chart: str | None = variable(values.optional, name="gpu_stack_chart")
+    repository: str | None = variable(values.optional)
+    version: str | None = variable(values.optional)
+    image: str = variable(values.image_name)
+    chart_values: dict[str, Any] = variable(values.mapping, name="gpu_stack_values")
+
+    def __post_init__(self) -> None:
+        if self.state == "absent":
+            return
+        if URL_WITH_SECRET.search(f"{self.own_chart} {self.repository}"):
             raise NixlopsError("the chart's URL holds a login; give that to helm itself")
-        if given and repository:
+        if self.own_chart and self.repository:
             raise NixlopsError("set nixlops_gpu_stack_chart or _repository, not both")
-        if not given:
-            return [
-                f"--repo={repository or self.chart.repository}",
-                f"--version={version or self.chart.version}",
-                self.chart.name,
-            ]
-        if not given.startswith(("oci://", "http://", "https://")):
-            self.local = paths.expanded(given).absolute()
-            if not paths.exists(self.local):
-                raise NixlopsError(f"nixlops_gpu_stack_chart: there is nothing at {self.local}")
-        return [*([f"--version={version}"] if version else []), str(self.local or given)]
+        if self.local and not paths.exists(self.local):
+            raise NixlopsError(f"nixlops_gpu_stack_chart: there is nothing at {self.local}")
+
+    @property
+    def namespace(self) -> str:
+        return self.own_namespace or self.chart.name
+
+    @property
+    def local(self) -> Path | None:
+        if not self.own_chart or self.own_chart.startswith(("oci://", "http://", "https://")):
+            return None
+        return paths.expanded(self.own_chart).absolute()
+
+    @property
+    def source(self) -> list[str]:
+        """Helm's arguments that name the chart."""
+        if self.own_chart:
+            version = [f"--version={self.version}"] if self.version else []
+            return [*version, str(self.local or self.own_chart)]
+        return [
+            f"--repo={self.repository or self.chart.repository}",
+            f"--version={self.version or self.chart.version}",
+            self.chart.name,
+        ]

@@ -1,270 +1,135 @@
-"""The `nixlops_*` variables of one host, checked and typed. Secrets become placeholders here."""
+"""All settings of one host.
 
-import re
-import tomllib
+A group is parsed when it is first used, so that a mistake in the suite does not stop a clean-up.
+"""
+
 from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any
-from urllib.parse import urlsplit
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
 
-from ...module_utils.contract.layout import Access
-from ...module_utils.contract.masking import SECRET_FLAGS, URL_WITH_SECRET, may_be_shown
-from ...module_utils.contract.schedule import SAMPLE, Pairing
-from ...module_utils.errors import NixlopsError
-from ..model.checks import Levels
-from ..model.criteria import Criteria, Fabric
-from . import criteria, flags, hidden, paths, rails, suites, values
-from .preflight import read_levels
-from .profiles import PROFILES
-from .variables import PREFIX, VARIABLES
+from ...module_utils.containers.build import FAKE_GPU
+from ..model.records import ElasticRequest
+from ..model.traits import Traits
+from . import rails, values
+from .criteria import Criteria, Links
+from .elastic import Elastic
+from .engine import Engine, Network
+from .etcd import Etcd
+from .gpu_stack import GpuStack
+from .images import FakeGpuImages, Images
+from .kind import Kind
+from .launch import Docker, Launch
+from .places import Cluster, Host, Output
+from .pods import Pods
+from .preflight import Preflight
+from .profiles import PROFILES, Profile
+from .slurm import Slurm
+from .tests import SUSPECTS, Tests
+from .toolkit import Toolkit
+from .variables import PREFIX, Group, Variables
 
-SUSPECTS = "suspects"
 SUITE = "nixlops_suite or nixlops_options"  # among the run-wide settings
-_SAMPLED_PEERS = 4
-SCHEDULERS = ("kubernetes", "slurm")  # the launchers whose nodes need not be in the inventory
-_LAUNCHERS = ("host", "docker", *SCHEDULERS)
-_STEPS = ("build", "render", "deploy")
+_Group = TypeVar("_Group", bound=Group)
 
 
-class Variables:
-    """Reads single variables; enough for the steps that must work even if a suite is invalid."""
+def _parsed(group: type[_Group]) -> "cached_property[_Group]":
+    return cached_property(lambda settings: group.read(settings.variables))
 
-    def __init__(self, variables: Mapping[str, Any]) -> None:
-        self._variables = variables
 
-    def raw(self, name: str) -> tuple[str, Any]:
-        return PREFIX + name, self._variables.get(PREFIX + name, VARIABLES[PREFIX + name])
+class Settings:
+    output = _parsed(Output)
+    host = _parsed(Host)
+    launch = _parsed(Launch)
+    preflight = _parsed(Preflight)
+    engine = _parsed(Engine)
+    network = _parsed(Network)
+    etcd = _parsed(Etcd)
+    docker = _parsed(Docker)
+    cluster = _parsed(Cluster)
+    slurm = _parsed(Slurm)
+    toolkit = _parsed(Toolkit)
+    kind = _parsed(Kind)
+    gpu_stack = _parsed(GpuStack)
 
-    def optional(self, name: str) -> str | None:
-        variable, value = self.raw(name)
-        return None if value is None else values.text(variable, value).strip() or None
+    def __init__(self, variables: Mapping[str, Any], launchers: Mapping[str, Traits]) -> None:
+        self.variables = Variables(variables)
+        self._launchers = launchers
+        # Playbooks and roles of ours set these.
+        self.is_elastic = "_nixlops_elastic" in variables
+        self.builds_fake_gpus = "_nixlops_builds_fake_gpus" in variables
 
-    def required(self, name: str) -> str:
-        value = self.optional(name)
-        if value is None:
-            raise NixlopsError(f"{PREFIX}{name} is empty")
-        return value
-
-    @property
-    def start_timeout(self) -> int:
-        return values.count(*self.raw("start_timeout"), 10, 10**6)
-
-    @property
-    def gpus(self) -> int | None:
-        """How many GPUs the node must have; None takes what is there, and 0 does not look."""
-        name, written = self.raw("gpus")
-        words = {"auto": None, "none": 0}
-        word = str(written).strip().lower()
-        return words[word] if word in words else values.count(f"{name} (auto, none)", written)
+    @cached_property
+    def launcher(self) -> str:
+        return values.choice(*self.variables.raw("launcher"), self._launchers)
 
     @property
-    def smi_timeout(self) -> int:
-        return values.count(*self.raw("smi_timeout"), 1, 120)
+    def traits(self) -> Traits:
+        return self._launchers[self.launcher]
 
     @property
-    def levels(self) -> Levels:
-        return read_levels(*self.raw("checks"))
+    def profile(self) -> Profile:
+        return PROFILES[self.launch.pod_profile if self.traits.in_pods else "tcp"]
+
+    @cached_property
+    def tests(self) -> Tests:
+        return Tests.for_profile(self.variables, self.profile)
 
     @property
-    def registry(self) -> str:
-        """Without a scheme; empty if there is none."""
-        return re.sub(r"^https?://", "", self.optional("registry") or "").rstrip("/")
+    def wants_suspects(self) -> bool:
+        """Known before the tests are, since those then inherit from the last run."""
+        return str(self.variables.raw("pairs")[1]).strip().lower() == SUSPECTS
 
-    @property
-    def steps(self) -> set[str]:
-        name, written = self.raw("steps")
-        by_number = {str(number): step for number, step in enumerate(_STEPS, start=1)}
-        words = values.words(name, written)
-        if not words:
-            raise NixlopsError(f"{name} is empty; use any of {', '.join(_STEPS)}")
-        return {by_number.get(word) or values.choice(name, word, _STEPS) for word in words}
+    @cached_property
+    def elastic(self) -> ElasticRequest | None:
+        return Elastic.read(self.variables).request() if self.is_elastic else None
 
+    @cached_property
+    def criteria(self) -> Criteria:
+        return Criteria.checked(self.variables)
 
-def _endpoint(written: str) -> str:
-    if "@" in written:
-        raise NixlopsError("nixlops_etcd_endpoint has a user name; only certificates are supported")
-    try:
-        url = urlsplit(written if "://" in written else f"http://{written}")
-        port = "" if url.port else ":2379"
-        if url.scheme in ("http", "https") and url.hostname and url.path in ("", "/"):
-            return f"{url.scheme}://{url.netloc}{port}"
-    except ValueError:
-        pass
-    raise NixlopsError(f"nixlops_etcd_endpoint is {written!r}; use http://host:port or https://...")
+    @cached_property
+    def baseline(self) -> str | None:
+        return values.optional(*self.variables.raw("baseline"))
 
+    @cached_property
+    def links(self) -> Links:
+        links = Links.read(self.variables)
+        if links.rails:
+            rails.check_suite(self.tests.entries)
+        is_implied = links.expect_rdma is None and self.profile.rdma_resources
+        return replace(links, expect_rdma=True) if is_implied else links
 
-def _read_config_file(path: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(paths.expanded(path).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise NixlopsError(f"cannot read config_file {path} on the controller: {error}") from error
+    @cached_property
+    def images(self) -> Images:
+        if self.builds_fake_gpus:
+            return FakeGpuImages.read(self.variables, engine=FAKE_GPU)
+        engine = "probe" if self.engine.name == "probe" else "nixlbench"
+        return Images.read(self.variables, engine=engine)
 
+    @cached_property
+    def pods(self) -> Pods:
+        return Pods.read(self.variables, profile=self.profile, with_gpus=self.preflight.gpus != 0)
 
-class Settings(Variables):
-    def __init__(self, variables: Mapping[str, Any]) -> None:
-        super().__init__(variables)
-        self.secrets: dict[str, str] = {}
-        self.hiding: set[str] = set()  # the variables that hold them
-        self.is_elastic = "_nixlops_elastic" in variables  # set by elastic.yml
-        self.launcher = values.choice(*self.raw("launcher"), _LAUNCHERS)
-        profile = values.choice(*self.raw("pod_profile"), PROFILES)
-        self.profile = PROFILES[profile if self.launcher == "kubernetes" else "tcp"]
-        self.engine = values.choice(*self.raw("engine"), ["auto", "nixlbench", "probe"])
-        self.runtime = values.choice(*self.raw("runtime"), ["auto", "etcd", "asio"])
-        options = self._options(*self.raw("options"))
-        self.entries = suites.expand(self._suite(), options, self.profile.backend)
-        self.pairs = self._pairs()
-        self.env = self.profile.env | self._environment(*self.raw("env"))
-        self.criteria = criteria.read(
-            {field.name: self.raw(field.name)[1] for field in fields(Criteria)}, PREFIX
-        )
-        self.fabric = self._fabric()
-        self.overwrites_files = values.boolean(*self.raw("overwrite_files"))
-        self.cuda = self._cuda()
-        self.gpus, self.smi_timeout, self.levels  # noqa: B018 - checked before any node is touched
-        self.port_range = self._port_range()
-        self.etcd = self._etcd()
-        self.pip_args = values.arguments(*self.raw("probe_pip_args"))
-        timeout = self.optional("test_timeout")
-        self.test_timeout = values.count(*self.raw("test_timeout"), 1, 10**6) if timeout else None
+    def check(self, *groups: str) -> None:
+        """Parse these now, so that a mistake shows before anything changes."""
+        for group in groups:
+            getattr(self, group)
 
-    @property
+    @cached_property
     def run_wide(self) -> dict[str, str]:
-        """What must be the same on every host."""
+        """What must be the same on every host. Runs store it, so its form must stay."""
+        tests = self.tests
+        suite = [(sorted(e.options.items()), sorted(e.env.items())) for e in tests.entries]
         return {
             "nixlops_launcher": self.launcher,
-            "nixlops_steps": repr(sorted(self.steps)),
-            "nixlops_engine": self.engine,
-            "nixlops_runtime": self.runtime,
-            SUITE: repr(
-                [
-                    (sorted(entry.options.items()), sorted(entry.env.items()))
-                    for entry in self.entries
-                ]
-            ),
-            "nixlops_pairs": repr(self.pairs),
+            "nixlops_steps": repr(sorted(self.launch.steps)),
+            "nixlops_engine": self.engine.name,
+            "nixlops_runtime": self.engine.runtime,
+            SUITE: repr(suite),
+            "nixlops_pairs": repr(tests.pairs),
             **{PREFIX + name: repr(value) for name, value in vars(self.criteria).items()},
-            "nixlops_baseline": repr(self.optional("baseline")),
-            "nixlops_test_timeout": repr(self.test_timeout),
-            "nixlops_etcd_endpoint": repr(self.etcd and self.etcd["endpoints"]),
+            "nixlops_baseline": repr(self.baseline),
+            "nixlops_test_timeout": repr(tests.test_timeout),
+            "nixlops_etcd_endpoint": repr(self.etcd.endpoints or None),
         }
-
-    def _hide(self, where: str, placeholder: str, value: Any) -> str:
-        while self.secrets.setdefault(placeholder, value) != value:  # two values with one mark
-            placeholder = placeholder.replace(">", "0>")
-        self.hiding.add(where.split()[-1])
-        return placeholder
-
-    def _options(self, where: str, written: Any) -> dict[str, Any]:
-        given = values.mapping(where, written)
-        try:
-            options = flags.normalise(given)
-            # Read here, because nixlbench would drop its mistakes silently.
-            if "config_file" in options:
-                from_file = flags.normalise(_read_config_file(options.pop("config_file")))
-                options = from_file | options
-        except NixlopsError as error:
-            raise NixlopsError(f"{where}: {error}") from error
-        return {
-            name: self._hide(where, f"<secret {name} of {where}>", value)
-            if name in SECRET_FLAGS or URL_WITH_SECRET.search(str(value))
-            else value
-            for name, value in options.items()
-        }
-
-    def _environment(self, where: str, written: Any) -> dict[str, str]:
-        env = {}
-        for name, value in values.mapping(where, written).items():
-            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-                raise NixlopsError(f"{where}: {name!r} is not the name of a variable")
-            # YAML reads an unquoted yes or off as a boolean.
-            text = values.text(f"{where}: {name}", int(value) if isinstance(value, bool) else value)
-            is_shown = may_be_shown(name, text)
-            env[name] = (
-                text if is_shown else self._hide(where, hidden.placeholder(name, text), text)
-            )
-        return env
-
-    def _suite(self) -> str | list[suites.Entry]:
-        name, written = self.raw("suite")
-        suite = values.structure(name, written)
-        if not isinstance(suite, list | Mapping):
-            return values.choice(name, suite, suites.SUITES)
-        if not suite:
-            raise NixlopsError(f"{name} lists no tests")
-        entries = []
-        for number, test in enumerate(suite if isinstance(suite, list) else [suite], start=1):
-            where = f"test {number} of {name}"
-            options = values.mapping(where, test)
-            env = self._environment(where, options.pop("env", None))
-            entries.append(suites.Entry(self._options(where, options), env))
-        return entries
-
-    def _pairs(self) -> Pairing:
-        name, written = self.raw("pairs")
-        pairs = values.structure(name, written)
-        if not isinstance(pairs, list):
-            word, colon, peers = values.text(name, pairs).partition(":")
-            word = values.choice(name, word, ["all", "ring", "sample", SUSPECTS])
-            if word == "sample":
-                return f"{SAMPLE}{values.count(name, peers, 2) if colon else _SAMPLED_PEERS}"
-            return values.choice(name, pairs, [word])
-        if not pairs or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
-            raise NixlopsError(f"{name} must list [initiator, target] pairs, as in [[a, b]]")
-        unique = dict.fromkeys(tuple(values.text(name, node) for node in pair) for pair in pairs)
-        return [list(pair) for pair in unique]
-
-    def _fabric(self) -> Fabric:
-        wanted = rails.read(*self.raw("rails"))
-        if wanted:
-            rails.check_suite(self.entries)
-        rdma = criteria.automatic_or_boolean(*self.raw("expect_rdma"))
-        return Fabric(
-            expected_gb_s=criteria.rate(*self.raw("expected_gb_s")),
-            expect_rdma=True if rdma is None and self.profile.rdma_resources else rdma,
-            rails=wanted,
-        )
-
-    def _cuda(self) -> str | None:
-        version = self.optional("cuda_version")
-        if version and not re.fullmatch(r"[0-9]{1,2}(\.[0-9]+){0,2}", version):
-            raise NixlopsError(f"{PREFIX}cuda_version is {version!r}; use a version such as 12.8")
-        return version
-
-    def _port_range(self) -> list[int] | None:
-        name, written = self.raw("port_range")
-        if not written:
-            return None
-        ends = values.structure(name, written)
-        ends = ends if isinstance(ends, list) else re.split(r"[-:]", str(ends))
-        ports = [values.count(name, end, 1, 65535) for end in ends]
-        if len(ports) != 2 or ports[0] >= ports[1]:
-            raise NixlopsError(f"{name} is {written!r}; use a range such as 30000-30100")
-        return ports
-
-    def _etcd(self) -> Access | None:
-        name, written = self.raw("etcd_endpoint")
-        listed = values.structure(name, written) or ""
-        joined = ",".join(map(str, listed)) if isinstance(listed, list) else str(listed)
-        access = Access(
-            endpoints=[_endpoint(part) for part in re.split(r"[,;\s]+", joined) if part],
-            ca_file=self.optional("etcd_ca_file"),
-            cert_file=self.optional("etcd_cert_file"),
-            key_file=self.optional("etcd_key_file"),
-        )
-        schemes = {endpoint.split(":")[0] for endpoint in access["endpoints"]}
-        if len(schemes) > 1:
-            raise NixlopsError(f"{name} mixes http and https")
-        if (access["ca_file"] or access["cert_file"]) and schemes != {"https"}:
-            raise NixlopsError(f"etcd certificates are set, but {name} is not an https:// URL")
-        return access if schemes else None
-
-    @property
-    def named_files(self) -> list[str]:
-        """The user's own files that storage tests are to use."""
-        lists = (entry.options.get("filenames", "").split(",") for entry in self.entries)
-        return sorted({name for names in lists for name in names if name})
-
-    @property
-    def etcd_uses_tls(self) -> bool:
-        return self.etcd is not None and self.etcd["endpoints"][0].startswith("https:")

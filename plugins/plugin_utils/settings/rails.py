@@ -26,7 +26,7 @@ def _listed(name: str, item: Any) -> dict[str, Any]:
     return rail
 
 
-def read(name: str, written: Any) -> Wanted:
+def read_rails(name: str, written: Any) -> Wanted:
     given = values.structure(name, written)
     if not isinstance(given, list | Mapping):
         word = str(given).strip().lower()

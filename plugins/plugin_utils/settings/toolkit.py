@@ -1,54 +1,49 @@
-"""The `nixlops_toolkit_*` variables of one host, checked and typed."""
+"""The `nixlops_toolkit_*` variables of one host."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any
 
-from ...module_utils.containers.reference import Reference
-from ...module_utils.errors import NixlopsError
-from ...module_utils.toolkit import configure, packages, settings
+from ...module_utils.errors import NixlopsError, about
+from ...module_utils.toolkit import configure, packages
+from ...module_utils.toolkit.settings import checked as checked_settings
 from . import values
-from .groups import Variables
-from .variables import PREFIX
-
-Given = TypeVar("Given")
-Checked = TypeVar("Checked")
+from .variables import Group, variable
 
 
-def _checked(name: str, check: Callable[[Given], Checked], value: Given | None) -> Checked | None:
-    try:
-        return None if value is None else check(value)
-    except NixlopsError as error:
-        raise NixlopsError(f"{PREFIX}{name}: {error}") from error
+def _text(name: str, written: Any, check: Callable[[str], object]) -> str | None:
+    if text := values.optional(name, written):
+        with about(name):
+            check(text)
+    return text
 
 
-class ToolkitOptions:
-    def __init__(self, variables: Variables) -> None:
-        def flag(name: str) -> bool:
-            return values.boolean(*variables.raw(name))
+def _settings(name: str, written: Any) -> dict[str, Any]:
+    keys = values.mapping(name, written)
+    with about(name):
+        return checked_settings(keys)
 
-        def text(name: str, check: Callable[[str], object]) -> str | None:
-            value = variables.optional(name)
-            _checked(name, check, value)
-            return value
 
-        self.manage = flag("toolkit_manage")
-        self.restart = flag("toolkit_restart")
-        self.set_as_default = flag("toolkit_set_as_default")
-        self.cdi = flag("toolkit_cdi")
-        self.version = text("toolkit_version", packages.checked_version)
-        self.repository = text("toolkit_repository", packages.checked_url)
-        self.key_url = text("toolkit_key_url", packages.checked_url)
-        self.verify_image = text("toolkit_verify_image", Reference.parse)
-        keys = values.mapping(*variables.raw("toolkit_settings"))
-        self.settings = _checked("toolkit_settings", settings.checked, keys) or {}
-        self.runtimes = self._runtimes(*variables.raw("toolkit_runtimes"))
+def _runtimes(name: str, written: Any) -> list[str] | None:
+    words = [word.lower().replace("cri-o", "crio") for word in values.words(name, written)]
+    if not words:
+        raise NixlopsError(f"{name} is empty; use auto, or any of docker, containerd, crio")
+    if words == ["auto"]:
+        return None
+    return list(dict.fromkeys(values.choice(name, word, configure.RUNTIMES) for word in words))
 
-    @staticmethod
-    def _runtimes(name: str, written: object) -> list[str] | None:
-        """None leaves the choice to the node."""
-        words = [word.lower().replace("cri-o", "crio") for word in values.words(name, written)]
-        if not words:
-            raise NixlopsError(f"{name} is empty; use auto, or any of docker, containerd, crio")
-        if words == ["auto"]:
-            return None
-        return list(dict.fromkeys(values.choice(name, word, configure.RUNTIMES) for word in words))
+
+@dataclass(frozen=True)
+class Toolkit(Group):
+    infix = "toolkit_"
+
+    manage: bool = variable(values.boolean)
+    restart: bool = variable(values.boolean)
+    set_as_default: bool = variable(values.boolean)
+    cdi: bool = variable(values.boolean)
+    version: str | None = variable(_text, packages.checked_version)
+    repository: str | None = variable(_text, packages.checked_url)
+    key_url: str | None = variable(_text, packages.checked_url)
+    verify_image: str | None = variable(values.if_set(values.image_name))
+    settings: dict[str, Any] = variable(_settings)
+    runtimes: list[str] | None = variable(_runtimes)  # None leaves the choice to the node

@@ -2,14 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
-from ...module_utils.errors import NixlopsError
+from ...module_utils.containers.reference import Reference
+from ...module_utils.errors import NixlopsError, about
 
+Value = TypeVar("Value")
 _UNITS = {"": 1, "b": 1}
 for _power, _letter in enumerate("kmgt", start=1):
     _UNITS[f"{_letter}b"] = 1000**_power
@@ -30,6 +32,33 @@ def text(name: str, value: Any) -> str:
     if "\0" in str(value):
         raise NixlopsError(f"{name} holds a null character")
     return str(value)
+
+
+def optional(name: str, value: Any) -> str | None:
+    return None if value is None else text(name, value).strip() or None
+
+
+def required(name: str, value: Any) -> str:
+    if (found := optional(name, value)) is None:
+        raise NixlopsError(f"{name} is empty")
+    return found
+
+
+def if_set(parse: Callable[..., Value]) -> Callable[..., Value | None]:
+    """The same parser, for a variable that may be empty."""
+    return lambda name, value, *more: parse(name, value, *more) if optional(name, value) else None
+
+
+def image(name: str, value: Any) -> Reference:
+    written = required(name, value)
+    with about(name):
+        return Reference.parse(written)
+
+
+def image_name(name: str, value: Any) -> str:
+    """Checked, but as it was written."""
+    image(name, value)
+    return required(name, value)
 
 
 def choice(name: str, value: Any, choices: Iterable[str]) -> str:

@@ -25,6 +25,7 @@ from ..model.records import (
     RunInfo,
     SlurmState,
 )
+from ..model.stage import FLAGS, Stage
 from . import sharing
 from .files import read_json, update_json, write_json
 
@@ -48,6 +49,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.plan_file = path / "plan.json"
         self.baseline_file = path / "baseline.json"
         self.retests_file = path / "retests.json"
         self.resumption_file = path / "resumed.json"
@@ -72,11 +74,10 @@ class RunFolder:
         cls,
         output_dir: Path,
         run_id: str | None,
-        inventory: list[str],
-        nodes: list[str],
-        settings: dict[str, str],
         is_latest: bool = True,
+        **request: Any,
     ) -> "RunFolder":
+        """`request` is the rest of RunInfo."""
         run_id = checked_id(run_id or new_run_id())
         link = output_dir / LATEST
         if run_id == LATEST or (link.exists() and not link.is_symlink()):
@@ -85,16 +86,9 @@ class RunFolder:
         token = run._reopen() if run.exists() else secrets.token_hex(6)
         if not run.exists() and run.path.exists() and any(run.path.iterdir()):
             raise NixlopsError(f"{run.path} holds other files; choose another nixlops_run_id")
-        info = RunInfo(
-            format=FORMAT,
-            run_id=run_id,
-            token=token,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            inventory=inventory,
-            nodes=nodes,
-            settings=settings,
-        )
-        write_json(run.path / "run.json", info)
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        own = {"format": FORMAT, "run_id": run_id, "token": token, "created": created}
+        write_json(run.path / "run.json", own | request)
         if is_latest:
             run.make_latest()
         return run
@@ -106,15 +100,15 @@ class RunFolder:
 
     def _reopen(self) -> str:
         """A run that has measured nothing may be set up again; its token keeps its etcd."""
-        if self.info.get("launched") or self.info.get("containers") or self.started_builds():
+        if self.stage > Stage.OPEN or self.started_builds():
             raise NixlopsError(f"{self.path} already holds a run; choose another nixlops_run_id")
         for name in ("nodes", "manifests", "logs"):
             shutil.rmtree(self.path / name, ignore_errors=True)
-        for name in ("plan.json", self.slurm_file.name, self.resumption_file.name, *OUTPUTS):
-            (self.path / name).unlink(missing_ok=True)
-        self.inheritance_file.unlink(missing_ok=True)
-        self.stop_file.unlink(missing_ok=True)
-        for file in (self.baseline_file, self.checks_file, self.cluster_file, self.image_file):
+        for file in (
+            *(self.plan_file, self.slurm_file, self.resumption_file, self.inheritance_file),
+            *(self.stop_file, self.baseline_file, self.checks_file, self.cluster_file),
+            *(self.image_file, *(self.path / name for name in OUTPUTS)),
+        ):
             file.unlink(missing_ok=True)
         return self.info["token"]
 
@@ -133,8 +127,11 @@ class RunFolder:
         update_json(self.path / "run.json", changes)
 
     @property
-    def launcher(self) -> str:
-        return self.info.get("launcher", "host")
+    def stage(self) -> Stage:
+        return Stage.of(self.info)
+
+    def enter(self, stage: Stage) -> None:
+        self.update_info(**FLAGS[stage])
 
     @property
     def halted(self) -> str | None:
@@ -173,20 +170,22 @@ class RunFolder:
     def build_host_file(self, host: str) -> Path:
         return self.image_dir / "hosts" / f"{slug(host)}.json"
 
+    def builds(self) -> list[Any]:
+        return [read_json(self.image_dir / f"{name}.json", {}) for name in GO_ARCHITECTURES]
+
     def started_builds(self) -> list[Build]:
-        states = (read_json(self.image_dir / f"{name}.json", {}) for name in GO_ARCHITECTURES)
-        return [state for state in states if state.get("started")]
+        return [state for state in self.builds() if state.get("started")]
 
     @property
     def plan(self) -> Plan | None:
-        return cast(Plan | None, read_json(self.path / "plan.json"))
+        return cast(Plan | None, read_json(self.plan_file))
 
     @property
     def waves(self) -> list[list[Retest]]:
         return cast(list[list[Retest]], read_json(self.retests_file, []))
 
     @property
-    def stage(self) -> Plan | None:
+    def wave_plan(self) -> Plan | None:
         """The plan of the latest wave of retests, if there is one."""
         waves, plan = self.waves, self.plan
         return {**plan, "retests": waves[-1]} if waves and plan else None
@@ -229,8 +228,17 @@ class RunFolder:
     def docker_host(self, node: str) -> Any:
         return read_json(self.node_dir(node) / "docker.json")
 
+    def is_healthy(self, node: str) -> bool:
+        return not self.problems(node)
+
     def healthy_nodes(self) -> list[str]:
-        return [node for node in self.info["nodes"] if not self.problems(node)]
+        return list(filter(self.is_healthy, self.info["nodes"]))
+
+    def is_working(self, node: str) -> bool:
+        return self.state(node).get("working", False)
+
+    def has_workspace(self, node: str) -> bool:
+        return bool(self.state(node).get("workspace"))
 
     def state(self, node: str) -> NodeState:
         return cast(NodeState, read_json(self.node_dir(node) / "state.json", {}))
@@ -256,11 +264,8 @@ class RunFolder:
     def leftovers(self) -> list[str]:
         """The nodes on which clean-up still has work."""
         etcd = self.etcd
-        return [
-            node
-            for node in self.info["nodes"]
-            if self.state(node).get("workspace") or (etcd and etcd["node"] == node)
-        ]
+        nodes = self.info["nodes"]
+        return [n for n in nodes if self.has_workspace(n) or (etcd and etcd["node"] == n)]
 
     def elsewhere(self) -> list[str]:
         """Where clean-up still has work, beside the nodes."""

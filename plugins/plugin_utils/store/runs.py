@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ...module_utils.errors import NixlopsError
 from ..model.records import Controller, RunInfo
+from ..model.stage import Stage
 from ..model.text import listed
 from .folder import LATEST, RunFolder, checked_id
 
@@ -40,7 +41,7 @@ def has_other_controller(info: RunInfo) -> bool:
 
 def is_measuring(info: RunInfo) -> bool:
     """Under another playbook."""
-    is_over = info.get("retested")
+    is_over = Stage.of(info) == Stage.FINISHED
     return has_other_controller(info) and info["controller"]["measures"] and not is_over
 
 
@@ -56,7 +57,7 @@ def newest_first(output_dir: Path) -> list[tuple[RunFolder, RunInfo]]:
 
 
 def _has_measured(info: RunInfo) -> bool:
-    return bool(info.get("launched")) and "elastic" not in info
+    return Stage.of(info).is_launched and "elastic" not in info
 
 
 def last_benchmark(output_dir: Path) -> RunFolder | None:
@@ -75,16 +76,16 @@ def last_measured(path: Path) -> Path:
 
 def latest_has_launched(output_dir: Path) -> bool:
     with contextlib.suppress(NixlopsError):
-        return bool(RunFolder.find(output_dir, None).info.get("launched"))
+        return RunFolder.find(output_dir, None).stage.is_launched
     return False
 
 
 def last_launched(output_dir: Path) -> RunFolder:
     """Not a preflight that has come after it."""
     latest = RunFolder.find(output_dir, None)
-    if latest.info.get("launched") or latest.holders():
+    if latest.stage.is_launched or latest.holders():
         return latest
-    return next((run for run, info in newest_first(output_dir) if info.get("launched")), latest)
+    return next((run for run, _ in newest_first(output_dir) if run.stage.is_launched), latest)
 
 
 def abandoned(output_dir: Path) -> list[RunFolder]:
@@ -128,5 +129,5 @@ def is_finished(output_dir: Path, run_id: str, token: str) -> bool:
     """Its workers may be there until clean-up, but they get no more tests."""
     with contextlib.suppress(NixlopsError):
         info = RunFolder.find(output_dir, run_id).info
-        return info["token"] == token and bool(info.get("retested"))
+        return info["token"] == token and Stage.of(info) == Stage.FINISHED
     return False

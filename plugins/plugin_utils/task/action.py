@@ -8,12 +8,14 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from ansible.plugins.action import ActionBase
 
 from ...module_utils.errors import NixlopsError
-from .task import Step
+from ..model.traits import Traits
+from .play import Play
+from .task import Task
 
 
 def _end_with_playbook() -> None:
@@ -50,7 +52,8 @@ def _message(error: Exception) -> str:
 
 
 class StepAction(ActionBase):
-    steps: Mapping[str, Callable[[Step], None]]
+    steps: ClassVar[Mapping[str, Callable[[Task], None]]]
+    launchers: ClassVar[Mapping[str, Traits]]
 
     def run(
         self, tmp: str | None = None, task_vars: dict[str, Any] | None = None
@@ -60,9 +63,9 @@ class StepAction(ActionBase):
         _, arguments = self.validate_argument_spec(spec)  # type: ignore[no-untyped-call]
         _end_with_playbook()
         _collect_garbage_rarely()
-        step = Step(self, task_vars or {})
+        task = Task(Play(self, task_vars or {}), self.launchers)
         try:
-            self.steps[arguments["step"]](step)
+            self.steps[arguments["step"]](task)
         except (NixlopsError, OSError) as error:
-            step.result.update(failed=True, msg=_message(error))
-        return step.result
+            task.result.update(failed=True, msg=_message(error))
+        return task.result

@@ -8,10 +8,10 @@ from typing import Any
 from ...module_utils.contract.masking import SECRET_FLAGS
 from ...module_utils.contract.schedule import Plan, all_tests
 from ...module_utils.errors import NixlopsError
-from ..model.criteria import Criteria
 from ..model.records import Baseline
 from ..model.results import Change, Comparison, Drop, Results, Speed, TestResult
 from ..settings import hidden
+from ..settings.criteria import Criteria
 from ..settings.flags import DEFAULTS
 from ..store.folder import RunFolder
 from .speed import figure_of, judged_row
@@ -48,13 +48,13 @@ def versions(run: RunFolder, plan: Plan) -> Iterator[tuple[str, dict[str, str]]]
     image = run.image
     for node in plan["nodes"]:
         facts = run.inspection(node["name"])["facts"]
-        stack: Mapping[str, Any] = facts.get("stack", {})
+        stack = facts["stack"]
         digest = image and image["architectures"].get(facts["architecture"], image["reference"])
-        listed = {
+        listed: dict[str, Sequence[str | None]] = {
             "driver": [gpu["driver"] for gpu in facts["gpus"]["devices"]],
-            "GPU firmware": [gpu["firmware"] for gpu in stack.get("gpu_details", ())],
-            "NIC firmware": [port["firmware"] for port in stack.get("ports", ())],
-            "kernel": [stack.get("kernel")],
+            "GPU firmware": [gpu["firmware"] for gpu in stack["gpu_details"]],
+            "NIC firmware": [port["firmware"] for port in stack["ports"]],
+            "kernel": [stack["kernel"]],
             "image": [digest],
             "NIXL": [node["engine_version"]],
         }

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from ...module_utils.contract.schedule import Retest
-from ..model.criteria import Criteria
 from ..model.results import TestResult
 from ..results import diagnosis
+from ..settings.criteria import Criteria
 from . import speed
 from .attribution import Edge, Ends, Explanation, Rules, explain
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from statistics import fmean, median, pstdev
 from typing import Literal, NamedTuple
 
-from ..model.criteria import Criteria
 from ..model.results import Comparison, Finding, FindingKind, TestResult
 from ..model.text import listed
+from ..settings.criteria import Criteria
 from .baseline import drop_of
 from .recheck import RECHECK
 from .speed import percent

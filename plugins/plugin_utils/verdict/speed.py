@@ -8,9 +8,9 @@ from statistics import median
 
 from ...module_utils.contract.workload import LARGE_BLOCK
 from ...module_utils.logs.parser import Row
-from ..model.criteria import Criteria
 from ..model.results import Reference, Speed, TestResult
 from ..model.text import show_size
+from ..settings.criteria import Criteria
 
 NAMES: dict[Reference, str] = {
     "expected": "the expected rate",

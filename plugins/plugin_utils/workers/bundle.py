@@ -1,5 +1,6 @@
 """Pack the code that runs on nodes into one zip file that Python can execute."""
 
+import base64
 import io
 import zipfile
 from pathlib import Path
@@ -41,3 +42,7 @@ def build() -> bytes:
         for entry, text in files.items():
             archive.writestr(entry, text)
     return content.getvalue()
+
+
+def as_text() -> str:
+    return base64.b64encode(build()).decode()

@@ -1,74 +1,70 @@
-"""The steps that give a run its etcd, and take it away. Each acts on one node only."""
+"""The user's etcd, or a private one on one of the nodes."""
 
 from ...module_utils.contract.schedule import time_limit
-from ...module_utils.errors import NixlopsError
+from ...module_utils.errors import NixlopsError, about
 from ...module_utils.etcd.client import plain_access
 from ..model.records import EtcdState
-from ..phases import retesting
 from ..plan.planner import needs_etcd
 from ..store.files import write_json
-from ..task.task import Step
-from . import setup
+from ..task.task import Task
+from . import terms
+
+NOT_NEEDED = "No etcd: every test has a single process."
 
 
-def _host(step: Step) -> str | None:
-    wanted = step.variables.optional("etcd_host")
-    usable = (node["name"] for node in step.plan["nodes"] if not step.run.problems(node["name"]))
-    if not wanted:
-        return next(usable, None)
-    names = list(usable)
-    if wanted not in names and [step.node] == names[:1]:
-        raise NixlopsError(f"nixlops_etcd_host {wanted} is not a healthy node of this run")
-    return wanted
+def host(task: Task) -> str | None:
+    """The node that is to provide it, or to refuse the user's choice."""
+    wanted = task.settings.etcd.host
+    usable = (node["name"] for node in task.plan["nodes"] if task.run.is_healthy(node["name"]))
+    first = next(usable, None)
+    return wanted if wanted and wanted in usable else first
 
 
-def _provide(step: Step) -> None:
-    settings, run = step.settings, step.run
-    state = EtcdState(node=step.node, workspace=None, access=settings.etcd)
-    if not settings.etcd:
-        state["workspace"] = setup.workspace_path(step, "etcd")
+def _start_or_check(task: Task) -> None:
+    settings, run = task.settings, task.run
+    state = EtcdState(node=task.node, workspace=None, access=settings.etcd.access)
+    if not state["access"]:
+        state["workspace"] = terms.workspace_path(task, "etcd")
     earlier = run.etcd
-    if earlier and (earlier["node"], earlier["workspace"]) != (step.node, state["workspace"]):
+    if earlier and (earlier["node"], earlier["workspace"]) != (task.node, state["workspace"]):
         raise NixlopsError(f"this run has another etcd on {earlier['node']}; run cleanup.yml first")
-    if settings.etcd:
-        step.module("etcd_endpoint", run=run.info["token"], **settings.etcd)
+    if state["access"]:
+        task.module("etcd_endpoint", run=run.info["token"], **state["access"])
     else:
         write_json(run.etcd_file, state)  # first, so that clean-up finds a half-started etcd
-        started = step.module(
+        started = task.module(
             "etcd_server",
-            address=setup.address(step),
-            cache_dir=settings.required("cache_dir"),
-            lifetime=2 * setup.patience(step) + time_limit(step.plan) + retesting.seconds(step),
+            address=terms.address(task),
+            cache_dir=settings.host.cache_dir,
+            lifetime=2 * terms.patience(task) + time_limit(task.plan) + terms.retest_seconds(task),
             path=state["workspace"],
-            port_range=settings.port_range,
-            sha256=settings.optional("etcd_sha256"),
-            url=settings.optional("etcd_url"),
+            port_range=settings.network.port_range,
+            sha256=settings.etcd.sha256,
+            url=settings.etcd.url,
         )
         state["access"] = plain_access(started["endpoint"])
     write_json(run.etcd_file, state)
 
 
-def provide_etcd(step: Step) -> None:
-    try:
-        if step.node != _host(step):
-            return
-        if not needs_etcd(step.plan):
-            step.say("No etcd: every test has a single process.")
-        elif step.check_mode:
-            step.say(f"Would use {'your' if step.settings.etcd else 'a private'} etcd.")
+def provide(task: Task) -> None:
+    with about(task.node):
+        if (wanted := task.settings.etcd.host) not in (None, task.node):
+            raise NixlopsError(f"nixlops_etcd_host {wanted} is not a healthy node of this run")
+        if not needs_etcd(task.plan):
+            task.say(NOT_NEEDED)
+        elif task.check_mode:
+            task.say(f"Would use {'your' if task.settings.etcd.access else 'a private'} etcd.")
         else:
-            _provide(step)
-    except NixlopsError as error:
-        raise NixlopsError(f"{step.node}: {error}") from error
+            _start_or_check(task)
 
 
-def remove_etcd(step: Step) -> None:
-    state = step.run.etcd
-    if not state or state["node"] != step.node:
+def remove(task: Task) -> None:
+    state = task.run.etcd
+    if not state or state["node"] != task.node:
         return
     if state["workspace"]:
-        step.module("etcd_server", path=state["workspace"], state="absent")
+        task.module("etcd_server", path=state["workspace"], state="absent")
     elif state["access"]:
-        step.module("etcd_endpoint", run=step.run.info["token"], state="clean", **state["access"])
-    if not step.check_mode:
-        step.run.etcd_file.unlink()
+        task.module("etcd_endpoint", run=task.run.info["token"], state="clean", **state["access"])
+    if not task.check_mode:
+        task.run.etcd_file.unlink()

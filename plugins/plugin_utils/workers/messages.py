@@ -9,75 +9,76 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.facts.node import executable
 from ..plan.planner import needs_etcd, probe_wheel
 from ..store.files import write_text
-from ..task.task import Step, private_dir
-from . import rivals, setup
-
-_ETCD_AND_PLAN_SECONDS = 600
-
-
-def start_patience(step: Step) -> int:
-    return step.variables.start_timeout + _ETCD_AND_PLAN_SECONDS
+from ..task.task import Task
+from . import inspection, probe, rivals, terms
 
 
 def start(
-    step: Step,
+    task: Task,
     token: str,
     gpus: bool,
     address: str | None = None,
     alone: layout.Alone | None = None,
 ) -> layout.Start:
-    request: dict[str, Any] = setup.request(step) | {"gpus": gpus, "work_dir": layout.CONTAINER_DIR}
+    request: dict[str, Any] = inspection.request(task) | {
+        "gpus": gpus,
+        "work_dir": layout.CONTAINER_DIR,
+    }
     request["address"] = address or request["address"]
     return layout.Start(
-        token=token, node=step.node, patience=start_patience(step), request=request, alone=alone
+        token=token,
+        node=task.node,
+        patience=terms.start_patience(task),
+        request=request,
+        alone=alone,
     )
 
 
-def container_control(step: Step) -> list[str]:
+def container_control(task: Task) -> list[str]:
     """The command that runs beside a worker in its container, but for its last word."""
-    folder = layout.container_folder(step.run.info["token"])
-    return [step.variables.required("image_python"), "-I", f"{folder}/{layout.BUNDLE}"]
+    folder = layout.container_folder(task.run.info["token"])
+    return [task.settings.launch.image_python, "-I", f"{folder}/{layout.BUNDLE}"]
 
 
-def _key_file(step: Step) -> Path:
+def _key_file(task: Task) -> Path:
     """Not in the run folder, which users pass on. One playbook starts all of a run's workers."""
-    return private_dir() / f"nixlops-{step.run.info['token']}.key"
+    return task.play.private_dir / f"nixlops-{task.run.info['token']}.key"
 
 
-def make_key(step: Step) -> None:
-    write_text(_key_file(step), secrets.token_hex(16))
+def make_key(task: Task) -> None:
+    write_text(_key_file(task), secrets.token_hex(16))
 
 
-def config(step: Step) -> layout.Config:
+def config(task: Task) -> layout.Config:
     access = None
-    if needs_etcd(step.plan):
-        shared = step.run.etcd
-        access = step.settings.etcd or (shared["access"] if shared else None)
+    if needs_etcd(task.plan):
+        shared = task.run.etcd
+        access = task.settings.etcd.access or (shared["access"] if shared else None)
         if access is None:
             raise NixlopsError("the run has no etcd; the role nixlops_etcd must come first")
     return layout.Config(
-        token=step.run.info["token"],
-        node=step.node,
-        address=setup.address(step) if access else None,
-        port_range=step.settings.port_range,
+        token=task.run.info["token"],
+        node=task.node,
+        address=terms.address(task) if access else None,
+        port_range=task.settings.network.port_range,
         etcd=access,
-        patience=setup.patience(step),
-        key=_key_file(step).read_text(),
-        claim=rivals.claim(step),
-        finished=rivals.finished(step),
+        patience=terms.patience(task),
+        key=_key_file(task).read_text(),
+        claim=rivals.claim(task),
+        finished=rivals.finished(task),
     )
 
 
-def stage(step: Step) -> layout.Stage:
-    facts = step.run.inspection(step.node)["facts"]
-    packages = step.run.state(step.node).get("probe_packages")
+def stage(task: Task) -> layout.Stage:
+    facts = task.run.inspection(task.node)["facts"]
+    packages = probe.packages(task)
     return layout.Stage(
-        plan=step.plan,
-        executable=executable(facts, step.plan["engine"]),
+        plan=task.plan,
+        executable=executable(facts, task.plan["engine"]),
         probe_packages=packages,
         probe_module=probe_wheel(facts).replace("-", "_") if packages else None,
-        install_dir=step.settings.optional("install_dir"),
-        env=step.settings.env,
-        secrets=step.settings.secrets,
+        install_dir=task.settings.engine.install_dir,
+        env=task.settings.tests.env,
+        secrets=task.settings.tests.secrets,
         reads_config_file="config_file" in facts["nixlbench"]["flags"],
     )

@@ -9,42 +9,42 @@ from ...module_utils.facts import claims
 from ...module_utils.facts.node import NodeFacts
 from ..model.records import Inspection
 from ..store import runs
-from ..task.task import Step
+from ..task.task import Task
 
 
-def _claim(step: Step, facts: NodeFacts, is_one_machine: bool) -> Claim:
+def _claim(task: Task, facts: NodeFacts, is_one_machine: bool) -> Claim:
     """Runs that use no link may share a machine, each with a work folder of its own."""
     mark = hashlib.sha256(facts["work_dir"].encode()).hexdigest()[:8]
-    info, scope = step.run.info, mark if is_one_machine else claims.EVERYTHING
+    info, scope = task.run.info, mark if is_one_machine else claims.EVERYTHING
     return Claim(token=info["token"], scope=scope, run_id=info["run_id"])
 
 
-def _finished(step: Step, facts: NodeFacts) -> list[str]:
+def _finished(task: Task, facts: NodeFacts) -> list[str]:
     return [
         other["token"]
         for other in facts["claims"]
-        if runs.is_finished(step.output_dir, other["run_id"], other["token"])
+        if runs.is_finished(task.settings.output.folder, other["run_id"], other["token"])
     ]
 
 
-def check(step: Step, inspections: Mapping[str, Inspection]) -> None:
+def check(task: Task, inspections: Mapping[str, Inspection]) -> None:
     """Before any worker gets its tests."""
     is_one_machine = len({found["facts"]["network"] for found in inspections.values()}) == 1
     for node, found in inspections.items():
         facts = found["facts"]
         try:
             if facts["claims"]:
-                own = _claim(step, facts, is_one_machine)
-                claims.check(own, facts["claims"], _finished(step, facts))
+                own = _claim(task, facts, is_one_machine)
+                claims.check(own, facts["claims"], _finished(task, facts))
         except NixlopsError as error:
             raise NixlopsError(f"{node}: {error}") from error
 
 
-def claim(step: Step) -> Claim:
-    facts = step.run.inspection(step.node)["facts"]
-    others = (step.run.inspection(node["name"])["facts"] for node in step.plan["nodes"])
-    return _claim(step, facts, all(other["network"] == facts["network"] for other in others))
+def claim(task: Task) -> Claim:
+    facts = task.run.inspection(task.node)["facts"]
+    others = (task.run.inspection(node["name"])["facts"] for node in task.plan["nodes"])
+    return _claim(task, facts, all(other["network"] == facts["network"] for other in others))
 
 
-def finished(step: Step) -> list[str]:
-    return _finished(step, step.run.inspection(step.node)["facts"])
+def finished(task: Task) -> list[str]:
+    return _finished(task, task.run.inspection(task.node)["facts"])

@@ -5,9 +5,12 @@
   run_once: true
   register: _nixlops_retests
 
+- name: Stop unless there are suspects
+  ansible.builtin.meta: end_role
+  when: not _nixlops_retests.planned
+
 - name: Retest the suspects
   ansible.builtin.include_tasks:
     file: retest_wave.yml
     apply:
       tags: [always]
-  when: _nixlops_retests.planned

@@ -7,24 +7,19 @@
 - name: Start the workers
   nixlops.bench.node_step:
     step: start_worker
-  run_once: "{{ _nixlops_once }}"
+  run_once: "{{ _nixlops_run.once | default(false) }}"
   delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Hand the plan to the workers
   nixlops.bench.node_step:
     step: hand_over
-  run_once: "{{ _nixlops_once }}"
+  run_once: "{{ _nixlops_run.once | default(false) }}"
   delegate_to: "{{ _nixlops_run.login | default(omit) }}"
-
-- name: Note that every worker has it
-  nixlops.bench.run_step:
-    step: confirm_hand_over
-  run_once: true
 
 - name: Run the tests
   nixlops.bench.node_step:
     step: follow
-  run_once: "{{ _nixlops_once }}"
+  run_once: "{{ _nixlops_run.once | default(false) }}"
   delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Retest

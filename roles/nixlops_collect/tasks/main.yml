@@ -4,16 +4,14 @@
     name: nixlops.bench.nixlops
     tasks_from: find
 
-- name: Fetch the remaining logs
-  nixlops.bench.node_step:
-    step: fetch
-  run_once: "{{ _nixlops_once }}"
-  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
-
-- name: Retest, unless that is done
+- name: Fetch what is outstanding
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
-    tasks_from: retest
+    tasks_from: fetch
+
+- name: Leave the results to the verdict
+  ansible.builtin.meta: end_role
+  when: _nixlops_verdict_follows is defined
 
 - name: Write the results
   nixlops.bench.run_step:

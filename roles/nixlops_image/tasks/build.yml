@@ -3,7 +3,7 @@
   nixlops.bench.build_step:
     step: inspect
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_image_inputs.hosts }}"
+  loop: "{{ _nixlops_run.build_hosts }}"
   loop_control:
     label: "{{ item.host }}"
   run_once: true

@@ -7,10 +7,11 @@
 - name: Inspect the nodes
   nixlops.bench.node_step:
     step: inspect
-  run_once: "{{ _nixlops_once }}"
+  run_once: "{{ _nixlops_run.once | default(false) }}"
   delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Plan the tests
   nixlops.bench.run_step:
     step: plan
   run_once: true
+  register: _nixlops_plan

@@ -1,22 +1,21 @@
 """Put fake GPUs on a cluster, or take them off. It touches only objects with its own labels."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from ....module_utils.containers.reference import Reference
 from ....module_utils.contract.names import FAKE_GPU_LABEL, GO_ARCHITECTURES
 from ....module_utils.errors import NixlopsError
+from ...images import choice
 from ...kube import daemons, nodes
-from ...kube.api import ApiError
+from ...kube.api import Api, ApiError
 from ...kube.checks import has_fake_gpus, is_ready
 from ...kube.manifests import Object, name_of
-from ...launchers.kubernetes.session import connect
 from ...model.text import listed, suggestion
-from ...phases import image as images
-from ...settings.pods import PodOptions
-from ...task.task import STAND_IN, Step
+from ...task.task import Task
 from . import nodes as fake_nodes
 from .manifests import EXPORTER, KINDS, NAME, OWN, PART_LABEL, PLUGIN, Manifests, digest
-from .options import FakeGpuOptions
+from .options import FakeGpus, Place
 
 _SELECTOR = ",".join(f"{key}={value}" for key, value in OWN.items())
 _CONFIG_MARK = "nixlops.bench/config"
@@ -24,11 +23,16 @@ _REMOVAL_SECONDS = 120
 
 
 class Installer:
-    def __init__(self, step: Step) -> None:
-        self._step = step
-        self._options = FakeGpuOptions(step.variables)
-        self._pods = PodOptions(step.settings)
-        self._api = connect(step, None, self._options.namespace)
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._place = Place.read(task.settings.variables)
+        self._pods = task.settings.pods
+        self._api = Api(task.settings.cluster, self._place.namespace, task.play.private_dir)
+
+    @cached_property
+    def _options(self) -> FakeGpus:
+        """Only for installing, so that nothing in them keeps the fake GPUs from being removed."""
+        return FakeGpus.checked(self._task.settings.variables)
 
     def _own(self, kind: str) -> list[Object]:
         try:
@@ -45,7 +49,7 @@ class Installer:
         """Nodes have one label for it, so a cluster takes one installation."""
         selector = f"{_SELECTOR},{PART_LABEL}={PLUGIN}"
         for plugin in self._api.items("/apis/apps/v1/daemonsets", labelSelector=selector):
-            if (namespace := plugin["metadata"]["namespace"]) != self._options.namespace:
+            if (namespace := plugin["metadata"]["namespace"]) != self._place.namespace:
                 raise NixlopsError(
                     f"the fake GPUs are in namespace {namespace}; see nixlops_fake_gpu_namespace"
                 )
@@ -55,10 +59,10 @@ class Installer:
 
     def _chosen(self) -> list[Object]:
         """With those that have fake GPUs already, which keep them."""
-        step, pods = self._step, self._pods
-        asks_cluster = STAND_IN in step.templated or step.inventory == ["localhost"]
+        task, pods = self._task, self._pods
+        asks_cluster = task.stands_in or task.group() == ["localhost"]
         matching = self._api.items("/api/v1/nodes", labelSelector=pods.selector)
-        named = [] if asks_cluster else step.play_hosts
+        named = [] if asks_cluster else task.play_hosts
         chosen = fake_nodes.choose(matching, named, pods.tolerations, bool(pods.selector))
         earlier = filter(is_ready, self._fake_nodes())
         by_name = {name_of(node): node for node in (*chosen, *earlier)}
@@ -73,17 +77,18 @@ class Installer:
 
     def check(self) -> None:
         """`builds` and `architectures` are for the image role."""
-        self._step.result["builds"] = self._options.state == "present"
-        if self._options.state == "present":
-            options = self._step.image_options
+        self._task.result["builds"] = self._place.state == "present"
+        if self._place.state == "present":
+            self._options  # noqa: B018 - checked before the cluster is asked
+            options = self._task.settings.images
             if not (options.given or options.repository):
                 raise NixlopsError("set nixlops_registry or nixlops_fake_gpu_image")
             found = set(map(nodes.architecture, self._chosen()))
-            self._step.result["architectures"] = [a for a in GO_ARCHITECTURES if a in found]
+            self._task.result["architectures"] = [a for a in GO_ARCHITECTURES if a in found]
 
     def _change(self, method: str, path: str, body: object = None, **query: str) -> None:
-        self._step.result["changed"] = True
-        if not self._step.check_mode:
+        self._task.result["changed"] = True
+        if not self._task.check_mode:
             self._api.call(method, path, body, **query)
 
     def _label(self, node: Object, value: str | None) -> None:
@@ -99,10 +104,10 @@ class Installer:
                     self._change("DELETE", path, propagationPolicy="Background")
 
     def _manifests(self) -> tuple[Manifests, list[Object]]:
-        step = self._step
-        image = images.chosen(step)["reference"]
+        task = self._task
+        image = choice.chosen(task)["reference"]
         reference = Reference.parse(image)
-        login = step.image_options.login_arguments(reference)
+        login = task.settings.images.login_arguments(reference)
         secrets = [*self._pods.pull_secrets, *([NAME] if login else [])]
         manifests = Manifests(self._options, image, secrets, self._pods.tolerations)
         objects = [manifests.login(reference.host, **login)] if login else []
@@ -118,14 +123,14 @@ class Installer:
             if old and not OWN.items() <= old["metadata"].get("labels", {}).items():
                 raise NixlopsError(f"the {new['kind']} {name_of(new)} was not made by fake_gpu.yml")
         for new, old in zip(objects, found, strict=True):
-            if old or not self._step.check_mode:
-                applied = self._api.apply(new, self._step.check_mode)
+            if old or not self._task.check_mode:
+                applied = self._api.apply(new, self._task.check_mode)
                 parts = ("spec", "data")
-                self._step.result["changed"] |= any(
+                self._task.result["changed"] |= any(
                     applied.get(part) != (old or {}).get(part) for part in parts
                 )
             else:
-                self._step.result["changed"] = True
+                self._task.result["changed"] = True
 
     def _hasten_config(self) -> None:
         """A kubelet takes up to a minute to see a changed ConfigMap, unless its pod changes."""
@@ -146,10 +151,10 @@ class Installer:
                 yield daemons.Outstanding(f"{name_of(node)} offers {found[1]} of {found[0]}")
 
     def _await_offers(self, names: Sequence[str]) -> None:
-        step = self._step
+        task = self._task
         try:
             daemons.await_all(
-                lambda: self._outstanding(names), step.variables.start_timeout, step.say
+                lambda: self._outstanding(names), task.settings.launch.start_timeout, task.say
             )
         except NixlopsError:
             # Its plugin may have found a real GPU, which no run may take for a fake one.
@@ -159,12 +164,12 @@ class Installer:
             raise
 
     def _install(self) -> None:
-        step, options, chosen = self._step, self._options, self._chosen()
-        if step.check_mode and images.would_be_built(step):
-            return
+        task, options, chosen = self._task, self._options, self._chosen()
+        if task.check_mode and any(build.get("needed") for build in task.run.builds()):
+            return  # the registry has no image to look up
         manifests, objects = self._manifests()
         jobs = [manifests.job(options.workload)] if options.workload else []
-        if not step.check_mode:
+        if not task.check_mode:
             self._api.provide_privileged_namespace()
         self._apply(objects)
         for node in chosen:
@@ -172,12 +177,12 @@ class Installer:
                 self._label(node, "true")
         self._delete_all_but(objects + jobs)
         names = list(map(name_of, chosen))
-        if not step.check_mode:
+        if not task.check_mode:
             self._await_offers(names)
         self._apply(jobs)
-        step.say(
+        task.say(
             f"Fake GPUs: {len(options.config.catalog.devices)} as {options.resource} on "
-            f"{listed(names)}. Metrics: Service {options.namespace}/{NAME}-{EXPORTER}."
+            f"{listed(names)}. Metrics: Service {self._place.namespace}/{NAME}-{EXPORTER}."
         )
 
     def _remove(self) -> None:
@@ -190,8 +195,8 @@ class Installer:
                 if fake_nodes.amount(node, "allocatable", resource):
                     yield daemons.Outstanding(f"{name_of(node)} still offers {resource}")
 
-        if not self._step.check_mode:
-            daemons.await_all(outstanding, _REMOVAL_SECONDS, self._step.say)
+        if not self._task.check_mode:
+            daemons.await_all(outstanding, _REMOVAL_SECONDS, self._task.say)
         for node in self._fake_nodes():
             # The kubelet leaves a zero, by which the node would still count as a GPU node.
             gone = {kind: {resource: None} for kind in ("capacity", "allocatable")}
@@ -199,4 +204,4 @@ class Installer:
             self._label(node, None)
 
     def deploy(self) -> None:
-        (self._install if self._options.state == "present" else self._remove)()
+        (self._install if self._place.state == "present" else self._remove)()

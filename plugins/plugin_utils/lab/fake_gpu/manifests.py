@@ -11,7 +11,7 @@ from ....module_utils.contract.names import FAKE_GPU_LABEL
 from ...images.fake_gpu import places
 from ...kube.manifests import MANAGED, Object, literal, login_content
 from ...settings.profiles import LOCKED_DOWN
-from .options import FakeGpuOptions
+from .options import FakeGpus
 
 NAME = "nixlops-fake-gpu"
 PLUGIN, EXPORTER = "plugin", "exporter"
@@ -29,7 +29,7 @@ def digest(content: object) -> str:
 
 @dataclass(frozen=True)
 class Manifests:
-    options: FakeGpuOptions
+    options: FakeGpus
     image: str
     pull_secrets: Sequence[str]
     tolerations: Sequence[Object]

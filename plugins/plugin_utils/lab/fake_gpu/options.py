@@ -1,15 +1,15 @@
 """The `nixlops_fake_gpu_*` variables, checked by the readers that the image itself uses."""
 
 import json
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from ....module_utils.errors import NixlopsError
+from ....module_utils.errors import NixlopsError, about
 from ...images.fake_gpu import config, workloads
 from ...images.fake_gpu.documents import Field, Refused, parse
 from ...settings import values
-from ...settings.groups import Variables
 from ...settings.text_files import read_text
+from ...settings.variables import Group, Variables, variable
 
 _MAX_CONFIG_BYTES = 900_000  # of a ConfigMap's 1 MiB
 _MAX_WORKLOAD_BYTES = 30_000  # of the exporter's 32 KiB
@@ -22,10 +22,8 @@ def _document(name: str, written: Any) -> Field:
         return Field(name, value)
     if not value.strip():
         return Field(name, None)
-    try:
+    with about(f"{name} {value}"):
         return parse(name, read_text(value.strip()))
-    except NixlopsError as error:
-        raise NixlopsError(f"{name} {value}: {error}") from error
 
 
 def _workload(name: str, written: Any) -> Field:
@@ -37,51 +35,59 @@ def _workload(name: str, written: Any) -> Field:
     return _document(name, written)
 
 
-class FakeGpuOptions:
-    def __init__(self, variables: Variables) -> None:
-        self._variables = variables
-        self.state = values.choice(*variables.raw("fake_gpu_state"), ["present", "absent"])
-        self.namespace = values.namespace(*variables.raw("fake_gpu_namespace"))
-        if self.state == "absent":
-            return
-        self.resource = values.resource(*variables.raw("gpu_resource"))
-        self.pods = values.count(*variables.raw("fake_gpu_workload_pods"), 1, 10_000)
+def _fields(variables: Variables) -> dict[str, Field]:
+    def raw(name: str) -> tuple[str, Any]:
+        return variables.raw(f"fake_gpu_{name}")
+
+    fields = {name: Field(*raw(name)) for name in ("count", "shares")}
+    fields |= {name: _document(*raw(name)) for name in ("device_type", "device_list", "identity")}
+    name, given = raw("unhealthy")[0], values.mapping(*raw("unhealthy"))
+    marked = {node: values.words(f"{name}.{node}", words) for node, words in given.items()}
+    fields["unhealthy"] = Field(name, marked)
+    name, given = raw("base_loads")[0], values.mapping(*raw("base_loads"))
+    loads = {part: _workload(f"{name}.{part}", load).value for part, load in given.items()}
+    return fields | {"base_loads": Field(name, loads)}
+
+
+def _job_workload(document: Field, parsed: config.Config) -> str | None:
+    if document.value is None:
+        return None
+    if workloads.read(document, parsed.catalog.devices).devices:
+        document.refuse("has Devices, but each pod of the Job loads the one it is allocated")
+    text = json.dumps(document.value, default=str)
+    if len(text) > _MAX_WORKLOAD_BYTES:
+        document.refuse(f"is longer than {_MAX_WORKLOAD_BYTES} bytes")
+    return text
+
+
+@dataclass(frozen=True)
+class Place(Group):
+    infix = "fake_gpu_"
+
+    state: str = variable(values.choice, ("present", "absent"))
+    namespace: str = variable(values.namespace)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FakeGpus(Place):
+    config: config.Config
+    config_text: str
+    workload: str | None
+    resource: str = variable(values.resource, name="gpu_resource")
+    pods: int = variable(values.count, 1, 10_000, name="fake_gpu_workload_pods")
+
+    @classmethod
+    def checked(cls, variables: Variables) -> "FakeGpus":
         try:
-            fields = self._fields()
-            self.config = config.read(fields)
-            self.workload = self._job_workload()
+            fields = _fields(variables)
+            parsed = config.read(fields)
+            workload = _job_workload(_workload(*variables.raw("fake_gpu_workload")), parsed)
         except Refused as error:
             raise NixlopsError(str(error)) from error
-        self.config_text = json.dumps({name: f.value for name, f in fields.items()}, default=str)
-        if len(self.config_text) > _MAX_CONFIG_BYTES:
+        text = json.dumps({name: field.value for name, field in fields.items()}, default=str)
+        if len(text) > _MAX_CONFIG_BYTES:
             raise NixlopsError("the fake GPUs' files are too large for a ConfigMap")
-
-    def _mapping(self, variable: str) -> tuple[str, Mapping[str, Any]]:
-        name, written = self._variables.raw(f"fake_gpu_{variable}")
-        return name, values.mapping(name, written)
-
-    def _fields(self) -> dict[str, Field]:
-        raw = self._variables.raw
-        fields = {name: Field(*raw(f"fake_gpu_{name}")) for name in ("count", "shares")}
-        for name in ("device_type", "device_list", "identity"):
-            fields[name] = _document(*raw(f"fake_gpu_{name}"))
-        name, given = self._mapping("unhealthy")
-        marked = {node: values.words(f"{name}.{node}", words) for node, words in given.items()}
-        fields["unhealthy"] = Field(name, marked)
-        name, given = self._mapping("base_loads")
-        loads = {part: _workload(f"{name}.{part}", load).value for part, load in given.items()}
-        return fields | {"base_loads": Field(name, loads)}
-
-    def _job_workload(self) -> str | None:
-        document = _workload(*self._variables.raw("fake_gpu_workload"))
-        if document.value is None:
-            return None
-        if workloads.read(document, self.config.catalog.devices).devices:
-            document.refuse("has Devices, but each pod of the Job loads the one it is allocated")
-        text = json.dumps(document.value, default=str)
-        if len(text) > _MAX_WORKLOAD_BYTES:
-            document.refuse(f"is longer than {_MAX_WORKLOAD_BYTES} bytes")
-        return text
+        return cls.read(variables, config=parsed, config_text=text, workload=workload)
 
     def offered(self, node: str) -> tuple[int, int]:
         """The node's capacity, and how much of it is allocatable."""

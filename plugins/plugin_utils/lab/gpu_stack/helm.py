@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ....module_utils import commands
 from ....module_utils.errors import NixlopsError
-from ...settings.gpu_stack import CHARTS, Chart, StackOptions
+from ...settings.gpu_stack import CHARTS, Chart, GpuStack
 
 _OWN_LABEL = "nixlops.bench/helm=true"
 _CHART_LABEL = "nixlops.bench/chart"
@@ -23,7 +23,7 @@ class Release(NamedTuple):
     is_deployed: bool
 
 
-def _chart_digest(options: StackOptions) -> str:
+def _chart_digest(options: GpuStack) -> str:
     """Of a local chart's content, else of its name and version."""
     if not options.local:
         return hashlib.sha256(repr(options.source).encode()).hexdigest()[:32]
@@ -69,16 +69,14 @@ class Helm:
     def all_releases(self) -> list[Release]:
         return self._list()
 
-    def is_current(
-        self, release: Release, options: StackOptions, values: Mapping[str, Any]
-    ) -> bool:
+    def is_current(self, release: Release, options: GpuStack, values: Mapping[str, Any]) -> bool:
         same_chart = self._list(_OWN_LABEL, f"{_CHART_LABEL}={_chart_digest(options)}")
         if not (release.is_deployed and release in same_chart):
             return False
         asked = ("get", "values", release.name, f"--namespace={release.namespace}", "--output=json")
         return bool((json.loads(self._run(*asked)) or {}) == values)
 
-    def install(self, options: StackOptions, values: Mapping[str, Any]) -> None:
+    def install(self, options: GpuStack, values: Mapping[str, Any]) -> None:
         # In a file, so that no secret shows in the process list.
         with tempfile.NamedTemporaryFile("w", dir=self._private_dir, suffix=".json") as file:
             json.dump(values, file)

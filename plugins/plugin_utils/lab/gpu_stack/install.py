@@ -8,17 +8,17 @@ from typing import Any
 from ....module_utils.contract.names import GPU_LABEL
 from ....module_utils.errors import NixlopsError
 from ....module_utils.overlay import merge
-from ...kube import daemons, survey
+from ....module_utils.parallel import in_parallel
+from ...kube import daemons
+from ...kube.api import Api
 from ...kube.checks import condition, has_fake_gpus, is_ready, offers
 from ...kube.daemons import Outstanding
 from ...kube.manifests import Object, name_of
-from ...launchers.kubernetes.session import connect
 from ...model.text import listed
 from ...report.checks import checks_text
 from ...settings import paths
-from ...settings.gpu_stack import DEVICE_PLUGIN, OPERATOR, StackOptions
-from ...settings.pods import PodOptions
-from ...task.task import Step, private_dir
+from ...settings.gpu_stack import DEVICE_PLUGIN, OPERATOR, GpuStack
+from ...task.task import Task
 from . import helm
 from .listing_pods import Lister
 
@@ -36,7 +36,7 @@ def is_labelled(node: Object) -> bool:
     return not _SCHEDULED_ON.items().isdisjoint(node["metadata"].get("labels", {}).items())
 
 
-def chart_values(options: StackOptions, nodes: Sequence[Object], runtime_class: str | None) -> Any:
+def chart_values(options: GpuStack, nodes: Sequence[Object], runtime_class: str | None) -> Any:
     ours: dict[str, Any] = {}
     if options.chart == DEVICE_PLUGIN and runtime_class:
         ours = {"runtimeClassName": runtime_class}
@@ -44,8 +44,11 @@ def chart_values(options: StackOptions, nodes: Sequence[Object], runtime_class: 
     if options.chart == OPERATOR and is_kind:
         ours = _OPERATOR_ON_KIND
     # To Helm, a null removes a default of the chart, so the user's stay.
-    shared = {key: merge(ours[key], options.values[key]) for key in ours.keys() & options.values}
-    return ours | options.values | shared
+    shared = {
+        key: merge(ours[key], options.chart_values[key])
+        for key in ours.keys() & options.chart_values
+    }
+    return ours | options.chart_values | shared
 
 
 def awaited_nodes(nodes: Sequence[Object], resource: str) -> Iterator[Outstanding]:
@@ -70,19 +73,19 @@ def awaited_policies(policies: Sequence[Object]) -> Iterator[Outstanding]:
 
 
 class Installer:
-    def __init__(self, step: Step) -> None:
-        self._step = step
-        self._options = StackOptions(step.variables)
-        self._pods = PodOptions(step.settings)
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._options = task.settings.gpu_stack
+        self._pods = task.settings.pods
         helm.require()
-        self._api = connect(step, None, self._options.namespace)
+        self._api = Api(task.settings.cluster, self._options.namespace, task.play.private_dir)
         env = dict(os.environ)
-        if kubeconfig := step.variables.optional("kubeconfig"):
+        if kubeconfig := task.settings.cluster.kubeconfig:
             parts = (str(paths.expanded(part)) for part in kubeconfig.split(os.pathsep))
             env["KUBECONFIG"] = os.pathsep.join(parts)
         # These would lead Helm to another cluster than the one that is checked here.
         env = {name: value for name, value in env.items() if not name.startswith("HELM_KUBE")}
-        self._helm = helm.Helm(env, self._api.context, private_dir())
+        self._helm = helm.Helm(env, self._api.context, task.play.private_dir)
 
     def _nodes(self, selector: str | None = None) -> list[Object]:
         return self._api.items("/api/v1/nodes", labelSelector=selector)
@@ -105,7 +108,7 @@ class Installer:
 
     def _check_schedulable(self, nodes: Sequence[Object]) -> None:
         options = self._options
-        finds_nodes = options.values.keys() & {"gfd", "nfd", "affinity"}
+        finds_nodes = options.chart_values.keys() & {"gfd", "nfd", "affinity"}
         if options.chart == DEVICE_PLUGIN and not finds_nodes and not any(map(is_labelled, nodes)):
             raise NixlopsError(
                 f"the device plugin would run nowhere: label the GPU nodes {GPU_LABEL}=true, "
@@ -114,7 +117,7 @@ class Installer:
 
     def _provide(self) -> bool:
         """Returns whether the cluster's plugin or operator is ours."""
-        step, options, nodes = self._step, self._options, self._nodes()
+        task, options, nodes = self._task, self._options, self._nodes()
         if fake := [name_of(node) for node in nodes if has_fake_gpus(node)]:
             raise NixlopsError(
                 f"{listed(fake, 3)} has fake GPUs; remove them with nixlops_fake_gpu_state=absent"
@@ -127,13 +130,13 @@ class Installer:
                 "remove it with nixlops_gpu_stack_state=absent first"
             )
         if not release and (other := self._others_stack(nodes)):
-            step.warn(f"Nothing is installed, since {other} is there. It is only checked.")
+            task.warn(f"Nothing is installed, since {other} is there. It is only checked.")
             self._api.namespace = self._pods.namespace or self._api.default_namespace
             return False
         self._check_schedulable(nodes)
         if not (release and self._helm.is_current(release, options, values)):
-            step.result["changed"] = True
-            if not step.check_mode:
+            task.result["changed"] = True
+            if not task.check_mode:
                 self._api.provide_privileged_namespace()
                 self._helm.install(options, values)
         return True
@@ -157,19 +160,19 @@ class Installer:
 
     def _verify(self, is_ours: bool) -> None:
         options = self._options
-        self._step.say(f"Waiting for {options.resource}, for up to {options.seconds} s.")
-        daemons.await_all(lambda: self._outstanding(is_ours), options.seconds, self._step.say)
+        self._task.say(f"Waiting for {options.resource}, for up to {options.seconds} s.")
+        daemons.await_all(lambda: self._outstanding(is_ours), options.seconds, self._task.say)
         nodes = [n for n in self._nodes(self._pods.selector) if offers(n, options.resource)]
         lister = Lister(self._api, options, self._pods, self._runtime_class())
-        checks = survey.in_parallel(lister.check, nodes)
-        self._step.say(checks_text(checks, len(nodes)))
+        checks = in_parallel(lister.check, nodes)
+        self._task.say(checks_text(checks, len(nodes)))
         if failed := [f"{check.node}: {check.text}" for check in checks if check.level == "fail"]:
             raise NixlopsError(listed(failed, 3))
         if not any(check.level == "pass" for check in checks):
             raise NixlopsError("no node has a free GPU, so no pod has listed one")
 
     def _remove(self) -> None:
-        step, resource = self._step, self._options.resource
+        task, resource = self._task, self._options.resource
 
         def outstanding() -> Iterator[Outstanding]:
             """An install right after would take what they offer for the work of another plugin."""
@@ -178,15 +181,15 @@ class Installer:
                     yield Outstanding(f"{name_of(node)} still offers {resource}")
 
         for release in self._helm.ours():
-            step.result["changed"] = True
-            if not step.check_mode:
+            task.result["changed"] = True
+            if not task.check_mode:
                 self._helm.uninstall(release, self._options.seconds)
-                daemons.await_all(outstanding, _REMOVAL_SECONDS, step.say)
+                daemons.await_all(outstanding, _REMOVAL_SECONDS, task.say)
 
     def run(self) -> None:
         if self._options.state == "absent":
             self._remove()
             return
         is_ours = self._provide()
-        if not self._step.check_mode:
+        if not self._task.check_mode:
             self._verify(is_ours)

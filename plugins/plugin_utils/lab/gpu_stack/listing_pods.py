@@ -12,8 +12,8 @@ from ...kube.api import Api, ApiError
 from ...kube.manifests import MANAGED, PART_LABEL, Object, on_node
 from ...kube.pods import Pod
 from ...model.checks import Check
-from ...settings.gpu_stack import StackOptions
-from ...settings.pods import PodOptions
+from ...settings.gpu_stack import GpuStack
+from ...settings.pods import Pods
 from ...settings.profiles import LOCKED_DOWN
 
 _CHECK, _CONTAINER = "gpu-pod", "list"
@@ -31,9 +31,7 @@ def judge(node: str, claimed: int, output: str, is_shared: bool) -> Check:
 
 
 class Lister:
-    def __init__(
-        self, api: Api, options: StackOptions, pods: PodOptions, runtime_class: str | None
-    ) -> None:
+    def __init__(self, api: Api, options: GpuStack, pods: Pods, runtime_class: str | None) -> None:
         self._api = api
         self._options = options
         self._pods = pods

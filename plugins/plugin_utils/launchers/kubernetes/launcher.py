@@ -1,58 +1,89 @@
-"""The `kubernetes` launcher. Each step runs once on the controller, with a thread for each node."""
+"""The `kubernetes` launcher. Each task runs once on the controller, with a thread for each node."""
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import cast
 
 from ....module_utils.containers.reference import Reference
 from ....module_utils.contract.names import RUN_ID, RUN_LABEL
-from ....module_utils.contract.schedule import Plan, time_limit
-from ....module_utils.errors import NixlopsError
-from ...images import lookup
+from ....module_utils.errors import NixlopsError, about
+from ....module_utils.parallel import in_parallel
+from ...images import choice, lookup
 from ...kube import evidence, nodes, survey
 from ...kube.checks import is_ready
+from ...kube.demand import Demand
 from ...kube.manifests import ETCD, WORKER, Manifests, Object, on_node
 from ...kube.pods import Pod, is_running
+from ...model.checks import Check
+from ...model.node import Node
 from ...model.records import EtcdState
-from ...phases import image as images
-from ...phases import retesting
+from ...model.traits import Traits
 from ...plan.planner import needs_etcd
 from ...store.files import read_json, write_json
-from ...workers import bundle, messages, setup
+from ...store.folder import RunFolder
+from ...task.task import Task
+from ...workers import bundle, etcd, inspection
+from ..base import Among, Launcher, Work
+from . import preflight, render
 from .session import Session
-from .worker import PodWorker
+from .worker import INSPECT_SECONDS, PodWorker, start_seconds
 
-_INSPECT_SECONDS = 180
 _ETCD_SECONDS = 300
 _REMOVAL_SECONDS = 60
 
 
-class Launcher(Session):
+class Kubernetes(Launcher):
+    traits = Traits(
+        once=True,
+        unseen="image, GPUs and RDMA ports",
+        why_no_toolkit="the launcher kubernetes reaches no node's host; "
+        "run toolkit.yml with an SSH inventory, or use the GPU Operator",
+        in_pods=True,
+    )
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self._session = Session(task)
+        self._workers: dict[str, PodWorker] = {}  # each remembers its pod as it last was
+
+    def check_request(self, inventory: list[str], earlier: RunFolder | None) -> None:
+        Demand(self.task.settings)
+
+    def inspect(self) -> None:
+        preflight.inspect(self.task)
+
+    def render(self) -> None:
+        render.render(self.task)
+
+    def judge(self, fleet: list[Node]) -> list[Check]:
+        return super().judge([replace(node, in_pod=True) for node in fleet])
+
     def _pod(self, part: str, container: str) -> Pod:
         token = self.run.info["token"]
-        return Pod(self.api, token, part, f"nixlops-{token}-{part}", container)
+        return Pod(self._session.api, token, part, f"nixlops-{token}-{part}", container)
 
-    def _each(self, names: Iterable[str], work: Callable[[PodWorker], None]) -> None:
-        """A failure takes its node out, and is told at once, while the others go on."""
+    def channel(self, node: Task) -> PodWorker:
+        if node.node not in self._workers:
+            pod = self._pod(self.run.state(node.node)["job"], WORKER)
+            self._workers[node.node] = PodWorker(node, self._session.api, pod)
+        return self._workers[node.node]
 
+    def has_worker(self, node: str) -> bool:
+        return "job" in self.run.state(node) and self.run.objects_file.exists()
+
+    def each(self, among: Among, work: Work, seconds: int | None = None) -> None:
         def guarded(worker: PodWorker) -> None:
             try:
-                work(worker)
+                work(worker.task)
             except NixlopsError as error:
-                self.run.add_problem(worker.step.node, str(error))
-                self.step.warn(f"{worker.step.node}: {error}")
+                self.run.add_problem(worker.task.node, str(error))
+                self.task.warn(f"{worker.task.node}: {error}")
                 worker.keep_evidence()
 
-        parts = {node: part for node in names if (part := self.run.state(node).get("job"))}
-        workers = [PodWorker(self.api, self._pod(parts[n], WORKER), self.step.on(n)) for n in parts]
-        with ThreadPoolExecutor(max(len(workers), 1)) as pool:
-            list(pool.map(guarded, workers))
-
-    def _working(self) -> list[str]:
-        return [node for node in self.run.info["nodes"] if self.run.state(node).get("working")]
+        names = filter(among, filter(self.has_worker, self.run.info["nodes"]))
+        # Outside the threads, so that a cluster that is out of reach is no node's failure.
+        workers = [self.channel(self.task.on(name)) for name in names]
+        in_parallel(guarded, workers, threads=None)
 
     def _create(self, objects: list[Object]) -> None:
         """Noted first, so that clean-up finds them. What the Jobs own expires with the Jobs."""
@@ -62,170 +93,119 @@ class Launcher(Session):
         write_json(self.run.objects_file, noted + names)
         for new in objects:
             new["metadata"]["ownerReferences"] = owners
-        made = survey.in_parallel(self.api.create, objects)
+        made = in_parallel(self._session.api.create, objects)
         for name, created in zip(names, made, strict=True):
             if name["kind"] == "Job":
                 name.update(apiVersion=created["apiVersion"], uid=created["metadata"]["uid"])
         write_json(self.run.objects_file, noted + names)
-        self.step.result["changed"] = True
-
-    def _patch_job(self, node: str, **spec: object) -> None:
-        name = f"nixlops-{self.run.info['token']}-{self.run.state(node)['job']}"
-        self.api.call("PATCH", self.api.path("Job", name), {"spec": spec})
+        self.task.result["changed"] = True
 
     def _with_login(self) -> tuple[Manifests, list[Object]]:
         """The run's manifests, and the pull secret that they name if a password is given."""
-        manifests = self.manifests(self.api.namespace)
-        image = Reference.parse(images.chosen(self.step)["reference"])
-        login = self.step.image_options.login_arguments(image)
+        manifests = self._session.manifests(self._session.api.namespace)
+        image = Reference.parse(choice.chosen(self.task)["reference"])
+        login = self.task.settings.images.login_arguments(image)
         if not login:
             return manifests, []
         names = (*manifests.pull_secrets, manifests.name())
         return replace(manifests, pull_secrets=names), [manifests.login(image.host, **login)]
 
-    def _job_seconds(self) -> int:
-        """For the start alone. The tests' time is added once they are planned."""
-        return messages.start_patience(self.step) + _INSPECT_SECONDS
-
-    def start_container(self) -> None:
-        image, (manifests, secrets) = images.chosen(self.step), self._with_login()
+    def acquire(self) -> None:
+        image, (manifests, secrets) = choice.chosen(self.task), self._with_login()
         alone = len(self.run.info["inventory"]) == 1
         jobs = []
         for number, node in enumerate(self.run.healthy_nodes(), start=1):
             try:
-                reference = lookup.for_architecture(image, self.state["nodes"][node])
+                reference = lookup.for_architecture(image, self._session.state["nodes"][node])
             except NixlopsError as error:
                 self.run.add_problem(node, str(error))
                 continue
-            own, part = self.step.on(node), str(number)
-            resources = self.resources(node, alone)
-            pod = self.worker_pod(manifests, part, own, reference, on_node(node), resources)
-            jobs.append(manifests.job(part, pod, self._job_seconds()))
+            own, part = self.task.on(node), str(number)
+            resources = self._session.resources(node, alone)
+            pod = self._session.worker_pod(
+                manifests, part, own, reference, on_node(node), resources
+            )
+            jobs.append(manifests.job(part, pod, start_seconds(self.task)))
             pod["metadata"].setdefault("annotations", {})[RUN_ID] = self.run.info["run_id"]
             jobs[-1]["spec"]["suspend"] = True  # until the objects that it owns are there
             self.run.update_state(node, {"job": part})
         if jobs:
             self._create(jobs)
             self._create([manifests.code(bundle.build()), manifests.network_policy(), *secrets])
-        self._each(self.run.healthy_nodes(), self._start_one)
+        self.each(self.run.is_healthy, self._start_one)
         # Preflight has not seen a run that started at the same time.
-        workers = survey.workers_on(self.api, set(self.run.healthy_nodes()))
-        if self.step.will_measure and (rival := nodes.other_run(workers, self.run.info["token"])):
+        workers = survey.workers_on(self._session.api, set(self.run.healthy_nodes()))
+        if self.task.will_measure and (rival := nodes.other_run(workers, self.run.info["token"])):
             raise NixlopsError(rival)
 
-    def _start_one(self, worker: PodWorker) -> None:
-        node = worker.step.node
-        self._patch_job(node, suspend=False)
-        worker.pod.await_start(self.options.start_seconds, is_running)
-        self.run.update_state(node, {"working": True})
-        worker.follow("facts", time.monotonic() + _INSPECT_SECONDS)
+    def _start_one(self, node: Task) -> None:
+        worker = self.channel(node)
+        worker.patch_job(suspend=False)
+        worker.pod.await_start(node.settings.launch.start_timeout, is_running)
+        self.run.update_state(node.node, {"working": True})
+        worker.follow("facts", INSPECT_SECONDS)
         placed = (worker.pod.seen or {}).get("spec", {}).get("nodeName")
-        if placed != node:
+        if placed != node.node:
             raise NixlopsError(f"its pod was put on {placed}, perhaps by an admission webhook")
         if facts := worker.records.facts:
-            setup.record_container(worker.step, facts, self.real_gpus(node))
+            inspection.record_container(node, facts, self._session.real_gpus(node.node))
 
     def provide_etcd(self) -> None:
-        if not needs_etcd(self.step.plan):
-            self.step.say("No etcd: every test has a single process.")
-        elif not self.step.settings.etcd:
+        if not needs_etcd(self.task.plan):
+            self.task.say(etcd.NOT_NEEDED)
+        elif not self.task.settings.etcd.access:
             manifests, _ = self._with_login()
             self._create(manifests.etcd())
             pod = self._pod(ETCD, ETCD)
-            try:
-                pod.await_start(min(self.options.start_seconds, _ETCD_SECONDS), is_ready)
+            with about("etcd (nixlops_etcd_image)"):
+                pod.await_start(
+                    min(self.task.settings.launch.start_timeout, _ETCD_SECONDS), is_ready
+                )
                 if cause := pod.why_ended():
                     raise NixlopsError(cause)
-            except NixlopsError as error:
-                raise NixlopsError(f"etcd (nixlops_etcd_image): {error}") from error
             state = EtcdState(node="", workspace=None, access=manifests.etcd_access())
             write_json(self.run.etcd_file, state)
 
-    def _measuring_seconds(self) -> int:
-        return self._job_seconds() + 2 * setup.patience(self.step) + time_limit(self.step.plan)
-
-    def start_worker(self) -> None:
-        seconds = self._measuring_seconds()
-        deadline = time.monotonic() + setup.patience(self.step)
-
-        def join(worker: PodWorker) -> None:
-            self._patch_job(worker.step.node, activeDeadlineSeconds=seconds)
-            worker.submit(messages.config(worker.step))
-            worker.follow("joined", deadline)
-
-        self._each(self.run.healthy_nodes(), join)
-
-    def hand_over(self) -> None:
-        self._each(self.run.healthy_nodes(), lambda w: w.submit(messages.stage(w.step)))
-
-    def follow(self) -> None:
-        if not self.run.info.get("launched"):
-            return
-        deadline = time.monotonic() + setup.stage_seconds(self.step)
-        followed = [node for node in self._working() if not self.run.problems(node)]
-        self._each(followed, lambda worker: worker.follow("end", deadline))
-
-    def retest(self) -> None:
-        """A Job's deadline counts from its start, so each wave adds to all before it."""
-        waves = ({**self.step.plan, "retests": wave} for wave in self.run.waves)
-        limits = (setup.patience(self.step) + time_limit(cast(Plan, wave)) for wave in waves)
-        seconds = self._measuring_seconds() + sum(limits)
-
-        def hand_over(worker: PodWorker) -> None:
-            def submit(wave: object) -> None:
-                self._patch_job(worker.step.node, activeDeadlineSeconds=seconds)
-                worker.submit(wave)
-
-            retesting.hand_over(worker.step, submit)
-
-        self._each(retesting.waiting(self.step), hand_over)
-
-    def dismiss(self) -> None:
-        def release(worker: PodWorker) -> None:
+    def dismiss(self, among: Among) -> None:
+        def release(node: Task) -> None:
             with contextlib.suppress(NixlopsError):  # it also ends by itself
-                worker.submit(None)
+                self.channel(node).send(None)
 
-        self._each(retesting.waiting(self.step), release)
+        self.each(among, release)
 
-    def fetch(self) -> None:
-        if self.run.objects_file.exists():
-            self.follow()
-            self._keep_evidence()
-
-    def _keep_evidence(self) -> None:
-        self._each(self.run.info["nodes"], PodWorker.keep_evidence)
-        evidence.keep_pod(self.api, self._pod(ETCD, ETCD), self.run.path / "etcd")
+    def keep_evidence(self) -> None:
+        if not self.run.objects_file.exists():
+            return
+        self.each(lambda _: True, lambda node: self.channel(node).keep_evidence())
+        evidence.keep_pod(self._session.api, self._pod(ETCD, ETCD), self.run.path / "etcd")
         noted = read_json(self.run.objects_file)
         owners = tuple(entry["name"] for entry in noted if entry["kind"] in ("Job", "Deployment"))
-        evidence.keep_events(self.api, owners, self.run.path / "events.json")
-
-    def _salvage(self, worker: PodWorker) -> None:
-        """The spool is about to go, and may hold the only copy of some logs."""
-        with contextlib.suppress(NixlopsError):
-            worker.catch_up("end")
-        worker.records.give_up()
+        evidence.keep_events(self._session.api, owners, self.run.path / "events.json")
 
     def _await_removal(self) -> None:
         deadline = time.monotonic() + _REMOVAL_SECONDS
         selector = f"{RUN_LABEL}={self.run.info['token']}"
-        while left := self.api.items(self.api.path("Pod"), labelSelector=selector):
+        while left := self._session.api.items(
+            self._session.api.path("Pod"), labelSelector=selector
+        ):
             if time.monotonic() > deadline:
                 names = ", ".join(pod["metadata"]["name"] for pod in left)
                 raise NixlopsError(f"the cluster has not yet removed the pods {names}")
             time.sleep(0.3)
 
-    def remove_worker(self) -> None:
+    def remove_workers(self) -> None:
         """Deletes by name, and only what the run has noted."""
         if not self.run.objects_file.exists():
             return
-        self.step.result["changed"] = True
-        if self.step.check_mode:
+        self.task.result["changed"] = True
+        if self.task.check_mode:
             return
-        self.api.call("GET", "/version")  # a spool that is merely out of reach is not given up
-        self._each(self._working(), self._salvage)
-        self._keep_evidence()
+        # A spool that is merely out of reach is not given up.
+        self._session.api.call("GET", "/version")
+        self.each(self.run.is_working, lambda node: self.channel(node).remove())
+        self.keep_evidence()
         noted = [(entry["kind"], entry["name"]) for entry in read_json(self.run.objects_file)]
-        survey.in_parallel(lambda entry: self.api.delete(*entry), noted)
+        in_parallel(lambda entry: self._session.api.delete(*entry), noted)
         self._await_removal()
         self.run.etcd_file.unlink(missing_ok=True)
         self.run.objects_file.unlink()

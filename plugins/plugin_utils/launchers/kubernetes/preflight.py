@@ -1,36 +1,36 @@
-"""The step that checks a cluster and settles on its nodes. It reports all findings at once."""
+"""Check a cluster and settle on its nodes. All findings are reported at once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from ....module_utils.errors import NixlopsError
+from ....module_utils.errors import NixlopsError, about
 from ...images import lookup
 from ...kube import checks, nodes, survey
-from ...kube.api import Api, ApiError
+from ...kube.api import Api, ApiError, require_sdk
+from ...kube.demand import Demand
 from ...kube.manifests import ETCD, WORKER, Object, on_node
 from ...model.checks import Check, with_levels, without_failures
 from ...model.records import ClusterState
 from ...model.text import suggestion
 from ...plan import planner
 from ...report.checks import checks_text
-from ...settings.pods import PodOptions
 from ...store.files import write_json
-from ...task.task import Step
-from ...workers import setup
-from .session import Session, connect
+from ...task.task import Task
+from ...workers import inspection
+from .session import Session
 
 
 class _Preflight:
     def __init__(self, session: Session, state: ClusterState) -> None:
         self._session = session
-        self._step = session.step
+        self._task = session.task
         self._options = session.options
         self._state = state
         self.names = session.run.info["nodes"]
 
     def _unused_kinds(self) -> set[str]:
-        unused = {"Deployment", "Service"} if self._step.settings.etcd else set()
-        return unused if self._step.image_options.password else {*unused, "Secret"}
+        unused = {"Deployment", "Service"} if self._task.settings.etcd.access else set()
+        return unused if self._task.settings.images.password else {*unused, "Secret"}
 
     def _select(self, listed: survey.Listed) -> tuple[list[Object], list[Check]]:
         selector = self._options.selector
@@ -57,7 +57,7 @@ class _Preflight:
         return [by_name[name] for name in self.names if name in by_name], failures
 
     def _image(self) -> Iterator[Check]:
-        options = self._step.image_options
+        options = self._task.settings.images
         by_node = {name: kind for name, kind in self._state["nodes"].items() if kind}
         if not options.given:
             if not options.repository:
@@ -92,22 +92,22 @@ class _Preflight:
         manifests = session.manifests(api.namespace)
         first, alone = next(iter(self._state["nodes"]), "any"), len(self.names) == 1
         resources = session.resources(first, alone)
-        image = str(self._step.image_options.given or "nixlbench")
-        pod = session.worker_pod(manifests, WORKER, self._step, image, on_node(first), resources)
+        image = str(self._task.settings.images.given or "nixlbench")
+        pod = session.worker_pod(manifests, WORKER, self._task, image, on_node(first), resources)
         if not options.rdma_resource:
             yield from nodes.unused_fabric(chosen, resources["limits"])
         if may_create:
             pods = {WORKER: pod} | (
-                {} if self._step.settings.etcd else {ETCD: manifests.etcd_pod()}
+                {} if self._task.settings.etcd.access else {ETCD: manifests.etcd_pod()}
             )
             refusals = [survey.refusal(api, manifests.name(part), pods[part]) for part in pods]
             yield checks.admission(refusals, api.namespace)
             if refusals[0] and refusals[0].status in (400, 422):
                 return  # the overlay has made the pod unreadable
-        running = survey.pods_on(api, (node["metadata"]["name"] for node in chosen))
+        running = survey.pods_on(api, [node["metadata"]["name"] for node in chosen])
         if error := next((pods for pods in running if isinstance(pods, ApiError)), None):
             yield checks.unread("resources", error, "list on pods")
-        workers = survey.workers_on(api, set(self.names)) if self._step.will_measure else []
+        workers = survey.workers_on(api, set(self.names)) if self._task.will_measure else []
         if rival := nodes.other_run(workers, session.run.info["token"]):
             yield Check("other-run", "fail", rival)
             return
@@ -115,8 +115,8 @@ class _Preflight:
         for node, others in zip(chosen, running, strict=True):
             name = node["metadata"]["name"]
             own = session.resources(name, alone)
-            placed = session.worker_pod(manifests, WORKER, self._step, image, on_node(name), own)
-            expected_gpus = self._step.on(name).settings.gpus
+            placed = session.worker_pod(manifests, WORKER, self._task, image, on_node(name), own)
+            expected_gpus = self._task.on(name).settings.preflight.gpus
             found = list(nodes.check(node, others, placed["spec"], options, expected_gpus))
             fit += not found
             yield from found
@@ -126,7 +126,7 @@ class _Preflight:
     def checks(self) -> Iterator[Check]:
         options, state = self._options, self._state
         try:
-            api = connect(self._step, None, options.namespace)
+            api = Api(self._task.settings.cluster, options.namespace, self._task.play.private_dir)
             found = survey.take(api, options.selector, self._unused_kinds())
         except NixlopsError as error:
             fix = "check nixlops_kubeconfig and nixlops_kube_context with kubectl get nodes"
@@ -141,12 +141,12 @@ class _Preflight:
         state["nodes"] = dict.fromkeys(self.names)
         state["nodes"] |= {node["metadata"]["name"]: nodes.architecture(node) for node in chosen}
         state["devices"] = {
-            node["metadata"]["name"]: options.all_devices(
+            node["metadata"]["name"]: self._session.demand.all_devices(
                 node["status"]["allocatable"], state["rdma_resource"]
             )
             for node in chosen
         }
-        if options.gpus:
+        if options.with_gpus:
             selected = found if isinstance(found.nodes, ApiError) else replace(found, nodes=chosen)
             yield checks.gpu_nodes(selected.nodes, options.gpu_resource)
             yield from checks.gpu_operator(selected, options.gpu_resource)
@@ -163,16 +163,15 @@ class _Preflight:
 
 def _check_variables(session: Session) -> None:
     for name in session.run.info["nodes"]:
-        own = session.step.on(name)
-        try:
-            setup.check_run_wide(own)
-            session.options.check_same(PodOptions(own.settings))
-        except NixlopsError as error:
-            raise NixlopsError(f"{name}: {error}") from error
+        own = session.task.on(name)
+        with about(name):
+            inspection.check_settings(own)
+            session.demand.check_same(Demand(own.settings))
 
 
-def inspect(step: Step) -> None:
-    session, run = Session(step), step.run
+def inspect(task: Task) -> None:
+    session, run = Session(task), task.run
+    require_sdk()
     _check_variables(session)
     state = ClusterState(
         server=None,
@@ -184,18 +183,18 @@ def inspect(step: Step) -> None:
     )
     session.state = state
     preflight = _Preflight(session, state)
-    found = with_levels(preflight.checks(), step.settings.levels)
-    if not step.selects("deploy"):  # images and files can be made for a cluster that is not ready
+    found = with_levels(preflight.checks(), task.settings.preflight.levels)
+    if not task.selects("deploy"):  # images and files can be made for a cluster that is not ready
         found = without_failures(found)
     state["checks"] = [asdict(check) for check in found]
     write_json(run.cluster_file, state)
     run.update_info(nodes=preflight.names, inventory=run.info["inventory"] or preflight.names)
-    step.say(checks_text(found, len(preflight.names)))
+    task.say(checks_text(found, len(preflight.names)))
     failed = [check for check in found if check.level == "fail"]
     for check in failed:
         if check.node:
             run.add_problem(check.node, check.text)
     if general := [f"{check.id}: {check.text}" for check in failed if not check.node]:
         raise NixlopsError("; ".join(general))
-    if preflight.names and not step.settings.is_elastic:
-        planner.check_selection(step.settings.pairs, run.info["inventory"], preflight.names)
+    if preflight.names and not task.settings.is_elastic:
+        planner.check_selection(task.settings.tests.pairs, run.info["inventory"], preflight.names)

@@ -12,13 +12,12 @@ from ....module_utils.contract.names import GO_ARCHITECTURES
 from ....module_utils.contract.schedule import time_limit
 from ....module_utils.errors import NixlopsError
 from ....module_utils.overlay import merge
-from ...images import lookup
+from ...images import choice, lookup
 from ...kube.manifests import Manifests, Object, on_node
 from ...model.text import listed
-from ...phases import image as images
 from ...plan import unseen
 from ...store.files import write_text
-from ...task.task import Step
+from ...task.task import Task
 from ...workers import bundle
 from .session import Session
 
@@ -60,7 +59,7 @@ def _placements(session: Session, manifests: Manifests, architecture: str) -> di
     return {name: merge(on_node(name), only) for name in named}
 
 
-def _code(step: Step, manifests: Manifests, plans: list[layout.Candidate]) -> Object:
+def _code(task: Task, manifests: Manifests, plans: list[layout.Candidate]) -> Object:
     code = manifests.code(bundle.build(), json.dumps(plans, separators=(",", ":")))
     size = len(json.dumps(code))
     if size > _CONFIG_MAP_BYTES:
@@ -68,59 +67,59 @@ def _code(step: Step, manifests: Manifests, plans: list[layout.Candidate]) -> Ob
             f"its ConfigMap would have {size:,} bytes, and one holds 1 MiB; choose fewer nodes"
         )
     if size > _ANNOTATION_BYTES:
-        step.warn("The rendered plan is large: use `kubectl apply --server-side`.")
+        task.warn("The rendered plan is large: use `kubectl apply --server-side`.")
     return code
 
 
 def _objects(session: Session, architecture: str, image: str) -> Iterator[Object]:
-    step, options, info = session.step, session.options, session.run.info
-    settings = step.settings
+    task, options, info = session.task, session.options, session.run.info
+    settings = task.settings
     # A token of its own, so that neither the run nor its clean-up touches these objects.
     token = f"{info['token']}-{GO_ARCHITECTURES[architecture]}"
     manifests = session.manifests(options.namespace, token)
     placements = _placements(session, manifests, architecture)
     gpus = {name: session.real_gpus(name) for name in placements}
-    plans = unseen.candidates(settings, images.engine(step), info["run_id"], gpus)
-    seconds = 2 * options.start_seconds + max(time_limit(entry["plan"]) for entry in plans)
+    plans = unseen.candidates(settings, choice.engine(task), info["run_id"], gpus)
+    seconds = 2 * settings.launch.start_timeout + max(time_limit(entry["plan"]) for entry in plans)
     key = secrets.token_hex(16)
-    yield _code(step, manifests, plans)
+    yield _code(task, manifests, plans)
     yield manifests.network_policy()
-    yield from [] if settings.etcd else manifests.etcd()
+    yield from [] if settings.etcd.access else manifests.etcd()
     for number, (name, placement) in enumerate(placements.items(), start=1):
-        node = step.on(name)
-        if node.settings.secrets:
-            names = listed(placeholder.split()[1] for placeholder in node.settings.secrets)
+        node = task.on(name)
+        if node.settings.tests.secrets:
+            names = listed(placeholder.split()[1] for placeholder in node.settings.tests.secrets)
             raise NixlopsError(
                 f"a file cannot hold {names}, which may be secret; "
                 "use env, or a Secret under envFrom, in nixlops_pod_spec instead"
             )
-        etcd = node.settings.etcd or manifests.etcd_access()
+        etcd = node.settings.etcd.access or manifests.etcd_access()
         alone = layout.Alone(
             etcd=etcd,
-            port_range=node.settings.port_range,
+            port_range=node.settings.network.port_range,
             key=key,
-            overwrites_files=node.settings.overwrites_files,
+            overwrites_files=node.settings.tests.overwrite_files,
         )
         resources = session.resources(name, len(placements) == 1)
         pod = session.worker_pod(manifests, str(number), node, image, placement, resources, alone)
         yield manifests.job(str(number), pod, seconds)
 
 
-def render(step: Step) -> None:
-    session, image = Session(step), images.chosen(step)
-    known = list(image["architectures"]) or images.architectures(step) or list(GO_ARCHITECTURES)
+def render(task: Task) -> None:
+    session, image = Session(task), choice.chosen(task)
+    known = list(image["architectures"]) or choice.architectures(task) or list(GO_ARCHITECTURES)
     failures = {}
     wanted = [name for name in GO_ARCHITECTURES if name in known]
     for architecture in wanted:
-        path = step.run.path / "manifests" / f"nixlbench-{architecture}.yaml"
+        path = task.run.path / "manifests" / f"nixlbench-{architecture}.yaml"
         try:
             objects = list(
                 _objects(session, architecture, lookup.for_architecture(image, architecture))
             )
             write_text(path, yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=100))
-            step.say(f"For kubectl apply: {path}")
+            task.say(f"For kubectl apply: {path}")
         except NixlopsError as error:
             failures[architecture] = f"no {path.name}: {error}"
-            step.warn(failures[architecture])
-    if len(failures) == len(wanted) and not step.selects("deploy"):
+            task.warn(failures[architecture])
+    if len(failures) == len(wanted) and not task.selects("deploy"):
         raise NixlopsError("; ".join(failures.values()) or f"NIXL does not run on {known[0]}")

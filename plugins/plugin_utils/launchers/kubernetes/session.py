@@ -1,30 +1,36 @@
-"""What every step on Kubernetes needs: its options, the API, and the run's objects."""
+"""What every task on Kubernetes needs: its options, the API, and the run's objects."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from ....module_utils.contract import layout
 from ....module_utils.errors import NixlopsError
 from ...kube.api import Api
+from ...kube.demand import Demand
 from ...kube.manifests import Manifests, Object
 from ...model.records import ClusterState
-from ...settings.pods import PodOptions
-from ...task.task import Step, private_dir
+from ...settings.pods import Pods
+from ...store.folder import RunFolder
+from ...task.task import Task
 from ...workers import messages
-
-
-def connect(step: Step, context: str | None, namespace: str | None) -> Api:
-    context = step.variables.optional("kube_context") or context
-    return Api(step.variables.optional("kubeconfig"), context, namespace, str(private_dir()))
+from ..base import OutOfReach
 
 
 class Session:
-    def __init__(self, step: Step) -> None:
-        self.step = step
-        self.run = step.run
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    @property
+    def run(self) -> RunFolder:
+        return self.task.run
 
     @cached_property
-    def options(self) -> PodOptions:
-        return PodOptions(self.step.settings)
+    def options(self) -> Pods:
+        return self.task.settings.pods
+
+    @cached_property
+    def demand(self) -> Demand:
+        return Demand(self.task.settings)
 
     @cached_property
     def state(self) -> ClusterState:
@@ -36,9 +42,14 @@ class Session:
     @cached_property
     def api(self) -> Api:
         """Of the cluster that preflight saw, even if the current context has changed since."""
-        api = connect(self.step, self.state["context"], self.state["namespace"])
+        cluster = self.task.settings.cluster
+        cluster = replace(cluster, context=cluster.context or self.state["context"])
+        try:
+            api = Api(cluster, self.state["namespace"], self.task.play.private_dir)
+        except NixlopsError as error:
+            raise OutOfReach(error) from error
         if api.server != self.state["server"]:
-            raise NixlopsError(f"the run is on {self.state['server']}, not on {api.server}")
+            raise OutOfReach(f"the run is on {self.state['server']}, not on {api.server}")
         return api
 
     def is_fake(self, node: str) -> bool:
@@ -47,12 +58,12 @@ class Session:
     def real_gpus(self, node: str) -> int:
         """How many its worker must see."""
         claimed = self.state.get("devices", {}).get(node, {})
-        given = claimed.get(self.options.gpu_resource, self.options.gpus)
+        given = claimed.get(self.options.gpu_resource, self.demand.gpus)
         return 0 if self.is_fake(node) else int(given)
 
     def resources(self, node: str, alone: bool) -> dict[str, dict[str, str]]:
         state, devices = self.state, self.state.get("devices", {}).get(node)
-        return self.options.resources(state["rdma_resource"], alone, devices, self.is_fake(node))
+        return self.demand.resources(state["rdma_resource"], alone, devices, self.is_fake(node))
 
     def manifests(self, namespace: str | None, token: str | None = None) -> Manifests:
         secrets = tuple(self.options.pull_secrets)
@@ -62,12 +73,12 @@ class Session:
         self,
         manifests: Manifests,
         part: str,
-        node: Step,
+        node: Task,
         image: str,
         placement: Object,
         resources: Object,
         alone: layout.Alone | None = None,
     ) -> Object:
         start = messages.start(node, manifests.token, bool(self.real_gpus(node.node)), alone=alone)
-        python = node.variables.required("image_python")
+        python = node.settings.launch.image_python
         return manifests.worker_pod(part, image, python, start, resources, placement)

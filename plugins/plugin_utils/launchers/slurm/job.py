@@ -1,11 +1,11 @@
 """A run's job: wait for it in the queue, and say why it has ended."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
 
 from ....module_utils.errors import NixlopsError
+from ....module_utils.retry import retried
 from ....module_utils.slurm.client import Job
 from .link import CommandFailed, Link
 
@@ -33,11 +33,7 @@ def why_ended(job: Job | None) -> str:
 
 def _look_up(link: Link, job_id: str | None) -> Any:
     """A busy slurmctld lets a request time out now and then."""
-    for pause in _RETRY_PAUSES:
-        with contextlib.suppress(CommandFailed):
-            return link.call("job", job_id=job_id)
-        time.sleep(pause)
-    return link.call("job", job_id=job_id)
+    return retried(lambda: link.call("job", job_id=job_id), CommandFailed, _RETRY_PAUSES)
 
 
 def await_nodes(

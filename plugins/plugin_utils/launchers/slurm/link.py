@@ -3,23 +3,23 @@
 Each node has a thread. Whenever all of them wait, their requests travel to the relay together.
 """
 
-import contextlib
 import itertools
 import json
 import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
 from ....module_utils.contract.layout import BUNDLE
 from ....module_utils.errors import NixlopsError
-from ...task.task import Step, Unreachable
+from ....module_utils.parallel import fanned_out
+from ....module_utils.retry import retried
+from ...task.remote import RECONNECT_PAUSES, Remote, Unreachable
 
 _POLL_SECONDS = 4
-_RECONNECT_PAUSES = (1, 4)
 _COMMAND_SECONDS = 50
 
 
@@ -48,8 +48,8 @@ class _Pending:
 
 
 class Link:
-    def __init__(self, step: Step, python: str, relay: str) -> None:
-        self._step = step
+    def __init__(self, login: Remote, python: str, relay: str) -> None:
+        self._login = login
         self._command = [python, "-I", f"{relay}/{BUNDLE}", "ask"]
         self._ids = map(f"{secrets.token_hex(4)}-{{}}".format, itertools.count())
         self._changed = threading.Condition()
@@ -58,16 +58,12 @@ class Link:
         self._threads = 0
         self._is_open = True
 
-    def _send(self, request: object) -> str:
-        for pause in _RECONNECT_PAUSES:
-            with contextlib.suppress(Unreachable):
-                return self._step.command(self._command, request)
-            time.sleep(pause)
-        return self._step.command(self._command, request)
-
     def call(self, operation: str, **arguments: Any) -> Any:
+        request = {"operation": operation, "arguments": arguments}
         try:
-            output = self._send({"operation": operation, "arguments": arguments})
+            output = retried(
+                lambda: self._login.command(self._command, request), Unreachable, RECONNECT_PAUSES
+            )
             answer = json.loads(output.strip().rpartition("\n")[2])
         except Unreachable as error:
             raise LinkLost(f"the login node is {error}") from error
@@ -131,9 +127,8 @@ class Link:
     ) -> None:
         """`on_failures` is called at once, while the others go on. It may raise to end them."""
         self._threads, self._is_open, self._failures = len(work), True, []
-        with ThreadPoolExecutor(max(len(work), 1)) as pool, self._changed:
+        with fanned_out(lambda node: self._run(node, work[node]), work) as results, self._changed:
             try:
-                threads = [pool.submit(self._run, *entry) for entry in work.items()]
                 while True:
                     self._changed.wait_for(lambda: len(self._pending) == self._threads)
                     if self._failures:
@@ -146,26 +141,22 @@ class Link:
                 self._is_open = False
                 while self._pending:
                     self._pending.popitem()[1].reply.set_exception(LinkLost("the step has ended"))
-        for thread in threads:
-            thread.result()
+        list(results)  # raises what is no node's failure
 
 
-class AgentStep(Step):
-    """A step whose modules and commands run in an agent, as they would on a host."""
+@dataclass(frozen=True)
+class Agent(Remote):
+    """Runs modules and commands on a node, as Ansible would on a host."""
 
-    def __init__(
-        self, step: Step, link: Link, agent: str, srun: list[str], module_seconds: int
-    ) -> None:
-        vars(self).update(vars(step))
-        self._link, self._agent, self._srun, self._seconds = link, agent, srun, module_seconds
+    link: Link
+    name: str
+    srun: list[str]  # that starts it; empty if it is to be there
+    module_seconds: int
 
-    def module(self, name: str, /, **arguments: Any) -> dict[str, Any]:
-        request = {"module": name, "arguments": arguments, "srun": self._srun}
-        result: dict[str, Any] = self._link.ask(self._agent, request, self._seconds)
-        self.result["changed"] |= bool(result.get("changed"))
-        return result
+    def module(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        request = {"module": name, "arguments": arguments, "srun": self.srun}
+        return dict(self.link.ask(self.name, request, self.module_seconds))
 
-    def _execute(self, command: list[str], line: str) -> Mapping[str, Any]:
+    def execute(self, command: list[str], line: str) -> Mapping[str, Any]:
         request = {"command": command, "input": line}
-        result: Mapping[str, Any] = self._link.ask(self._agent, request, _COMMAND_SECONDS)
-        return result
+        return dict(self.link.ask(self.name, request, _COMMAND_SECONDS))

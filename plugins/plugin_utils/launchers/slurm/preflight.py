@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ....module_utils.errors import NixlopsError
+from ....module_utils.errors import NixlopsError, about
 from ....module_utils.slurm.client import Node
 from ...model.records import SlurmState
 from ...model.text import listed, suggestion
 from ...plan import planner
-from ...settings.slurm import SlurmOptions
+from ...settings.slurm import Slurm
 from ...store.files import write_json
-from ...task.task import Step
+from ...task.task import Task
 
 # A job that asks for such a node would wait until someone repairs it.
 _OUT_OF_SERVICE = ("down", "drain", "fail", "inval", "unknown", "future", "perfctrs")
@@ -25,7 +25,7 @@ def why_out_of_service(node: Node) -> str | None:
     return f"Slurm lists it as {told}" + ("" if reason == "none" else f" ({reason})")
 
 
-def _check_job(options: SlurmOptions, found: Mapping[str, Any]) -> None:
+def _check_job(options: Slurm, found: Mapping[str, Any]) -> None:
     job, name = found["job"], f"job {options.job_id} (nixlops_slurm_job_id)"
     if job is None:
         raise NixlopsError(f"Slurm knows no {name}")
@@ -35,7 +35,7 @@ def _check_job(options: SlurmOptions, found: Mapping[str, Any]) -> None:
         raise NixlopsError(f"{name} is {job['state']}, not running")
 
 
-def _partition(options: SlurmOptions, nodes: Mapping[str, Node]) -> list[str]:
+def _partition(options: Slurm, nodes: Mapping[str, Node]) -> list[str]:
     """Its nodes. Slurm takes several partitions too, and uses the first that has room."""
     known = sorted({name for node in nodes.values() for name in node["partitions"]})
     wanted = set(options.partition.split(",") if options.partition else known)
@@ -47,7 +47,7 @@ def _partition(options: SlurmOptions, nodes: Mapping[str, Node]) -> list[str]:
     return [name for name, node in nodes.items() if wanted.intersection(node["partitions"])]
 
 
-def choose_nodes(options: SlurmOptions, named: list[str], found: Mapping[str, Any]) -> list[str]:
+def choose_nodes(options: Slurm, named: list[str], found: Mapping[str, Any]) -> list[str]:
     """Empty if Slurm is to choose them, or has."""
     if unknown := [name for name in named if name not in found["nodes"]]:
         hint = suggestion(unknown[0], found["nodes"])
@@ -68,15 +68,19 @@ def choose_nodes(options: SlurmOptions, named: list[str], found: Mapping[str, An
     return named or ([] if options.node_count else members)
 
 
-def check_request(options: SlurmOptions, inventory: list[str]) -> None:
+def check_request(options: Slurm, inventory: list[str], gpus: int | None) -> None:
     """Before a run is opened."""
-    names_nodes = options.node_count or options.node_list
-    if inventory and names_nodes:
+    if options.gpus and gpus not in (None, 0, options.gpus):
+        raise NixlopsError(
+            f"nixlops_gpus expects {gpus} GPU(s) a node, "
+            f"and nixlops_slurm_gpus asks for {options.gpus}"
+        )
+    if inventory and options.nodes:
         raise NixlopsError(
             "both the group nixl_nodes and nixlops_slurm_nodes give the nodes; keep one. "
             "The login node goes into nixlops_slurm_login"
         )
-    if not (inventory or names_nodes or options.partition or options.job_id):
+    if not (inventory or options.nodes or options.partition or options.job_id):
         raise NixlopsError(
             "no nodes to test: set nixlops_slurm_nodes, nixlops_slurm_partition or "
             "nixlops_slurm_job_id, or put the compute nodes into the group nixl_nodes"
@@ -95,25 +99,23 @@ def check_gpu_share(state: SlurmState, seen: int, given: str | None, picks_gpus:
         )
 
 
-def adopt_nodes(step: Step, nodes: list[str]) -> None:
+def adopt_nodes(task: Task, nodes: list[str]) -> None:
     """The nodes of a run whose inventory names none."""
-    if not step.settings.is_elastic:
-        planner.check_selection(step.settings.pairs, nodes, nodes)
-    step.run.update_info(inventory=nodes, nodes=nodes)
+    if not task.settings.is_elastic:
+        planner.check_selection(task.settings.tests.pairs, nodes, nodes)
+    task.run.update_info(inventory=nodes, nodes=nodes)
 
 
-def inspect(step: Step) -> None:
-    options, run = SlurmOptions(step.variables), step.run
+def inspect(task: Task) -> None:
+    options, run = task.settings.slurm, task.run
     job_id = str(options.job_id) if options.job_id else None
-    try:
-        found = step.module("slurm_info", job_id=job_id, node_list=options.node_list)["slurm"]
-    except NixlopsError as error:
-        raise NixlopsError(f"the login node {options.login}: {error}") from error
+    with about(f"the login node {options.login}"):
+        found = task.module("slurm_info", job_id=job_id, node_list=options.node_list)["slurm"]
     if options.image and not found["has_pyxis"]:
         raise NixlopsError("nixlops_image is set, but this Slurm has no Pyxis to run it with")
     nodes = choose_nodes(options, run.info["nodes"] or found["listed"], found)
     if nodes and not run.info["nodes"]:
-        adopt_nodes(step, nodes)
+        adopt_nodes(task, nodes)
     for name in () if job_id else nodes:  # a node may be draining around the user's own job
         if cause := why_out_of_service(found["nodes"][name]):
             run.add_problem(name, cause)

@@ -1,0 +1,81 @@
+"""The resources that a worker's pod asks for, given its tests."""
+
+from collections.abc import Mapping
+
+from ...module_utils.contract.workload import MEMORY_SHARE, bytes_needed, process_roles
+from ...module_utils.errors import NixlopsError
+from ...module_utils.overlay import merge
+from ..settings import values
+from ..settings.elastic import runs_ep
+from ..settings.flags import DEFAULTS
+from ..settings.groups import Settings
+
+_MIB = 1 << 20
+# Dynamo's figures, and ours for a pod without a GPU.
+_WITH_GPUS, _WITHOUT_GPUS = {"cpu": "10", "memory": "5Gi"}, {"memory": "1Gi"}
+_IDLE_CPU = "250m"
+_ENGINE_BYTES = {True: 2048 * _MIB, False: 384 * _MIB}  # beside its buffer, with and without CUDA
+
+
+class Demand:
+    def __init__(self, settings: Settings) -> None:
+        self._pods, self._entries = settings.pods, settings.tests.entries
+        self._elastic = settings.elastic
+        self._claims_all = bool(settings.links.rails) or runs_ep(self._elastic)
+        self.gpus = self._gpus_needed() if self._pods.with_gpus else 0
+
+    def check_same(self, other: "Demand") -> None:
+        ours, theirs = (vars(demand._pods) | vars(demand) for demand in (self, other))
+        for name in ours:
+            if ours[name] != theirs[name]:
+                setting = name.strip("_").removeprefix("with_").replace("_", " ")
+                raise NixlopsError(f"all pods are alike, but its variables give other {setting}")
+
+    def _gpus_needed(self) -> int:
+        counts = [1]
+        for entry in self._entries:
+            options = DEFAULTS | entry.options
+            on_gpu = [r for r in process_roles(options) if options[f"{r}_seg_type"] == "VRAM"]
+            counts += [options[f"num_{role}_dev"] for role in on_gpu]
+        return max(counts)
+
+    def _memory_needed(self, alone: bool, has_vram: bool) -> int:
+        if self._elastic:
+            return (self._elastic["processes"] + 1) * _ENGINE_BYTES[has_vram]
+        needs = [0]
+        for entry in self._entries:
+            options = DEFAULTS | entry.options
+            if entry.only_if != ("no_gpus" if has_vram else "gpus"):
+                roles = process_roles(options)
+                processes = len(roles) if alone else max(map(roles.count, roles))
+                buffers = bytes_needed(options, "DRAM", alone) / MEMORY_SHARE
+                needs.append(int(buffers) + processes * _ENGINE_BYTES[has_vram])
+        return max(needs)
+
+    def all_devices(
+        self, allocatable: Mapping[str, str], rdma_resource: str | None
+    ) -> dict[str, str]:
+        """What a pod claims for rails or nixl_ep. One share of an `rdma/` resource has all NICs."""
+        names = [self._pods.gpu_resource] if self.gpus else []
+        names += [rdma_resource] if rdma_resource and not rdma_resource.startswith("rdma/") else []
+        offered = (name for name in names if allocatable.get(name, "0") != "0")
+        claims = {name: allocatable[name] for name in offered if name not in self._pods.resources}
+        return claims if self._claims_all else {}
+
+    def resources(
+        self,
+        rdma_resource: str | None,
+        alone: bool,
+        devices: Mapping[str, str] | None = None,
+        is_fake: bool = False,
+    ) -> dict[str, dict[str, str]]:
+        """Requests equal limits, but that a pod without real GPUs has no limit on its CPU."""
+        has_vram = bool(self.gpus) and not is_fake
+        ours = {**(_WITH_GPUS if has_vram else _WITHOUT_GPUS), **self._pods.profile.resources}
+        needed = self._memory_needed(alone, has_vram)
+        if needed > values.size("memory", ours["memory"]):
+            ours["memory"] = f"{-(-needed // _MIB)}Mi"
+        ours |= {self._pods.gpu_resource: str(self.gpus)} if self.gpus else {}
+        ours |= {rdma_resource: "1"} if rdma_resource else {}
+        limits = merge(ours | dict(devices or {}), self._pods.resources)
+        return {"requests": {"cpu": _IDLE_CPU, **limits}, "limits": limits}

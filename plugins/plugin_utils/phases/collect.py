@@ -1,0 +1,30 @@
+"""The role `nixlops_collect`."""
+
+from ...module_utils.errors import NixlopsError
+from ..launchers import registry
+from ..launchers.base import OutOfReach
+from ..model.stage import Stage
+from ..results.log_files import parsed_logs
+from ..task.task import Task
+from .benchmark import await_workers
+from .stopping import halt, write_results
+
+
+def fetch(task: Task) -> None:
+    launcher, stage = registry.of_run(task), task.run.stage
+    if task.check_mode or stage == Stage.HANDING_OVER:
+        return  # workers would wait for tests, or for peers, that never come
+    try:
+        if stage.is_launched:
+            await_workers(launcher, also_failed=True)
+        launcher.keep_evidence()
+    except OutOfReach:
+        raise
+    except NixlopsError as error:
+        halt(task, error)
+
+
+def report(task: Task) -> None:
+    if task.selects("deploy") or not task.opened["new"]:
+        with parsed_logs(task.play.private_dir) as parsed:
+            write_results(task, parsed)

@@ -1,0 +1,68 @@
+"""Make a run's plan, once it is known what its workers see."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...module_utils.contract.schedule import Plan
+from ..analysis import resume, resumed
+from ..analysis.from_run import analyze_run
+from ..model.records import Inspection
+from ..plan import elastic, planner
+from ..report import terminal
+from ..store.files import write_json
+from ..store.folder import RunFolder
+from ..task.task import Task
+from ..verdict import baseline
+from ..workers import etcd, probe, rivals
+from . import checking
+from .stopping import halting
+
+
+def _plan(task: Task, inspections: Mapping[str, Inspection]) -> Plan:
+    run, info = task.run, task.run.info
+    if task.will_measure:
+        rivals.check(task, inspections)
+    unfinished = RunFolder(Path(info["resumes"])) if "resumes" in info else None
+    if unfinished:
+        resume.check_nodes(unfinished, info["nodes"])
+    if "elastic" in info:
+        plan = elastic.make_plan(info, inspections, run.add_problem)
+    else:
+        plan = planner.make_plan(task.settings, info, inspections, run.add_problem)
+        planner.check_not_empty(plan)
+        planner.check_judgeable(plan, task.settings)
+    if earlier := run.baseline:
+        baseline.match(earlier, plan["engine"], baseline.cases_of(plan))
+    if unfinished:
+        resume.take_over(unfinished, run, plan)
+    return plan
+
+
+def _show(task: Task) -> None:
+    if resumption := task.run.resumption:
+        task.say("\n".join(resumed.summary(resumption, task.plan)))
+    task.say(terminal.plan_text(task.plan))
+    for finding in analyze_run(task.run).findings:
+        if finding.nodes:
+            task.warn(f"Left out, and the run will fail: {terminal.finding_text(finding)}")
+
+
+def _spare_tasks(task: Task, inspections: Mapping[str, Inspection]) -> None:
+    """Tell the next two roles where they have no work."""
+    planned = (inspections[node["name"]] for node in task.plan["nodes"])
+    installs = task.result["installs"] = probe.is_used(task) and any(map(probe.is_missing, planned))
+    if not (installs or task.traits.once):  # an installation may yet take that node out
+        task.result["etcd_host"] = etcd.host(task)
+
+
+def make_plan(task: Task) -> None:
+    run = task.run
+    for node in run.healthy_nodes():
+        if run.inspection(node) is None:
+            run.add_problem(node, "Ansible dropped the host before preflight")
+    checking.workers(task)
+    inspections = run.inspections(run.healthy_nodes())
+    with halting(task):
+        write_json(run.plan_file, _plan(task, inspections))
+        _show(task)
+        _spare_tasks(task, inspections)

@@ -1,0 +1,46 @@
+"""Where a worker listens and keeps its files, and how long it may take."""
+
+from ...module_utils.contract.schedule import longest, time_limit
+from ...module_utils.errors import NixlopsError
+from ..analysis.from_run import MAX_WAVES
+from ..task.task import Task
+
+_ETCD_AND_PLAN_SECONDS = 600
+
+
+def address(task: Task) -> str:
+    """Where peers reach this node: loopback if they all share it, so that nothing is exposed."""
+    own = task.run.inspection(task.node)
+    networks = (
+        task.run.inspection(node["name"])["facts"]["network"] for node in task.plan["nodes"]
+    )
+    if not own["address_is_set"] and all(other == own["facts"]["network"] for other in networks):
+        return "127.0.0.1"
+    if own["facts"]["address"] is None:
+        raise NixlopsError("found no address at which other nodes reach it; set nixlops_address")
+    return own["facts"]["address"]
+
+
+def workspace_path(task: Task, name: str) -> str:
+    work_dir = task.run.inspection(task.node)["facts"]["work_dir"]
+    return f"{work_dir}/nixlops-{task.run.info['token']}-{name}"
+
+
+def start_patience(task: Task) -> int:
+    return task.settings.launch.start_timeout + _ETCD_AND_PLAN_SECONDS
+
+
+def patience(task: Task) -> int:
+    """Seconds that Ansible may take to get round to all nodes, even with few forks."""
+    return 300 + 3 * len(task.plan["nodes"])
+
+
+def stage_seconds(task: Task) -> int:
+    """Within which the workers are done with what they were last given."""
+    return patience(task) + time_limit(task.run.wave_plan or task.plan)
+
+
+def retest_seconds(task: Task) -> int:
+    """The most that all waves can take."""
+    slowest = max(map(longest, task.plan["cases"]))
+    return min(task.settings.criteria.retests * slowest, 10**6) + MAX_WAVES * patience(task)
