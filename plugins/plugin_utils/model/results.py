@@ -1,6 +1,6 @@
 """The content of results.json. schemas/results.schema.json is its published form."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from functools import cache
 from typing import Any, Literal
 
@@ -191,15 +191,6 @@ def shallow(value: Any) -> dict[str, Any]:
     return {name: getattr(value, name) for name in _field_names(kind)}
 
 
-def _deep(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_deep, value))
-    if isinstance(value, dict) or is_dataclass(value):
-        items = value if isinstance(value, dict) else shallow(value)
-        return {name: _deep(item) for name, item in items.items()}
-    return value
-
-
 @dataclass
 class Results:
     run_id: str
@@ -225,5 +216,5 @@ class Results:
         return {"format": FORMAT, **{name: getattr(self, name) for name in _field_names(Results)}}
 
     def to_dict(self) -> dict[str, Any]:
-        document: dict[str, Any] = _deep(self.document())
-        return document
+        whole = asdict(self)
+        return {name: whole.get(name, value) for name, value in self.document().items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ...module_utils.contract.workload import STORAGE_BACKENDS
-from ...module_utils.errors import NixlopsError
+from ...module_utils.errors import about
 from . import rules
 from .flags import DEFAULTS
 
@@ -99,8 +99,6 @@ def expand(suite: str | list[Entry], options: Mapping[str, Any], backend: str) -
         return entries
     listed = []
     for number, entry in enumerate(suite, start=1):
-        try:
+        with about(f"test {number} of nixlops_suite"):
             listed.append(_completed(replace(entry, options={**options, **entry.options}), backend))
-        except NixlopsError as error:
-            raise NixlopsError(f"test {number} of nixlops_suite: {error}") from error
     return listed

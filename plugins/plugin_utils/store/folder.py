@@ -58,6 +58,7 @@ class RunFolder:
         self.checks_file = path / "checks.json"
         self.cluster_file = path / "cluster.json"
         self.objects_file = path / "objects.json"  # is there while the cluster may hold any
+        self.etcd_file = path / "etcd.json"  # is there while an etcd or its keys are to be removed
         self.slurm_file = path / "slurm.json"
         self.image_file = path / "image.json"
         self.image_dir = path / "image"
@@ -71,11 +72,7 @@ class RunFolder:
 
     @classmethod
     def create(
-        cls,
-        output_dir: Path,
-        run_id: str | None,
-        is_latest: bool = True,
-        **request: Any,
+        cls, output_dir: Path, run_id: str | None, is_latest: bool = True, **request: Any
     ) -> "RunFolder":
         """`request` is the rest of RunInfo."""
         run_id = checked_id(run_id or new_run_id())
@@ -161,11 +158,8 @@ class RunFolder:
     @property
     def all_checks(self) -> list[Check]:
         """Those of the cluster too."""
-        cluster = self.cluster
-        return [
-            *(Check(**stored) for stored in (cluster["checks"] if cluster else ())),
-            *self.checks,
-        ]
+        of_cluster = cluster["checks"] if (cluster := self.cluster) else []
+        return [Check(**stored) for stored in of_cluster] + self.checks
 
     def build_host_file(self, host: str) -> Path:
         return self.image_dir / "hosts" / f"{slug(host)}.json"
@@ -201,11 +195,6 @@ class RunFolder:
     @property
     def image(self) -> Image | None:
         return cast(Image | None, read_json(self.image_file))
-
-    @property
-    def etcd_file(self) -> Path:
-        """Is there while the run has an etcd to stop, or keys to delete."""
-        return self.path / "etcd.json"
 
     @property
     def etcd(self) -> EtcdState | None:
@@ -263,8 +252,7 @@ class RunFolder:
 
     def leftovers(self) -> list[str]:
         """The nodes on which clean-up still has work."""
-        etcd = self.etcd
-        nodes = self.info["nodes"]
+        etcd, nodes = self.etcd, self.info["nodes"]
         return [n for n in nodes if self.has_workspace(n) or (etcd and etcd["node"] == n)]
 
     def elsewhere(self) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 
 from ...module_utils.contract.layout import Claim
-from ...module_utils.errors import NixlopsError
+from ...module_utils.errors import about
 from ...module_utils.facts import claims
 from ...module_utils.facts.node import NodeFacts
 from ..model.records import Inspection
@@ -32,12 +32,10 @@ def check(task: Task, inspections: Mapping[str, Inspection]) -> None:
     is_one_machine = len({found["facts"]["network"] for found in inspections.values()}) == 1
     for node, found in inspections.items():
         facts = found["facts"]
-        try:
+        with about(node):
             if facts["claims"]:
                 own = _claim(task, facts, is_one_machine)
                 claims.check(own, facts["claims"], _finished(task, facts))
-        except NixlopsError as error:
-            raise NixlopsError(f"{node}: {error}") from error
 
 
 def claim(task: Task) -> Claim:

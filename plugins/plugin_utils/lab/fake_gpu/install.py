@@ -104,10 +104,9 @@ class Installer:
                     self._change("DELETE", path, propagationPolicy="Background")
 
     def _manifests(self) -> tuple[Manifests, list[Object]]:
-        task = self._task
-        image = choice.chosen(task)["reference"]
+        image = choice.chosen(self._task)["reference"]
         reference = Reference.parse(image)
-        login = task.settings.images.login_arguments(reference)
+        login = self._task.settings.images.login_arguments(reference)
         secrets = [*self._pods.pull_secrets, *([NAME] if login else [])]
         manifests = Manifests(self._options, image, secrets, self._pods.tolerations)
         objects = [manifests.login(reference.host, **login)] if login else []

@@ -23,7 +23,7 @@ from ...store.files import read_json, write_json
 from ...store.folder import RunFolder
 from ...task.task import Task
 from ...workers import bundle, etcd, inspection
-from ..base import Among, Launcher, Work
+from ..base import Among, Work
 from . import preflight, render
 from .session import Session
 from .worker import INSPECT_SECONDS, PodWorker, start_seconds
@@ -32,7 +32,7 @@ _ETCD_SECONDS = 300
 _REMOVAL_SECONDS = 60
 
 
-class Kubernetes(Launcher):
+class Kubernetes(Session):
     traits = Traits(
         once=True,
         unseen="image, GPUs and RDMA ports",
@@ -43,29 +43,28 @@ class Kubernetes(Launcher):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self._session = Session(task)
         self._workers: dict[str, PodWorker] = {}  # each remembers its pod as it last was
 
     def check_request(self, inventory: list[str], earlier: RunFolder | None) -> None:
         Demand(self.task.settings)
 
     def inspect(self) -> None:
-        preflight.inspect(self.task)
+        preflight.inspect(self)
 
     def render(self) -> None:
-        render.render(self.task)
+        render.render(self)
 
     def judge(self, fleet: list[Node]) -> list[Check]:
         return super().judge([replace(node, in_pod=True) for node in fleet])
 
     def _pod(self, part: str, container: str) -> Pod:
         token = self.run.info["token"]
-        return Pod(self._session.api, token, part, f"nixlops-{token}-{part}", container)
+        return Pod(self.api, token, part, f"nixlops-{token}-{part}", container)
 
     def channel(self, node: Task) -> PodWorker:
         if node.node not in self._workers:
             pod = self._pod(self.run.state(node.node)["job"], WORKER)
-            self._workers[node.node] = PodWorker(node, self._session.api, pod)
+            self._workers[node.node] = PodWorker(node, self.api, pod)
         return self._workers[node.node]
 
     def has_worker(self, node: str) -> bool:
@@ -93,7 +92,7 @@ class Kubernetes(Launcher):
         write_json(self.run.objects_file, noted + names)
         for new in objects:
             new["metadata"]["ownerReferences"] = owners
-        made = in_parallel(self._session.api.create, objects)
+        made = in_parallel(self.api.create, objects)
         for name, created in zip(names, made, strict=True):
             if name["kind"] == "Job":
                 name.update(apiVersion=created["apiVersion"], uid=created["metadata"]["uid"])
@@ -102,7 +101,7 @@ class Kubernetes(Launcher):
 
     def _with_login(self) -> tuple[Manifests, list[Object]]:
         """The run's manifests, and the pull secret that they name if a password is given."""
-        manifests = self._session.manifests(self._session.api.namespace)
+        manifests = self.manifests(self.api.namespace)
         image = Reference.parse(choice.chosen(self.task)["reference"])
         login = self.task.settings.images.login_arguments(image)
         if not login:
@@ -116,15 +115,13 @@ class Kubernetes(Launcher):
         jobs = []
         for number, node in enumerate(self.run.healthy_nodes(), start=1):
             try:
-                reference = lookup.for_architecture(image, self._session.state["nodes"][node])
+                reference = lookup.for_architecture(image, self.state["nodes"][node])
             except NixlopsError as error:
                 self.run.add_problem(node, str(error))
                 continue
             own, part = self.task.on(node), str(number)
-            resources = self._session.resources(node, alone)
-            pod = self._session.worker_pod(
-                manifests, part, own, reference, on_node(node), resources
-            )
+            resources = self.resources(node, alone)
+            pod = self.worker_pod(manifests, part, own, reference, on_node(node), resources)
             jobs.append(manifests.job(part, pod, start_seconds(self.task)))
             pod["metadata"].setdefault("annotations", {})[RUN_ID] = self.run.info["run_id"]
             jobs[-1]["spec"]["suspend"] = True  # until the objects that it owns are there
@@ -134,7 +131,7 @@ class Kubernetes(Launcher):
             self._create([manifests.code(bundle.build()), manifests.network_policy(), *secrets])
         self.each(self.run.is_healthy, self._start_one)
         # Preflight has not seen a run that started at the same time.
-        workers = survey.workers_on(self._session.api, set(self.run.healthy_nodes()))
+        workers = survey.workers_on(self.api, set(self.run.healthy_nodes()))
         if self.task.will_measure and (rival := nodes.other_run(workers, self.run.info["token"])):
             raise NixlopsError(rival)
 
@@ -148,7 +145,7 @@ class Kubernetes(Launcher):
         if placed != node.node:
             raise NixlopsError(f"its pod was put on {placed}, perhaps by an admission webhook")
         if facts := worker.records.facts:
-            inspection.record_container(node, facts, self._session.real_gpus(node.node))
+            inspection.record_container(node, facts, self.real_gpus(node.node))
 
     def provide_etcd(self) -> None:
         if not needs_etcd(self.task.plan):
@@ -157,10 +154,9 @@ class Kubernetes(Launcher):
             manifests, _ = self._with_login()
             self._create(manifests.etcd())
             pod = self._pod(ETCD, ETCD)
+            seconds = min(self.task.settings.launch.start_timeout, _ETCD_SECONDS)
             with about("etcd (nixlops_etcd_image)"):
-                pod.await_start(
-                    min(self.task.settings.launch.start_timeout, _ETCD_SECONDS), is_ready
-                )
+                pod.await_start(seconds, is_ready)
                 if cause := pod.why_ended():
                     raise NixlopsError(cause)
             state = EtcdState(node="", workspace=None, access=manifests.etcd_access())
@@ -177,17 +173,15 @@ class Kubernetes(Launcher):
         if not self.run.objects_file.exists():
             return
         self.each(lambda _: True, lambda node: self.channel(node).keep_evidence())
-        evidence.keep_pod(self._session.api, self._pod(ETCD, ETCD), self.run.path / "etcd")
+        evidence.keep_pod(self.api, self._pod(ETCD, ETCD), self.run.path / "etcd")
         noted = read_json(self.run.objects_file)
         owners = tuple(entry["name"] for entry in noted if entry["kind"] in ("Job", "Deployment"))
-        evidence.keep_events(self._session.api, owners, self.run.path / "events.json")
+        evidence.keep_events(self.api, owners, self.run.path / "events.json")
 
     def _await_removal(self) -> None:
         deadline = time.monotonic() + _REMOVAL_SECONDS
         selector = f"{RUN_LABEL}={self.run.info['token']}"
-        while left := self._session.api.items(
-            self._session.api.path("Pod"), labelSelector=selector
-        ):
+        while left := self.api.items(self.api.path("Pod"), labelSelector=selector):
             if time.monotonic() > deadline:
                 names = ", ".join(pod["metadata"]["name"] for pod in left)
                 raise NixlopsError(f"the cluster has not yet removed the pods {names}")
@@ -201,11 +195,11 @@ class Kubernetes(Launcher):
         if self.task.check_mode:
             return
         # A spool that is merely out of reach is not given up.
-        self._session.api.call("GET", "/version")
+        self.api.call("GET", "/version")
         self.each(self.run.is_working, lambda node: self.channel(node).remove())
         self.keep_evidence()
         noted = [(entry["kind"], entry["name"]) for entry in read_json(self.run.objects_file)]
-        in_parallel(lambda entry: self._session.api.delete(*entry), noted)
+        in_parallel(lambda entry: self.api.delete(*entry), noted)
         self._await_removal()
         self.run.etcd_file.unlink(missing_ok=True)
         self.run.objects_file.unlink()

@@ -15,7 +15,6 @@ from ...model.text import suggestion
 from ...plan import planner
 from ...report.checks import checks_text
 from ...store.files import write_json
-from ...task.task import Task
 from ...workers import inspection
 from .session import Session
 
@@ -169,8 +168,8 @@ def _check_variables(session: Session) -> None:
             session.demand.check_same(Demand(own.settings))
 
 
-def inspect(task: Task) -> None:
-    session, run = Session(task), task.run
+def inspect(session: Session) -> None:
+    task, run = session.task, session.run
     require_sdk()
     _check_variables(session)
     state = ClusterState(

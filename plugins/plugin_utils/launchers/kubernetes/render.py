@@ -105,8 +105,8 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
         yield manifests.job(str(number), pod, seconds)
 
 
-def render(task: Task) -> None:
-    session, image = Session(task), choice.chosen(task)
+def render(session: Session) -> None:
+    task, image = session.task, choice.chosen(session.task)
     known = list(image["architectures"]) or choice.architectures(task) or list(GO_ARCHITECTURES)
     failures = {}
     wanted = [name for name in GO_ARCHITECTURES if name in known]

@@ -1,4 +1,4 @@
-"""What every task on Kubernetes needs: its options, the API, and the run's objects."""
+"""The part of the launcher that its preflight and its rendering use too."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -10,21 +10,13 @@ from ...kube.demand import Demand
 from ...kube.manifests import Manifests, Object
 from ...model.records import ClusterState
 from ...settings.pods import Pods
-from ...store.folder import RunFolder
 from ...task.task import Task
 from ...workers import messages
-from ..base import OutOfReach
+from ..base import Launcher, OutOfReach
 
 
-class Session:
-    def __init__(self, task: Task) -> None:
-        self.task = task
-
+class Session(Launcher):
     @property
-    def run(self) -> RunFolder:
-        return self.task.run
-
-    @cached_property
     def options(self) -> Pods:
         return self.task.settings.pods
 
