@@ -1,19 +1,18 @@
-"""Write docs/reference.md from what ansible-doc says of the collection's roles and modules."""
+"""Write docs/reference.md, and the roles' defaults and READMEs, from the argument specs."""
 
 import json
 import os
-import re
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
+import role_files
+from markdown_parts import option_table, page, purpose, table, variable_table
+from role_files import COLLECTION
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs/reference.md"
-COLLECTION = "nixlops.bench"
 INTRODUCTION = """\
 # Reference
 
@@ -29,66 +28,60 @@ Variables marked "Per host" may differ between hosts. A node whose launcher, ste
 pairs, thresholds, baseline, engine, runtime, deadline or etcd endpoint differs from the first
 node's fails preflight. A misspelt name is ignored, with a warning that names the nearest real one;
 the verdict repeats it."""
+# In the page's order. A section starts at this variable, and follows its spec up to the next one.
+HEADINGS = {
+    "nixlops_launcher": "Every run",
+    "nixlops_expected_gb_s": "Verdict",
+    "nixlops_checks": "Preflight",
+    "nixlops_toolkit_manage": "Toolkit",
+    "nixlops_steps": "Images",
+    "nixlops_start_timeout": "Containers",
+    "nixlops_kubeconfig": "Kubernetes",
+    "nixlops_slurm_login": "Slurm",
+    "nixlops_elastic_plans": "Elastic tests",
+    "nixlops_kind_name": "kind",
+    "nixlops_gpu_stack": "Device plugin and GPU Operator",
+    "nixlops_fake_gpu_state": "Fake GPUs",
+}
 
 
-def ansible_doc(kind: str, folder: str, pattern: str) -> dict[str, Any]:
-    names = [f"{COLLECTION}.{path.stem}" for path in sorted((ROOT / folder).glob(pattern))]
-    command = [Path(sys.executable).with_name("ansible-doc"), "--json", f"--type={kind}", *names]
+def modules() -> dict[str, Any]:
+    """As ansible-doc shows them, with their fragments."""
+    names = [f"{COLLECTION}.{path.stem}" for path in sorted(ROOT.glob("plugins/modules/*.py"))]
+    command = [Path(sys.executable).with_name("ansible-doc"), "--json", *names]
     env = os.environ | {"ANSIBLE_COLLECTIONS_PATH": str(ROOT / "playbooks/collections")}
     found = json.loads(subprocess.check_output(command, env=env, stdin=subprocess.DEVNULL))
-    return {name.removeprefix(f"{COLLECTION}."): found[name] for name in names}
+    return {name.removeprefix(f"{COLLECTION}."): found[name]["doc"] for name in names}
 
 
-def prose(description: str | list[str]) -> str:
-    text = description if isinstance(description, str) else " ".join(description)
-    return re.sub(r"\b(?:RV|[CEMOV])\(([^()]*)\)", r"`\1`", text)
-
-
-def default(option: Mapping[str, Any]) -> str:
-    if option.get("default") is None:
-        return "required" if option.get("required") else ""
-    value = option["default"]
-    shown = value if isinstance(value, str) else yaml.safe_dump(value, default_flow_style=True)
-    return f"`{shown.splitlines()[0]}`" if shown else ""
-
-
-def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    cells = [[cell.replace("|", r"\|") for cell in row] for row in (header, *rows)]
-    first, *lines = (f"| {' | '.join(row)} |" for row in cells)
-    return "\n".join([first, "|---" * len(cells[0]) + "|", *lines])
-
-
-def option_table(kind: str, options: Mapping[str, Any]) -> str:
-    def meaning(option: Mapping[str, Any]) -> str:
-        choices = ", ".join(f"`{choice}`" for choice in option.get("choices", ()))
-        return prose(option["description"]) + (f" One of {choices}." if choices else "")
-
-    rows = ((f"`{name}`", default(option), meaning(option)) for name, option in options.items())
-    return table((kind, "Default", "Meaning"), rows)
+def variables_by_heading(specs: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    grouped: dict[str, dict[str, Any]] = {heading: {} for heading in HEADINGS.values()}
+    for role, spec in specs.items():
+        heading = None
+        for name, option in spec.get("options", {}).items():
+            heading = HEADINGS.get(name, heading)
+            if heading is None:
+                sys.exit(f"{name}, the first variable of {role}, needs an entry in HEADINGS")
+            grouped[heading][name] = option
+    return grouped
 
 
 def sections() -> Iterator[str]:
-    roles = ansible_doc("role", "roles", "*")
-    specs = {name: role["entry_points"]["main"] for name, role in roles.items()}
+    specs = role_files.specs(ROOT)
     yield INTRODUCTION
-    for part in (ROOT / "roles/nixlops/defaults/main.yml").read_text().split("\n## ")[1:]:
-        heading, _, defaults = part.partition("\n")
-        options = {name: specs["nixlops"]["options"][name] for name in yaml.safe_load(defaults)}
-        yield from (f"### {heading}", option_table("Variable", options))
-    rows = (
-        (f"`{name}`", f"{spec['short_description']}. {prose(spec['description'])}")
-        for name, spec in specs.items()
-    )
+    for heading, options in variables_by_heading(specs).items():
+        yield from (f"### {heading}", variable_table(options))
+    rows = ((f"`{name}`", purpose(spec)) for name, spec in specs.items())
     yield from ("## Roles", table(("Role", "Purpose"), rows), "## Modules")
-    for name, module in ansible_doc("module", "plugins/modules", "*.py").items():
-        doc = module["doc"]
-        yield from (f"### {name}", f"{doc['short_description']}. {prose(doc['description'])}")
-        yield option_table("Option", doc["options"])
+    for name, doc in modules().items():
+        yield from (f"### {name}", purpose(doc), option_table(doc["options"]))
 
 
-def page() -> str:
-    return "\n\n".join(sections()) + "\n"
+def generated() -> dict[Path, str]:
+    return {ROOT / "docs/reference.md": page(sections()), **dict(role_files.generated(ROOT))}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    for path, text in generated().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)

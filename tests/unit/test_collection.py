@@ -12,18 +12,25 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables i
 from support.runs import ROOT
 
 PLUGINS = "ansible_collections.nixlops.bench.plugins"
+ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
 
 
-def test_defaults_and_argument_spec_list_the_same_variables():
-    spec = yaml.safe_load((ROOT / "roles/nixlops/meta/argument_specs.yml").read_text())
-    options = spec["argument_specs"]["main"]["options"]
-    assert {name: option.get("default") for name, option in options.items()} == VARIABLES
+def options_of(role):
+    spec = yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())
+    return spec["argument_specs"]["main"].get("options", {})
 
 
-def test_the_reference_page_is_what_ansible_doc_says_of_every_role_and_module():
-    reference = runpy.run_path(str(ROOT / "tools/reference.py"))
-    page = reference["page"]()
-    assert page == reference["PAGE"].read_text(), "run `make docs`"
+def test_each_variable_is_in_one_spec_and_has_its_default():
+    specified = [item for role in ROLES for item in options_of(role).items()]
+    assert [(name, option.get("default")) for name, option in specified] == [*VARIABLES.items()]
+
+
+def test_the_reference_and_the_roles_defaults_and_readmes_follow_the_specs(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    files = runpy.run_path(str(ROOT / "tools/reference.py"))["generated"]()
+    stale = [path for path, text in files.items() if not path.exists() or path.read_text() != text]
+    assert stale == [], "run `make docs`"
+    page = files[ROOT / "docs/reference.md"]
     assert [name for name in VARIABLES if f"| `{name}` |" not in page] == []
 
 

@@ -1,7 +1,5 @@
 ---
-# meta/argument_specs.yml says what each variable means. The headings are those of docs/reference.md.
-
-## Every run
+# `make docs` writes this file from meta/argument_specs.yml.
 nixlops_launcher: host
 nixlops_engine: auto
 nixlops_suite: quick
@@ -15,7 +13,7 @@ nixlops_gpus: auto
 nixlops_nixlbench_path: null
 nixlops_install_dir: null
 nixlops_probe_python: null
-nixlops_probe_version: "1.5.1"
+nixlops_probe_version: 1.5.1
 nixlops_probe_pip_args: []
 nixlops_address: null
 nixlops_port_range: null
@@ -31,8 +29,6 @@ nixlops_etcd_sha256: null
 nixlops_output_dir: results
 nixlops_run_id: null
 nixlops_resume: null
-
-## Verdict
 nixlops_expected_gb_s: null
 nixlops_expect_rdma: auto
 nixlops_baseline: null
@@ -45,26 +41,10 @@ nixlops_judge_block_size: null
 nixlops_judge_fleet: true
 nixlops_judge_speed: true
 nixlops_retests: 200
-
-## Preflight
 nixlops_checks: {}
 nixlops_cuda_version: null
 nixlops_smi_timeout: 30
 nixlops_preflight_workers: false
-
-## Toolkit
-nixlops_toolkit_manage: false
-nixlops_toolkit_restart: false
-nixlops_toolkit_version: null
-nixlops_toolkit_repository: null
-nixlops_toolkit_key_url: null
-nixlops_toolkit_runtimes: auto
-nixlops_toolkit_set_as_default: false
-nixlops_toolkit_cdi: false
-nixlops_toolkit_settings: {}
-nixlops_toolkit_verify_image: ubuntu:24.04
-
-## Images
 nixlops_steps: [build, render, deploy]
 nixlops_image: null
 nixlops_image_python: python3
@@ -84,13 +64,9 @@ nixlops_probe_wheel: nixl-cu12
 nixlops_rebuild: false
 nixlops_build_disk: null
 nixlops_build_timeout: 86400
-
-## Containers
 nixlops_start_timeout: 1800
 nixlops_docker_host: null
 nixlops_docker_options: {}
-
-## Kubernetes
 nixlops_kubeconfig: null
 nixlops_kube_context: null
 nixlops_namespace: null
@@ -104,9 +80,7 @@ nixlops_tolerations: []
 nixlops_runtime_class: null
 nixlops_pod_spec: {}
 nixlops_pod_metadata: {}
-nixlops_etcd_image: registry.k8s.io/etcd:3.5.21-0
-
-## Slurm
+nixlops_etcd_image: 'registry.k8s.io/etcd:3.5.21-0'
 nixlops_slurm_login: localhost
 nixlops_slurm_partition: null
 nixlops_slurm_account: null
@@ -120,8 +94,6 @@ nixlops_slurm_step_options: []
 nixlops_slurm_python: python3
 nixlops_slurm_work_dir: /tmp
 nixlops_slurm_idle_timeout: null
-
-## Elastic tests
 nixlops_elastic_plans: [no_expansion, expansion_fault_contraction]
 nixlops_elastic_tests: [drill, nvlink, rdma]
 nixlops_elastic_processes: 4
@@ -129,39 +101,3 @@ nixlops_elastic_timeout: 300
 nixlops_elastic_require_ep: false
 nixlops_elastic_script: /workspace/nixl/examples/device/ep/tests/elastic/elastic.py
 nixlops_elastic_options: {}
-
-## kind
-nixlops_kind_name: nixlops
-nixlops_kind_workers: 3
-nixlops_kind_image: null
-nixlops_kind_registry_image: registry:2
-nixlops_kind_state: present
-nixlops_kind_gpus: none
-nixlops_kind_config: null
-nixlops_kind_retain: false
-nixlops_kind_wait: 300
-
-## Device plugin and GPU Operator
-nixlops_gpu_stack: null
-nixlops_gpu_stack_state: present
-nixlops_gpu_stack_namespace: null
-nixlops_gpu_stack_version: null
-nixlops_gpu_stack_repository: null
-nixlops_gpu_stack_chart: null
-nixlops_gpu_stack_values: {}
-nixlops_gpu_stack_image: ubuntu:24.04
-
-## Fake GPUs
-nixlops_fake_gpu_state: present
-nixlops_fake_gpu_namespace: nixlops-fake-gpu
-nixlops_fake_gpu_count: 2
-nixlops_fake_gpu_shares: 1
-nixlops_fake_gpu_unhealthy: {}
-nixlops_fake_gpu_device_type: null
-nixlops_fake_gpu_device_list: null
-nixlops_fake_gpu_identity: null
-nixlops_fake_gpu_base_loads: {}
-nixlops_fake_gpu_workload: null
-nixlops_fake_gpu_workload_pods: 1
-nixlops_fake_gpu_image: null
-nixlops_fake_gpu_base_image: null
