@@ -6,5 +6,4 @@ galaxy_info:
   min_ansible_version: "2.19"
   platforms:
     - name: GenericLinux
-dependencies:
-  - role: nixlops.bench.nixlops
+dependencies: []
