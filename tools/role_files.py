@@ -11,6 +11,9 @@ import yaml
 COLLECTION = "nixlops.bench"
 SHARED = "nixlops"
 _NOTICE = "`make docs` writes this file from meta/argument_specs.yml."
+_SHARED_USE = """\
+Set them in the inventory, or with `-e`. A play need not list this role. If it does, Ansible takes
+only the spec's own types and spellings; `import_role` with `rolespec_validate: false` takes all."""
 
 
 def specs(root: Path) -> dict[str, Any]:
@@ -35,7 +38,7 @@ def _readme(role: str, spec: Mapping[str, Any]) -> Iterator[str]:
     yield from (f"# {COLLECTION}.{role}", f"<!-- {_NOTICE} -->")
     yield textwrap.fill(markdown_parts.purpose(spec), 100, break_on_hyphens=False)
     if role == SHARED:
-        yield "Set them in the inventory, or with `-e`. A play need not list this role."
+        yield _SHARED_USE
     else:
         yield "List it in a play, or use one of the [playbooks](../../docs/running.md):"
         yield f"```yaml\nroles:\n  - {COLLECTION}.{role}\n```"

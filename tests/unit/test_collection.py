@@ -8,6 +8,7 @@ import tomllib
 
 import pytest
 import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 from support.runs import ROOT
 
@@ -23,6 +24,29 @@ def options_of(role):
 def test_each_variable_is_in_one_spec_and_has_its_default():
     specified = [item for role in ROLES for item in options_of(role).items()]
     assert [(name, option.get("default")) for name, option in specified] == [*VARIABLES.items()]
+
+
+@pytest.mark.parametrize("role", [role for role in ROLES if options_of(role)])
+def test_ansible_accepts_a_roles_defaults(role):
+    defaults = {name: VARIABLES[name] for name in options_of(role)}
+    assert ArgumentSpecValidator(options_of(role)).validate(defaults).error_messages == []
+
+
+@pytest.mark.parametrize("role", [role for role in ROLES if role != "nixlops"])
+def test_a_spec_that_ansible_enforces_takes_every_documented_form(role):
+    """A type that is missing here, such as dict, refuses some: `{a: b}` as a string."""
+    forms = {
+        "bool": [True, "true", "False", "YES", "n", "on", "Off", 0, "1"],
+        "int": [3, "3", " 3 "],
+        "list": [["docker"], "auto", "Docker, CRI-O", "docker crio", "[docker]", '["docker"]'],
+        "path": ["", "~/kind.yml.j2"],
+        "str": ["", "Absent", 1.2, 20],
+        "raw": ["", "5m", "{a: b}", {"a": "b"}, [[0, 1], [2]], None],
+    }
+    for name, option in options_of(role).items():
+        validator = ArgumentSpecValidator({name: option})
+        for form in forms[option["type"]]:
+            assert validator.validate({name: form}).error_messages == []
 
 
 def test_the_reference_and_the_roles_defaults_and_readmes_follow_the_specs(monkeypatch):

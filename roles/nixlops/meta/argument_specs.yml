@@ -4,15 +4,18 @@ argument_specs:
     short_description: The variables that all roles of the collection share
     description:
       - Values are checked when a run is opened, where their letter case does not matter.
+    # The playbooks do not have Ansible enforce these, since the collection's parser takes more.
     options:
       nixlops_launcher:
         type: str
+        choices: [host, docker, kubernetes, slurm]
         default: host
         description: >-
           How a worker starts: `host` (a plain process, locally or over SSH), `docker`, `kubernetes`
           or `slurm`.
       nixlops_engine:
         type: str
+        choices: [auto, nixlbench, probe]
         default: auto
         description: >-
           `nixlbench`, `probe`, or `auto`: nixlbench if every node has it or its path is set, else
@@ -29,27 +32,28 @@ argument_specs:
           `all` directed pairs, a `ring`, a `sample` (`sample:8` for 8 peers a node), the last run's
           `suspects`, or a list such as `[[a, b]]`.
       nixlops_options:
-        type: raw
+        type: dict
         default: {}
         description: >-
           nixlbench flags by their own names, for every test.
       nixlops_env:
-        type: raw
+        type: dict
         default: {}
         description: >-
           Environment variables for every test. Per host.
       nixlops_runtime:
         type: str
+        choices: [auto, etcd, asio]
         default: auto
         description: >-
           How nixlbench's processes meet: `etcd`, `asio`, or `auto`: ASIO where the binary and the
           test allow it.
       nixlops_test_timeout:
-        type: raw
+        type: int
         description: >-
           The deadline of each test in seconds. By default it follows from the test's size.
       nixlops_overwrite_files:
-        type: raw
+        type: bool
         default: false
         description: >-
           Whether storage tests may write to existing files that the option `filenames` names.
@@ -60,15 +64,15 @@ argument_specs:
           `auto` uses the GPUs found, `none` does not look, and a number fails a node with another
           count. Per host.
       nixlops_nixlbench_path:
-        type: str
+        type: path
         description: >-
           The nixlbench to run, instead of the one on PATH. Per host.
       nixlops_install_dir:
-        type: str
+        type: path
         description: >-
           A NIXL install prefix; sets PATH, `LD_LIBRARY_PATH` and `NIXL_PLUGIN_DIR`. Per host.
       nixlops_probe_python:
-        type: str
+        type: path
         description: >-
           A Python that has the NIXL wheel; nothing is installed then. Per host.
       nixlops_probe_version:
@@ -77,7 +81,8 @@ argument_specs:
         description: >-
           The version of the wheel to install where the node's Python has none.
       nixlops_probe_pip_args:
-        type: raw
+        type: list
+        elements: str
         default: []
         description: >-
           Further arguments for that `pip install`, such as `--index-url` or `--find-links`. Per
@@ -93,29 +98,30 @@ argument_specs:
           The TCP ports for etcd and for the engines' control connections, as in `30000-30100`. By
           default any free one. Per host.
       nixlops_work_dir:
-        type: str
+        type: path
         default: /tmp
         description: >-
           The folder on the node under which a run keeps its files until clean-up. Per host.
       nixlops_cache_dir:
-        type: str
+        type: path
         default: ~/.cache/nixlops
         description: >-
           The folder on the node that keeps etcd and the wheel between runs. Per host.
       nixlops_etcd_endpoint:
-        type: raw
+        type: list
+        elements: str
         description: >-
           The URL or URLs of an etcd to use, instead of starting a private one.
       nixlops_etcd_ca_file:
-        type: str
+        type: path
         description: >-
           The CA certificate of that etcd, as a path on the node. Per host.
       nixlops_etcd_cert_file:
-        type: str
+        type: path
         description: >-
           The client certificate for that etcd, as a path on the node. Per host.
       nixlops_etcd_key_file:
-        type: str
+        type: path
         description: >-
           The key of that certificate, as a path on the node. Per host.
       nixlops_etcd_host:
@@ -131,7 +137,7 @@ argument_specs:
         description: >-
           The checksum of that archive. By default that of etcd v3.5.27.
       nixlops_output_dir:
-        type: str
+        type: path
         default: results
         description: >-
           The folder on the controller that holds the run folders, relative to where you run from.
@@ -141,12 +147,12 @@ argument_specs:
           The name of the run folder. By default a time stamp; `collect` and `cleanup` default to
           the latest run.
       nixlops_resume:
-        type: raw
+        type: str
         description: >-
           An earlier run to complete, by its id, its folder or `latest`. Only its missing and failed
           tests are run, with its settings.
       nixlops_expected_gb_s:
-        type: raw
+        type: float
         description: >-
           The rate that a test should reach, in GB/s of 10^9 bytes; a pair gets the lower of its
           two. By default that of the physical ports that carried its data. Per host.
@@ -167,23 +173,23 @@ argument_specs:
           `all` tests each GPU with its nearest NIC; a list names the NICs, or pairs such as `{gpu:
           0, nic: mlx5_0}`. Per host.
       nixlops_pass_percent:
-        type: raw
+        type: float
         default: 90
         description: >-
           The share of its reference from which a test passes.
       nixlops_slow_percent:
-        type: raw
+        type: float
         default: 80
         description: >-
           The share under which a test is retested, and then slow.
       nixlops_ceiling_percent:
-        type: raw
+        type: float
         default: 110
         description: >-
           The share of `nixlops_expected_gb_s` above which a test has taken the wrong path, where
           the rate of its ports is unknown.
       nixlops_drop_percent:
-        type: raw
+        type: float
         default: 5
         description: >-
           The drop against the baseline from which a test is listed, and the median of the cluster,
@@ -194,23 +200,23 @@ argument_specs:
           The block size at which speed is judged. By default each test's largest, if that is 1 MiB
           or more.
       nixlops_judge_fleet:
-        type: raw
+        type: bool
         default: true
         description: >-
           Whether tests are judged against the fleet's median.
       nixlops_judge_speed:
-        type: raw
+        type: bool
         default: true
         description: >-
           Whether a run between machines must reach a known rate or a baseline. False asks only that
           transfers complete.
       nixlops_retests:
-        type: raw
+        type: int
         default: 200
         description: >-
           The most retests in a run. With 0, the first results decide.
       nixlops_checks:
-        type: raw
+        type: dict
         default: {}
         description: >-
           Levels for [checks](preflight.md#checks), by id: `waive`, `warn` or `fail`. Per host.
@@ -220,18 +226,20 @@ argument_specs:
           The CUDA version that the driver must run, such as `"12.8"`. By default the engine's or
           the image's. Per host.
       nixlops_smi_timeout:
-        type: raw
+        type: int
         default: 30
         description: >-
           Seconds after which `nvidia-smi` counts as hanging, up to 120. Per host.
       nixlops_preflight_workers:
-        type: raw
+        type: bool
         default: false
         description: >-
           Lets `preflight.yml` start the workers' containers or pods, check from inside them,
           and remove them.
       nixlops_steps:
-        type: raw
+        type: list
+        elements: str
+        choices: [build, render, deploy, "1", "2", "3"]
         default: [build, render, deploy]
         description: >-
           Any of `build`, `render` and `deploy`, or their numbers 1, 2 and 3.
@@ -255,11 +263,12 @@ argument_specs:
           The user for that registry, else for that of `nixlops_image`. By default `docker login`
           applies.
       nixlops_registry_password:
-        type: raw
+        type: str
+        no_log: true
         description: >-
           That user's password or token.
       nixlops_registry_insecure:
-        type: raw
+        type: bool
         default: false
         description: >-
           Allow a registry without TLS, or without a trusted certificate. Docker must allow it too.
@@ -296,17 +305,18 @@ argument_specs:
         description: >-
           The base image. By default the release's own, and `python:3.12-slim` for the probe.
       nixlops_build_options:
-        type: raw
+        type: dict
         default: {}
         description: >-
           Further options of the release's build script, as in `{build-type: debug}`.
       nixlops_probe_wheel:
         type: str
+        choices: [nixl-cu12, nixl-cu13]
         default: nixl-cu12
         description: >-
           The wheel in the probe's image: `nixl-cu12` or `nixl-cu13`.
       nixlops_rebuild:
-        type: raw
+        type: bool
         default: false
         description: >-
           Build and push even if the registry has an image of the same inputs, without Docker's
@@ -316,12 +326,12 @@ argument_specs:
         description: >-
           The free space that one build wants. By default 50GB for nixlbench and 2GB for the probe.
       nixlops_build_timeout:
-        type: raw
+        type: int
         default: 86400
         description: >-
           The deadline of a build in seconds.
       nixlops_start_timeout:
-        type: raw
+        type: int
         default: 1800
         description: >-
           The seconds that a container may take to start, with its image pull, a device plugin to
@@ -331,12 +341,12 @@ argument_specs:
         description: >-
           The Docker engine, as in `DOCKER_HOST`. Per host.
       nixlops_docker_options:
-        type: raw
+        type: dict
         default: {}
         description: >-
           Further arguments for the Docker SDK's `containers.create`, such as `volumes`. Per host.
       nixlops_kubeconfig:
-        type: str
+        type: path
         description: >-
           The kubeconfig. By default kubectl's, else the service account of the controller's own
           pod.
@@ -354,6 +364,7 @@ argument_specs:
           Labels that choose the nodes, as a mapping or as for `kubectl -l`.
       nixlops_pod_profile:
         type: str
+        choices: [tcp, restricted, infiniband, roce, efa]
         default: tcp
         description: >-
           What a pod needs for the fabric: `tcp`, `restricted`, `infiniband`, `roce` or `efa`.
@@ -367,18 +378,20 @@ argument_specs:
         description: >-
           The name of the RDMA resource. By default the profile's, as the nodes offer it.
       nixlops_pod_resources:
-        type: raw
+        type: dict
         default: {}
         description: >-
           Requests and limits that replace the defaults, as in `{cpu: 4, memory: 16Gi}`. Null
           removes one.
       nixlops_pull_secrets:
-        type: raw
+        type: list
+        elements: str
         default: []
         description: >-
           The names of image pull secrets in the namespace.
       nixlops_tolerations:
-        type: raw
+        type: list
+        elements: dict
         default: []
         description: >-
           Tolerations besides that of the GPU taint.
@@ -387,12 +400,12 @@ argument_specs:
         description: >-
           The workers' runtime class, such as `nvidia`.
       nixlops_pod_spec:
-        type: raw
+        type: dict
         default: {}
         description: >-
           An overlay on the workers' pod spec. Their container is named `worker`.
       nixlops_pod_metadata:
-        type: raw
+        type: dict
         default: {}
         description: >-
           `labels` and `annotations` for the workers' pods.
@@ -420,7 +433,7 @@ argument_specs:
           A number of nodes, or their names, such as `gpu[01-04]`; instead of the group
           `nixl_nodes`.
       nixlops_slurm_gpus:
-        type: raw
+        type: int
         description: >-
           The GPUs to ask for on each node.
       nixlops_slurm_time_limit:
@@ -429,21 +442,23 @@ argument_specs:
         description: >-
           The job's time limit, as `90m`, `2h` or `1-12:00:00`. A bare number is seconds.
       nixlops_slurm_exclusive:
-        type: raw
+        type: bool
         default: true
         description: >-
           Asks for whole nodes with all their memory, so that no other job disturbs the figures.
       nixlops_slurm_job_id:
-        type: raw
+        type: int
         description: >-
           A job of yours to run in, instead of a new one. It is never released.
       nixlops_slurm_job_options:
-        type: raw
+        type: list
+        elements: str
         default: []
         description: >-
           Further long options for `salloc`, such as `--qos=high` or `--reservation=burn-in`.
       nixlops_slurm_step_options:
-        type: raw
+        type: list
+        elements: str
         default: []
         description: >-
           Further long options for `srun`, such as `--container-mounts=/data:/data`. Per host.
@@ -453,27 +468,30 @@ argument_specs:
         description: >-
           The Python of the compute nodes, 3.9 or later. Per host.
       nixlops_slurm_work_dir:
-        type: str
+        type: path
         default: /tmp
         description: >-
           The folder on the login node under which a run keeps its files until clean-up.
       nixlops_slurm_idle_timeout:
-        type: raw
+        type: int
         description: >-
           The seconds without a word from the controller after which the job is released; by default
           60, and one more for each node.
       nixlops_elastic_plans:
-        type: raw
+        type: list
+        elements: str
         default: [no_expansion, expansion_fault_contraction]
         description: >-
           The plans: the names of shipped ones, or files on the controller.
       nixlops_elastic_tests:
-        type: raw
+        type: list
+        elements: str
+        choices: [drill, nvlink, rdma]
         default: [drill, nvlink, rdma]
         description: >-
           Any of the probe's `drill`, and the `nvlink` and `rdma` passes of NIXL's own test.
       nixlops_elastic_processes:
-        type: raw
+        type: int
         default: 4
         description: >-
           The processes on each node.
@@ -483,17 +501,17 @@ argument_specs:
         description: >-
           The deadline of each test in seconds.
       nixlops_elastic_require_ep:
-        type: raw
+        type: bool
         default: false
         description: >-
           Fails a node that cannot run NIXL's own test, instead of skipping it.
       nixlops_elastic_script:
-        type: str
+        type: path
         default: /workspace/nixl/examples/device/ep/tests/elastic/elastic.py
         description: >-
           Where the image or the node has NIXL's own test.
       nixlops_elastic_options:
-        type: raw
+        type: dict
         default: {}
         description: >-
           Flags of NIXL's own test by their names, as in `{num-tokens: 128}`.

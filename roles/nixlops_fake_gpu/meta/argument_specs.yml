@@ -5,6 +5,7 @@ argument_specs:
     description:
       - It builds its image with the role nixlops_image.
       - Also reads the variables of the role nixlops.bench.nixlops.
+    # Ansible enforces these, so none may refuse a documented form: no choices, and no dict.
     options:
       nixlops_fake_gpu_state:
         type: str
@@ -17,12 +18,12 @@ argument_specs:
         description: >-
           The namespace of the plugin, the exporter and the Job.
       nixlops_fake_gpu_count:
-        type: raw
+        type: int
         default: 2
         description: >-
           The devices of each node, offered as `nixlops_gpu_resource`.
       nixlops_fake_gpu_shares:
-        type: raw
+        type: int
         default: 1
         description: >-
           How many pods a device takes.
@@ -53,7 +54,7 @@ argument_specs:
         description: >-
           The workload of a Job: a path, its content, or `load:fluctuation:seconds`.
       nixlops_fake_gpu_workload_pods:
-        type: raw
+        type: int
         default: 1
         description: >-
           That Job's pods, each with one device.

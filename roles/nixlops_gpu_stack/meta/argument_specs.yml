@@ -5,6 +5,7 @@ argument_specs:
     description:
       - It waits until nodes offer GPUs, and runs a pod on each that lists them.
       - Also reads the variables of the role nixlops.bench.nixlops.
+    # Ansible enforces these, so none may refuse a documented form: no choices, and no dict.
     options:
       nixlops_gpu_stack:
         type: str
@@ -21,7 +22,7 @@ argument_specs:
         description: >-
           The release's namespace. By default the chart's name.
       nixlops_gpu_stack_version:
-        type: raw
+        type: str
         description: >-
           The chart's version. By default 0.20.0 of the plugin, and v26.7.0 of the operator.
       nixlops_gpu_stack_repository:

@@ -6,6 +6,7 @@ argument_specs:
       - With a nixlops_registry on localhost, it also runs that registry.
       - Workers with GPUs also need the toolkit, which the playbook kind gives them.
       - Also reads the variables of the role nixlops.bench.nixlops.
+    # Ansible enforces these, so none may refuse a documented form: no choices, and no dict.
     options:
       nixlops_kind_name:
         type: str
@@ -13,7 +14,7 @@ argument_specs:
         description: >-
           The name of the kind cluster.
       nixlops_kind_workers:
-        type: raw
+        type: int
         default: 3
         description: >-
           Its number of worker nodes, without GPUs or in an `even` split.
@@ -38,11 +39,11 @@ argument_specs:
           Which GPUs its workers get: `none`, `all` in one worker, a worker for `each`, an `even`
           split, or a list for each worker.
       nixlops_kind_config:
-        type: str
+        type: path
         description: >-
           Your own kind config, as a Jinja template on the controller.
       nixlops_kind_retain:
-        type: raw
+        type: bool
         default: false
         description: >-
           Whether to keep the nodes of a cluster that kind has failed to create.

@@ -6,15 +6,16 @@ argument_specs:
       - Changes a node only with nixlops_toolkit_manage, and then uses become.
       - Works by itself. After the role nixlops.bench.nixlops_preflight, its findings join the run.
       - Also reads the variables of the role nixlops.bench.nixlops.
+    # Ansible enforces these, so none may refuse a documented form: no choices, and no dict.
     options:
       nixlops_toolkit_manage:
-        type: raw
+        type: bool
         default: false
         description: >-
           Lets the toolkit phase install and configure, with `become`. Otherwise it only checks. Per
           host.
       nixlops_toolkit_restart:
-        type: raw
+        type: bool
         default: false
         description: >-
           Lets it restart daemons, and install while containers use GPUs, one node at a time. Per
@@ -34,17 +35,18 @@ argument_specs:
         description: >-
           The armoured signing key, if it is not the repository's `gpgkey`. Per host.
       nixlops_toolkit_runtimes:
-        type: raw
+        type: list
+        elements: str
         default: auto
         description: >-
           Any of `docker`, `containerd` and `crio`, or `auto`: those that the node uses. Per host.
       nixlops_toolkit_set_as_default:
-        type: raw
+        type: bool
         default: false
         description: >-
           Makes `nvidia` their default runtime. Per host.
       nixlops_toolkit_cdi:
-        type: raw
+        type: bool
         default: false
         description: >-
           Turns CDI on in them, and generates a spec. Per host.
