@@ -8,12 +8,12 @@ import shutil
 import signal
 import stat
 import subprocess
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .errors import NixlopsError
+from .waiting import until
 
 LABEL = "NIXLOPS_OWNER"
 PREFIX = "nixlops-"
@@ -95,11 +95,8 @@ class Workspace:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signum)
                     os.kill(pid, signal.SIGCONT)
-            deadline = time.monotonic() + 10
-            while time.monotonic() < deadline:
-                if not self.processes():
-                    return True
-                time.sleep(0.02)
+            if until(lambda: not self.processes(), 10, 0.02):
+                return True
         raise NixlopsError(f"processes {self.processes()} survived SIGKILL")
 
     def make_scratch(self, parent: Path, name: str, size: int) -> Path:

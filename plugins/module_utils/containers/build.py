@@ -6,7 +6,6 @@ import contextlib
 import json
 import shlex
 import shutil
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypedDict
@@ -16,6 +15,7 @@ from ..contract import layout
 from ..contract.names import ARCHITECTURES, GO_ARCHITECTURES
 from ..errors import NixlopsError
 from ..probe.install import PIP
+from ..waiting import until
 from ..worker import alone
 from ..workspace import Workspace
 from . import engine, host, worker
@@ -151,9 +151,7 @@ class Build:
 
     def progress(self, offset: int, wait: float) -> dict[str, Any]:
         """The log's whole lines from an offset, after the wait or the build has ended."""
-        deadline = time.monotonic() + wait
-        while (running := bool(self._workspace.processes())) and time.monotonic() < deadline:
-            time.sleep(0.2)
+        running = not until(lambda: not self._workspace.processes(), wait, 0.2)
         with (self._workspace.path / _LOG).open("rb") as log:
             log.seek(offset)
             data = b"".join(log.readlines(_MAX_REPLY_BYTES))

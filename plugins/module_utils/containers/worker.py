@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..contract import layout
 from ..contract.names import RUN_LABEL
 from ..errors import NixlopsError
+from ..waiting import until
 from . import engine
 from .reference import Reference
 from .registry import Login
@@ -78,12 +78,11 @@ def find(client: Any, name: str, token: str) -> Any | None:
 
 
 def await_facts(container: Any) -> None:
-    deadline = time.monotonic() + _INSPECT_SECONDS
-    while '{"type": "facts"' not in engine.log_of(container) and time.monotonic() < deadline:
+    def has_told_or_ended() -> bool:
         container.reload()
-        if container.status != "running":
-            return
-        time.sleep(0.1)
+        return container.status != "running" or '{"type": "facts"' in engine.log_of(container)
+
+    until(has_told_or_ended, _INSPECT_SECONDS, 0.1)
 
 
 def describe(container: Any | None) -> dict[str, Any]:

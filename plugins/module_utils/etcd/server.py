@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import NixlopsError
 from ..network import host_port, listen
+from ..waiting import until
 from ..workspace import Workspace
 from .binary import environment, obtain
 from .client import Etcd, EtcdError
@@ -69,12 +70,9 @@ def start(
     log = workspace.path / "etcd.log"
     try:
         process = workspace.spawn_daemon(command, environment(), log)
-        deadline = time.monotonic() + _START_SECONDS
-        while not _healthy(endpoint):
-            if process.poll() is not None or time.monotonic() > deadline:
-                ending = log.read_text(errors="replace").strip()[-500:]
-                raise NixlopsError(f"etcd did not become healthy at {endpoint}: {ending}")
-            time.sleep(0.05)
+        if not until(lambda: _healthy(endpoint), _START_SECONDS, 0.05, process):
+            ending = log.read_text(errors="replace").strip()[-500:]
+            raise NixlopsError(f"etcd did not become healthy at {endpoint}: {ending}")
         (workspace.path / "endpoint").write_text(f"{address} {endpoint} {time.time() + lifetime}")
     except BaseException:
         workspace.remove()

@@ -8,12 +8,12 @@ import os
 import signal
 import socket
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
 from ..contract.layout import BUNDLE
 from ..errors import NixlopsError
+from ..waiting import until
 from ..workspace import Workspace
 from . import client
 
@@ -30,11 +30,8 @@ def _start(workspace: Workspace, bundle: bytes, job_name: str, idle_seconds: int
     command = [sys.executable, "-I", str(code), "relay", job_name, str(idle_seconds)]
     process = workspace.spawn_daemon(command, os.environ, log)
     (workspace.path / _PROCESS_ID).write_text(str(process.pid))
-    deadline = time.monotonic() + _START_SECONDS
-    while not (workspace.path / SOCKET).exists():
-        if process.poll() is not None or time.monotonic() > deadline:
-            raise NixlopsError(f"the relay did not start: {log.read_text()[-500:]}")
-        time.sleep(0.01)
+    if not until((workspace.path / SOCKET).exists, _START_SECONDS, 0.01, process):
+        raise NixlopsError(f"the relay did not start: {log.read_text()[-500:]}")
 
 
 def _stop(workspace: Workspace) -> None:
@@ -43,9 +40,7 @@ def _stop(workspace: Workspace) -> None:
         relay = int((workspace.path / _PROCESS_ID).read_text())
         if relay in workspace.processes():
             os.kill(relay, signal.SIGTERM)
-            deadline = time.monotonic() + _END_SECONDS
-            while workspace.exists() and time.monotonic() < deadline:
-                time.sleep(0.02)
+            until(lambda: not workspace.exists(), _END_SECONDS, 0.02)
 
 
 def _release(job_name: str) -> None:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..errors import NixlopsError
+from ..waiting import until
 from . import files, gpu_operator
 from .containerd import Containerd
 from .crio import Crio
@@ -19,15 +18,6 @@ from .runtime import Runtime, Wanted, satisfies
 RUNTIMES: dict[str, type[Runtime]] = {"docker": Docker, "containerd": Containerd, "crio": Crio}
 _ANSWER_SECONDS = 20
 _RELOAD_SECONDS = 15
-
-
-def _soon(condition: Callable[[], object], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.2)
-    return True
 
 
 def pending(runtime: Runtime, wanted: Wanted) -> str | None:
@@ -59,7 +49,7 @@ def _reload(runtime: Runtime, wanted: Wanted, backups: Backups) -> None:
         return live is not None and satisfies(live, wanted._replace(cdi=False))
 
     finished = runtime.service.reload()
-    if finished.code != 0 or _soon(is_loaded, _RELOAD_SECONDS):
+    if finished.code != 0 or until(is_loaded, _RELOAD_SECONDS, 0.2):
         return  # a unit that cannot reload leaves a restart pending
     unit = runtime.unit
     cause = f"{unit} did not load {runtime.path} (see journalctl -u {unit})"
@@ -77,7 +67,7 @@ def _comes_back(runtime: Runtime, working: set[str]) -> bool:
         health = runtime.health()
         return health is not None and health >= working
 
-    return runtime.service.restart().code == 0 and _soon(is_whole, _ANSWER_SECONDS)
+    return runtime.service.restart().code == 0 and until(is_whole, _ANSWER_SECONDS, 0.2)
 
 
 def _restart(runtime: Runtime, working: set[str], backups: Backups) -> None:

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..errors import NixlopsError
+from ..errors import NixlopsError, about
 from ..versions import numbers
 from .files import ConfigFile
 from .runtime import NAME, PROGRAM, Reading, Runtime, Wanted
@@ -101,14 +101,14 @@ class Docker(Runtime):
         self.reading()
 
     def reading(self) -> Reading:
-        with self._file.named_in_errors():
+        with about(str(self._file.path)):
             data = parse(self._file.text)
             cdi = _section(data, "features").get("cdi") is True
             runtimes = {**_section(data, "runtimes"), **self._by_flag}
             return _reading(runtimes, data.get("default-runtime"), cdi)
 
     def merge(self, wanted: Wanted) -> None:
-        with self._file.named_in_errors():
+        with about(str(self._file.path)):
             with_entry = bool(wanted.runtime_path) or not self._by_flag
             self._file.text = merged(self._file.text, wanted, with_entry)
 

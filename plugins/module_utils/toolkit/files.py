@@ -8,12 +8,12 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Optional
 
-from ..errors import NixlopsError
+from ..errors import NixlopsError, about
 from . import toml_editor
 from .toml_reader import Document, Key
 
@@ -50,13 +50,6 @@ class ConfigFile:
     def changed(self) -> bool:
         return self.text != self.before
 
-    @contextlib.contextmanager
-    def named_in_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except NixlopsError as error:
-            raise NixlopsError(f"{self.path}: {error}") from None
-
     def write(self) -> None:
         """Without a byte-order mark, which some releases of these daemons refuse."""
         if _content(self.path) != self._content:
@@ -71,11 +64,11 @@ class TomlFile(ConfigFile):
 
     @property
     def data(self) -> dict[str, Any]:
-        with self.named_in_errors():
+        with about(str(self.path)):
             return Document(self.text).data
 
     def set(self, key: Key, value: Any) -> None:
-        with self.named_in_errors():
+        with about(str(self.path)):
             self.text = toml_editor.set_key(self.text, key, value)
 
 

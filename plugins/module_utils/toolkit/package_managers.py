@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from .. import commands
 from ..download import download
-from ..errors import NixlopsError
+from ..errors import NixlopsError, about
 from ..facts.machine import Machine, children, read
 from .files import ConfigFile, masked
 
@@ -87,10 +87,8 @@ class Apt(Manager):
 
     def _key(self) -> str:
         content = io.BytesIO()
-        try:
+        with about(self.key_url):
             download(self.key_url, None, content)
-        except NixlopsError as error:
-            raise NixlopsError(f"{self.key_url}: {error}") from error
         if b"-----BEGIN PGP PUBLIC KEY BLOCK-----" not in content.getvalue():
             raise NixlopsError(f"{self.key_url} is not an armoured OpenPGP key")
         return content.getvalue().decode(errors="replace")

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import json
 import os
 import sys
-import time
 from typing import Any, cast
 
 from ..contract import layout
 from ..errors import NixlopsError
+from ..waiting import until
 from ..workspace import Workspace
 
 _JOIN_SECONDS = 60
+
+
+def _has_joined(workspace: Workspace) -> bool:
+    try:
+        first = json.loads((workspace.path / layout.SPOOL).read_text())
+    except (FileNotFoundError, ValueError):
+        return False
+    if first["type"] != "joined":
+        raise NixlopsError(first["error"])
+    return True
 
 
 def start(workspace: Workspace, bundle: bytes, config: layout.Config) -> None:
@@ -25,17 +34,8 @@ def start(workspace: Workspace, bundle: bytes, config: layout.Config) -> None:
     log = workspace.path / layout.LOG
     command = [sys.executable, "-I", str(workspace.path / layout.BUNDLE), "worker"]
     process = workspace.spawn_daemon(command, os.environ, log)
-    deadline = time.monotonic() + _JOIN_SECONDS
-    while True:
-        failed = process.poll() is not None or time.monotonic() > deadline
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            first = json.loads((workspace.path / layout.SPOOL).read_text())
-            if first["type"] == "joined":
-                return
-            raise NixlopsError(first["error"])
-        if failed:
-            raise NixlopsError(f"the worker did not start: {log.read_text()[-500:]}")
-        time.sleep(0.02)
+    if not until(lambda: _has_joined(workspace), _JOIN_SECONDS, 0.02, process):
+        raise NixlopsError(f"the worker did not start: {log.read_text()[-500:]}")
 
 
 def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
