@@ -9,22 +9,18 @@ description:
   - Reads the engine's architecture, free space and tools, and the host's GPUs and address. Changes
     nothing. Needs the Docker SDK.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment:
+  - nixlops.bench.attributes
+  - nixlops.bench.options.docker_host
+  - nixlops.bench.options.smi_timeout
 options:
   address:
     description: The name or address by which peers reach the host. Detected if absent.
-    type: str
-  docker_host:
-    description: The engine to use, as in E(DOCKER_HOST).
     type: str
   gpus:
     description: Whether to look for GPUs.
     type: bool
     default: false
-  smi_timeout:
-    description: Seconds after which nvidia-smi counts as hanging.
-    type: int
-    default: 30
 """
 
 EXAMPLES = r"""

@@ -8,7 +8,7 @@ short_description: Check an existing etcd, or delete one run's keys from it
 description:
   - Fails unless etcd answers a read. Never touches a key outside the run. Idempotent.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment: [nixlops.bench.attributes, nixlops.bench.options.run]
 options:
   ca_file:
     description: The CA certificate for TLS. The system's are used if absent.
@@ -24,10 +24,6 @@ options:
   key_file:
     description: The client certificate's key.
     type: path
-  run:
-    description: The run's C(token), from its C(run.json).
-    type: str
-    required: true
   state:
     description: With V(clean), the run's keys are deleted.
     type: str

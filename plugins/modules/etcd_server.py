@@ -10,15 +10,13 @@ description:
     its data. Needs no root. Idempotent.
   - The binary comes from PATH, else from the distribution's package, else from etcd's release.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment: [nixlops.bench.attributes, nixlops.bench.options.cache_dir]
 options:
   address:
     description: The one address on which etcd serves clients.
     type: str
     default: 127.0.0.1
   cache_dir:
-    description: The folder that keeps a downloaded binary between runs.
-    type: path
     default: ~/.cache/nixlops
   lifetime:
     description: Seconds for which etcd must stay. Ten minutes later it ends by itself.

@@ -9,19 +9,18 @@ description:
   - The build host's side of the role C(nixlops_image), which calls it with each O(state) in turn.
     Use that role instead of calling it. Needs the Docker SDK and C(docker buildx).
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment:
+  - nixlops.bench.attributes
+  - nixlops.bench.options.bundle
+  - nixlops.bench.options.docker_host
+  - nixlops.bench.options.login
+  - nixlops.bench.options.run
 options:
   architecture:
     description: What to build for.
     type: str
     choices: [x86_64, aarch64]
     required: true
-  bundle:
-    description: The worker's code, as a zip file in base64.
-    type: str
-  docker_host:
-    description: The engine to use, as in E(DOCKER_HOST).
-    type: str
   fresh:
     description: Whether to build even if the registry is up to date, and without Docker's cache.
     type: bool
@@ -38,9 +37,6 @@ options:
     description: Where V(followed) starts to read the log.
     type: int
     default: 0
-  password:
-    description: That user's password.
-    type: str
   path:
     description: The build's folder. The name must begin with C(nixlops-).
     type: path
@@ -54,10 +50,6 @@ options:
   recipe:
     description: What to build.
     type: dict
-  run:
-    description: The run's C(token), from its C(run.json).
-    type: str
-    required: true
   seconds:
     description: The deadline of the build, or how long V(followed) waits for its end.
     type: int
@@ -74,9 +66,6 @@ options:
     type: str
     choices: [checked, started, followed, tested, pushed, combined, absent]
     required: true
-  username:
-    description: The registry's user. Without one, what C(docker login) stored is used.
-    type: str
 """
 
 EXAMPLES = r"""

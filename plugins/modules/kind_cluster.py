@@ -13,18 +13,17 @@ description:
     The toolkit inside the nodes is left to C(kind.yml).
   - kind comes from PATH, else from its release. Needs the Docker SDK.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment:
+  - nixlops.bench.attributes
+  - nixlops.bench.options.cache_dir
+  - nixlops.bench.options.docker_host
+  - nixlops.bench.options.smi_timeout
 options:
   cache_dir:
-    description: The folder that keeps a downloaded kind between runs.
-    type: path
     default: ~/.cache/nixlops
   config:
     description: A kind config, which takes the place of O(workers).
     type: dict
-  docker_host:
-    description: The engine to use, as in E(DOCKER_HOST).
-    type: str
   image:
     description: The node image. By default kind's own.
     type: str
@@ -46,10 +45,6 @@ options:
     description: Whether to keep the nodes of a cluster that kind has failed to create.
     type: bool
     default: false
-  smi_timeout:
-    description: Seconds after which nvidia-smi counts as hanging.
-    type: int
-    default: 30
   state:
     description: Whether the cluster and its registry should exist. V(purged) deletes every cluster
       that this module has made.

@@ -8,11 +8,11 @@ short_description: Read the kind clusters of a machine, and its GPUs
 description:
   - Changes nothing. Needs the Docker SDK.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment:
+  - nixlops.bench.attributes
+  - nixlops.bench.options.docker_host
+  - nixlops.bench.options.smi_timeout
 options:
-  docker_host:
-    description: The engine to use, as in E(DOCKER_HOST).
-    type: str
   host_gpus:
     description: Whether to ask this machine's nvidia-smi.
     type: bool
@@ -20,10 +20,6 @@ options:
   name:
     description: A cluster whose nodes are asked for their GPUs.
     type: str
-  smi_timeout:
-    description: Seconds after which nvidia-smi counts as hanging.
-    type: int
-    default: 30
 """
 
 EXAMPLES = r"""

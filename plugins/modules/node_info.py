@@ -9,7 +9,7 @@ description:
   - Reads architecture, Python, memory, engines, GPUs, driver, topology, RDMA ports and container
     tools. Changes nothing, and needs root only for the ACS settings of PCIe switches.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment: [nixlops.bench.attributes, nixlops.bench.options.smi_timeout]
 options:
   address:
     description: The name or address by which peers reach the node. Detected if absent.
@@ -39,10 +39,6 @@ options:
   probe_python:
     description: A Python that has the NIXL wheel.
     type: path
-  smi_timeout:
-    description: Seconds after which nvidia-smi counts as hanging.
-    type: int
-    default: 30
   work_dir:
     description: The folder under which a run would keep its files.
     type: path

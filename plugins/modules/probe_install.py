@@ -8,11 +8,9 @@ short_description: Install NIXL's wheel for the probe
 description:
   - Puts the wheel and numpy, without torch, into a cache folder. Needs no root. Idempotent.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment: [nixlops.bench.attributes, nixlops.bench.options.cache_dir]
 options:
   cache_dir:
-    description: The folder that keeps downloads between runs.
-    type: path
     required: true
   pip_args:
     description: Further arguments for C(pip install), such as a mirror.

@@ -9,7 +9,7 @@ description:
   - Reads the toolkit's version and settings, the runtimes' files, the CDI specs and the GPUs.
     Changes nothing.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment: [nixlops.bench.attributes, nixlops.bench.options.smi_timeout]
 options:
   cdi:
     description: Whether CDI is to be on.
@@ -28,10 +28,6 @@ options:
     description: The wanted keys of the toolkit's config.toml.
     type: dict
     default: {}
-  smi_timeout:
-    description: Seconds after which nvidia-smi counts as hanging.
-    type: int
-    default: 30
 """
 
 EXAMPLES = r"""

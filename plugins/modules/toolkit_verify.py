@@ -9,7 +9,7 @@ description:
   - Runs C(nvidia-smi -L) in a short-lived container for each way to ask for GPUs. Reports a change
     only if it has pulled the image.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment: [nixlops.bench.attributes, nixlops.bench.options.smi_timeout]
 attributes:
   check_mode:
     support: none
@@ -31,10 +31,6 @@ options:
     type: str
     choices: [docker, containerd]
     default: docker
-  smi_timeout:
-    description: Seconds after which nvidia-smi counts as hanging.
-    type: int
-    default: 30
   volume_mounts:
     description: Also ask by volume mount.
     type: bool

@@ -9,17 +9,16 @@ description:
   - The node side of the C(docker) launcher. It pulls the image if needed, and passes GPUs and RDMA
     devices in. It removes only a container that carries the run's label. Needs the Docker SDK.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment:
+  - nixlops.bench.attributes
+  - nixlops.bench.options.bundle
+  - nixlops.bench.options.docker_host
+  - nixlops.bench.options.login
+  - nixlops.bench.options.run
 attributes:
   check_mode:
     support: none
 options:
-  bundle:
-    description: The worker's code, as a zip file in base64.
-    type: str
-  docker_host:
-    description: The engine to use, as in E(DOCKER_HOST).
-    type: str
   image:
     description: The image.
     type: str
@@ -31,17 +30,10 @@ options:
     description: Further arguments for the SDK's C(containers.create).
     type: dict
     default: {}
-  password:
-    description: That user's password.
-    type: str
   python:
     description: The image's Python.
     type: str
     default: python3
-  run:
-    description: The run's C(token), from its C(run.json).
-    type: str
-    required: true
   start:
     description: What the worker is told at its start.
     type: dict
@@ -50,9 +42,6 @@ options:
     type: str
     choices: [started, read, absent]
     required: true
-  username:
-    description: The registry's user. Without one, what C(docker login) stored is used.
-    type: str
 """
 
 EXAMPLES = r"""

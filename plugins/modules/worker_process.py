@@ -9,14 +9,11 @@ description:
   - The node side of the C(host) launcher. A worker is started once; stopping and removing it are
     idempotent, and end only processes that it started.
 author: The nixlops project
-extends_documentation_fragment: nixlops.bench.attributes
+extends_documentation_fragment: [nixlops.bench.attributes, nixlops.bench.options.bundle]
 attributes:
   check_mode:
     support: none
 options:
-  bundle:
-    description: The worker's code, as a zip file in base64.
-    type: str
   config:
     description: How the worker finds its peers.
     type: dict
