@@ -64,30 +64,18 @@ def test_an_execution_environment_gets_the_sdks_that_the_wheel_needs():
     assert (ROOT / "meta/ee-requirements.txt").read_text().split() == sdks
 
 
-@pytest.mark.parametrize("name", [path.stem for path in (ROOT / "plugins/modules").glob("*.py")])
-def test_a_modules_documentation_matches_its_arguments(name):
+@pytest.mark.parametrize("name", [path.stem for path in ROOT.glob("plugins/action/*.py")])
+def test_a_step_module_documents_the_steps_of_its_action(name):
     module = importlib.import_module(f"{PLUGINS}.modules.{name}")
-    documented = yaml.safe_load(module.DOCUMENTATION)["options"]
-    if name.endswith("_step"):
-        action = importlib.import_module(f"{PLUGINS}.action.{name}").ActionModule
-        assert documented["step"]["choices"] == list(action.steps)
-        return
-
-    def declared(options):
-        unshared = ("description", "no_log")
-        return {
-            option: {key: value for key, value in keys.items() if key not in unshared}
-            for option, keys in options.items()
-        }
-
-    assert declared(documented) == declared(module.ARGUMENTS)
+    action = importlib.import_module(f"{PLUGINS}.action.{name}").ActionModule
+    assert yaml.safe_load(module.DOCUMENTATION)["options"]["step"]["choices"] == list(action.steps)
 
 
-def test_node_code_is_python_3_9_and_imports_only_the_standard_library_and_the_docker_sdk():
+def test_node_code_imports_only_the_standard_library_and_the_docker_sdk():
     imported = set()
     for path in (ROOT / "plugins/module_utils").rglob("*.py"):
         place = str(path.relative_to(ROOT / "plugins/module_utils"))
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+        for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 imported.update((place, alias.name.split(".")[0]) for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level == 0:
