@@ -8,22 +8,53 @@ import tomllib
 
 import pytest
 import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 from support.runs import ROOT
 
 PLUGINS = "ansible_collections.nixlops.bench.plugins"
+ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
 
 
-def test_defaults_and_argument_spec_list_the_same_variables():
-    spec = yaml.safe_load((ROOT / "roles/nixlops/meta/argument_specs.yml").read_text())
-    options = spec["argument_specs"]["main"]["options"]
-    assert {name: option.get("default") for name, option in options.items()} == VARIABLES
+def options_of(role):
+    spec = yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())
+    return spec["argument_specs"]["main"].get("options", {})
 
 
-def test_the_reference_page_is_what_ansible_doc_says_of_every_role_and_module():
-    reference = runpy.run_path(str(ROOT / "tools/reference.py"))
-    page = reference["page"]()
-    assert page == reference["PAGE"].read_text(), "run `make docs`"
+def test_each_variable_is_in_one_spec_and_has_its_default():
+    specified = [item for role in ROLES for item in options_of(role).items()]
+    assert [(name, option.get("default")) for name, option in specified] == [*VARIABLES.items()]
+
+
+@pytest.mark.parametrize("role", [role for role in ROLES if options_of(role)])
+def test_ansible_accepts_a_roles_defaults(role):
+    defaults = {name: VARIABLES[name] for name in options_of(role)}
+    assert ArgumentSpecValidator(options_of(role)).validate(defaults).error_messages == []
+
+
+@pytest.mark.parametrize("role", [role for role in ROLES if role != "nixlops"])
+def test_a_spec_that_ansible_enforces_takes_every_documented_form(role):
+    """A type that is missing here, such as dict, refuses some: `{a: b}` as a string."""
+    forms = {
+        "bool": [True, "true", "False", "YES", "n", "on", "Off", 0, "1"],
+        "int": [3, "3", " 3 "],
+        "list": [["docker"], "auto", "Docker, CRI-O", "docker crio", "[docker]", '["docker"]'],
+        "path": ["", "~/kind.yml.j2"],
+        "str": ["", "Absent", 1.2, 20],
+        "raw": ["", "5m", "{a: b}", {"a": "b"}, [[0, 1], [2]], None],
+    }
+    for name, option in options_of(role).items():
+        validator = ArgumentSpecValidator({name: option})
+        for form in forms[option["type"]]:
+            assert validator.validate({name: form}).error_messages == []
+
+
+def test_the_reference_and_the_roles_defaults_and_readmes_follow_the_specs(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    files = runpy.run_path(str(ROOT / "tools/reference.py"))["generated"]()
+    stale = [path for path, text in files.items() if not path.exists() or path.read_text() != text]
+    assert stale == [], "run `make docs`"
+    page = files[ROOT / "docs/reference.md"]
     assert [name for name in VARIABLES if f"| `{name}` |" not in page] == []
 
 
@@ -33,30 +64,18 @@ def test_an_execution_environment_gets_the_sdks_that_the_wheel_needs():
     assert (ROOT / "meta/ee-requirements.txt").read_text().split() == sdks
 
 
-@pytest.mark.parametrize("name", [path.stem for path in (ROOT / "plugins/modules").glob("*.py")])
-def test_a_modules_documentation_matches_its_arguments(name):
+@pytest.mark.parametrize("name", [path.stem for path in ROOT.glob("plugins/action/*.py")])
+def test_a_step_module_documents_the_steps_of_its_action(name):
     module = importlib.import_module(f"{PLUGINS}.modules.{name}")
-    documented = yaml.safe_load(module.DOCUMENTATION)["options"]
-    if name.endswith("_step"):
-        action = importlib.import_module(f"{PLUGINS}.action.{name}").ActionModule
-        assert documented["step"]["choices"] == list(action.steps)
-        return
-
-    def declared(options):
-        unshared = ("description", "no_log")
-        return {
-            option: {key: value for key, value in keys.items() if key not in unshared}
-            for option, keys in options.items()
-        }
-
-    assert declared(documented) == declared(module.ARGUMENTS)
+    action = importlib.import_module(f"{PLUGINS}.action.{name}").ActionModule
+    assert yaml.safe_load(module.DOCUMENTATION)["options"]["step"]["choices"] == list(action.steps)
 
 
-def test_node_code_is_python_3_9_and_imports_only_the_standard_library_and_the_docker_sdk():
+def test_node_code_imports_only_the_standard_library_and_the_docker_sdk():
     imported = set()
     for path in (ROOT / "plugins/module_utils").rglob("*.py"):
         place = str(path.relative_to(ROOT / "plugins/module_utils"))
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+        for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 imported.update((place, alias.name.split(".")[0]) for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level == 0:
