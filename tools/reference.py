@@ -26,8 +26,8 @@ JSON or YAML strings, as `-e name=value` and INI files make them.
 
 Variables marked "Per host" may differ between hosts. A node whose launcher, steps, suite, options,
 pairs, thresholds, baseline, engine, runtime, deadline or etcd endpoint differs from the first
-node's fails preflight. A misspelt name is ignored, with a warning that names the nearest real one;
-the verdict repeats it."""
+node's fails preflight. A near miss of a variable's name is refused. Any other unknown name that
+begins with `nixlops_` gets a warning, which the verdict repeats."""
 # In the page's order. A section starts at this variable, and follows its spec up to the next one.
 HEADINGS = {
     "nixlops_launcher": "Every run",

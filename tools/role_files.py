@@ -11,16 +11,15 @@ import yaml
 COLLECTION = "nixlops.bench"
 SHARED = "nixlops"
 _NOTICE = "`make docs` writes this file from meta/argument_specs.yml."
-_SHARED_USE = """\
-Set them in the inventory, or with `-e`. A play need not list this role. If it does, Ansible takes
-only the spec's own types and spellings; `import_role` with `rolespec_validate: false` takes all."""
+_SHARED_USE = "Set them in the inventory, or with `-e`. A play need not list this role."
 
 
 def specs(root: Path) -> dict[str, Any]:
     """By role. ansible-doc would sort the variables by name."""
     return {
-        file.parents[1].name: yaml.safe_load(file.read_text())["argument_specs"]["main"]
+        file.parents[1].name: spec
         for file in sorted(root.glob("roles/*/meta/argument_specs.yml"))
+        for spec in yaml.safe_load(file.read_text())["argument_specs"].values()
     }
 
 

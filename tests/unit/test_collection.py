@@ -18,7 +18,8 @@ ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
 
 def options_of(role):
     spec = yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())
-    return spec["argument_specs"]["main"].get("options", {})
+    [entry_point] = spec["argument_specs"].values()
+    return entry_point.get("options", {})
 
 
 def test_each_variable_is_in_one_spec_and_has_its_default():

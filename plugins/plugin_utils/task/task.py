@@ -71,12 +71,12 @@ class Task:
 
     def inherit(self, earlier: Inheritance | None) -> None:
         """Look at the variables anew, with those of an earlier run in their order."""
-        self.inheritance, self._written = earlier, self._own
+        # A template may name any default, though Ansible shows only those of the play's roles.
+        self.inheritance, self._written = earlier, VARIABLES | self._own
         if earlier:
             fallback = earlier["fallback"] | earlier["by_node"].get(self.node, {})
             extra = self.play.extra_variables
-            self._written = {
-                **self._own,
+            self._written |= {
                 **{name: value for name, value in fallback.items() if not self.is_set(name)},
                 **{name: value for name, value in earlier["given"].items() if name not in extra},
             }
@@ -104,7 +104,7 @@ class Task:
         return warnings
 
     def render(self, template: str, **further: Any) -> str:
-        return self.play.render(template, {**VARIABLES, **self._written, **further})
+        return self.play.render(template, self._written | further)
 
     def group(self, name: str = GROUP) -> list[str]:
         return list(map(str, self.play.variables["groups"].get(name, [])))

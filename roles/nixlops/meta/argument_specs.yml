@@ -1,10 +1,10 @@
 ---
 argument_specs:
-  main:
+  # Not `main`, which Ansible would enforce: the collection's parser takes more spellings.
+  variables:
     short_description: The variables that all roles of the collection share
     description:
       - Values are checked when a run is opened, where their letter case does not matter.
-    # The playbooks do not have Ansible enforce these, since the collection's parser takes more.
     options:
       nixlops_launcher:
         type: str

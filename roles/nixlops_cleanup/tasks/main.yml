@@ -9,20 +9,20 @@
     step: remove_worker
   run_once: "{{ _nixlops_run.once | default(false) }}"
   delegate_to: "{{ _nixlops_run.login | default(omit) }}"
-  register: _nixlops_left
+  register: _nixlops_cleanup_left
 
 - name: Remove unfinished builds
   nixlops.bench.build_step:
     step: remove
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_left.builds }}"
+  loop: "{{ _nixlops_cleanup_left.builds }}"
   loop_control:
     label: "{{ item.architecture }}"
   run_once: true
 
 - name: Stop where nothing else is left
   ansible.builtin.meta: end_role
-  when: not _nixlops_left.has_more
+  when: not _nixlops_cleanup_left.has_more
 
 - name: Remove etcd, or the run's keys in it, and release a Slurm job
   nixlops.bench.node_step:

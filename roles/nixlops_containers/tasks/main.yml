@@ -15,7 +15,6 @@
   delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
 - name: Plan the tests
-  nixlops.bench.run_step:
-    step: plan_containers
-  run_once: true
-  register: _nixlops_plan
+  ansible.builtin.import_role:
+    name: nixlops.bench.nixlops
+    tasks_from: plan_containers

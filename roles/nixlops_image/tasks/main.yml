@@ -1,9 +1,8 @@
 ---
 - name: Gather the image's inputs
-  nixlops.bench.run_step:
-    step: prepare_image
-  run_once: true
-  register: _nixlops_run
+  ansible.builtin.import_role:
+    name: nixlops.bench.nixlops
+    tasks_from: prepare_image
 
 - name: Stop if nothing is to be built
   ansible.builtin.meta: end_role
