@@ -14,7 +14,7 @@ from . import watch
 # The task with which each phase acts.
 PHASES = {
     "preflight": "Inspect the nodes",
-    "toolkit": "See where the toolkit phase applies",
+    "toolkit": "Plan the tests",
     "image": "Gather the image's inputs",
     "containers": "Start the containers or the Slurm job, and inspect the nodes from inside",
     "etcd": "Provide a healthy etcd",

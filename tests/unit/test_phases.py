@@ -1,11 +1,19 @@
 """The way through a run, with a fake launcher."""
 
 import pytest
+from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.checks import Check
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.stage import Stage
+from ansible_collections.nixlops.bench.plugins.plugin_utils.phases import toolkit
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results import log_files
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store import events
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.toolkit_notes import notes_file
+from ansible_collections.nixlops.bench.plugins.plugin_utils.task.task import Task
+from support.fake_launcher import Fake
+from support.in_process import FakePlay
 from support.stored_runs import slow_sender
 
 import nixlops
@@ -96,6 +104,31 @@ def test_collect_finishes_a_run_only_if_all_workers_had_their_tests(fake, step, 
     assert fake.fleet.spools == {}
 
 
+def test_an_error_in_collect_does_not_halt_a_run_that_may_be_going_on(fake, monkeypatch):
+    def refuse(_):
+        raise nixlops.NixlopsError("there is no kubeconfig")
+
+    fake.fails(stop_before="plan_retests")
+    with monkeypatch.context() as patch:
+        patch.setattr(Fake, "keep_evidence", refuse)
+        assert fake.fails("collect") == "there is no kubeconfig"
+    fake.passes("collect")
+
+
+def test_etcd_moves_on_if_the_toolkit_phase_takes_its_node_out(fake, tmp_path):
+    fake.passes("preflight")
+    common = {
+        **fake.variables,
+        "ansible_play_hosts_all": list(fake.hosts),
+        "_nixlops_run": {"path": fake.latest},
+    }
+    task = Task(FakePlay(fake.hosts, "a", {}, common, tmp_path), TRAITS)
+    failure = Check("toolkit-error", "fail", "apt has failed", node="a")
+    write_json(notes_file(tmp_path, "a"), {"checks": [failure]})
+    toolkit.report(task)
+    assert task.result["etcd_host"] == "b"
+
+
 def test_check_mode_starts_and_writes_nothing(fake):
     fake.passes(check_mode=True)
     assert "Plan: 12 test(s)" in fake.output
@@ -104,7 +137,7 @@ def test_check_mode_starts_and_writes_nothing(fake):
 
 def test_a_mistake_in_the_suite_does_not_stop_a_clean_up(fake):
     fake.passes("deploy")
-    fake.passes("cleanup", suite="fast")
+    fake.passes("cleanup", suite="fast", start_timeout="soon")
     assert fake.fleet.spools == {}
 
 

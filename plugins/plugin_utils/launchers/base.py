@@ -18,8 +18,8 @@ Among = Callable[[str], bool]
 Work = Callable[[Task], None]
 
 
-class OutOfReach(NixlopsError):
-    """This playbook's variables do not lead to the run, which may well be going on."""
+class WorkersLost(NixlopsError):
+    """All at once, and through no fault of their nodes."""
 
 
 class Launcher(ABC):

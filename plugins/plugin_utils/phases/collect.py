@@ -1,8 +1,7 @@
 """The role `nixlops_collect`."""
 
-from ...module_utils.errors import NixlopsError
 from ..launchers import registry
-from ..launchers.base import OutOfReach
+from ..launchers.base import WorkersLost
 from ..model.stage import Stage
 from ..results.log_files import parsed_logs
 from ..task.task import Task
@@ -18,9 +17,7 @@ def fetch(task: Task) -> None:
         if stage.is_launched:
             await_workers(launcher, also_failed=True)
         launcher.keep_evidence()
-    except OutOfReach:
-        raise
-    except NixlopsError as error:
+    except WorkersLost as error:  # any other may be this playbook's own, and must not end the run
         halt(task, error)
 
 

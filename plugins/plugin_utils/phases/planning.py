@@ -47,9 +47,11 @@ def _show(task: Task) -> None:
             task.warn(f"Left out, and the run will fail: {terminal.finding_text(finding)}")
 
 
-def _spare_tasks(task: Task, inspections: Mapping[str, Inspection]) -> None:
-    """Tell the next two roles where they have no work."""
-    planned = (inspections[node["name"]] for node in task.plan["nodes"])
+def spare_tasks(task: Task) -> None:
+    """Tell the roles of the probe and of etcd where they have no work."""
+    if not task.run.plan_file.exists():
+        return
+    planned = (task.run.inspection(node["name"]) for node in task.plan["nodes"])
     installs = task.result["installs"] = probe.is_used(task) and any(map(probe.is_missing, planned))
     if not (installs or task.traits.once):  # an installation may yet take that node out
         task.result["etcd_host"] = etcd.host(task)
@@ -65,4 +67,4 @@ def make_plan(task: Task) -> None:
     with halting(task):
         write_json(run.plan_file, _plan(task, inspections))
         _show(task)
-        _spare_tasks(task, inspections)
+        spare_tasks(task)

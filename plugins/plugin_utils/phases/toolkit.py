@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.errors import NixlopsError, about
+from ...module_utils.errors import NixlopsError
 from ...module_utils.toolkit.survey import ToolkitFacts
 from ..checks import gpus
 from ..checks import toolkit as judge
@@ -16,8 +16,9 @@ from ..report.checks import checks_text
 from ..store.files import read_json, update_json, write_json
 from ..store.toolkit_notes import notes_file
 from ..task.task import NO_NODES, Task
-from . import checking
+from . import checking, planning
 
+_NO_GPUS_WANTED = "nixlops_gpus is none"
 _KIND_NODE = "_nixlops_kind_node"  # the container of a host that kind.yml adds
 
 
@@ -42,20 +43,34 @@ def _note(task: Task, checks: Iterable[Check]) -> None:
     update_json(_notes(task), {"checks": earlier + [asdict(check) for check in own]})
 
 
-def _why_not(task: Task, has_run: bool) -> str | None:
-    if has_run and not task.traits.why_no_toolkit and task.run.problems(task.node):
+def _host_facts(task: Task, node: str) -> Any:
+    inspection = task.run.inspection(node)
+    return task.run.docker_host(node) or (inspection and inspection["facts"])
+
+
+def why_idle(task: Task) -> str | None:
+    """Where preflight alone shows that the phase applies to no node of the run."""
+    if task.traits.why_no_toolkit:
+        return task.traits.why_no_toolkit
+    found = (_host_facts(task, node) for node in task.run.healthy_nodes())
+    if any(facts and facts["gpus"]["devices"] for facts in found):
+        return None
+    return _NO_GPUS_WANTED if task.settings.preflight.gpus == 0 else "no GPU"
+
+
+def _why_not(task: Task) -> str | None:
+    if _has_run(task) and task.run.problems(task.node):
         return "it has failed preflight"  # perhaps for its variables
-    with about(task.node):
-        task.settings.check("launcher", "toolkit", "preflight")
+    task.settings.check("launcher", "toolkit", "preflight")
     if cause := task.settings.traits.why_no_toolkit:
         return cause
     if task.stands_in:
         raise NixlopsError(NO_NODES)
     if task.settings.preflight.gpus == 0:
-        return "nixlops_gpus is none"
-    if not has_run:
+        return _NO_GPUS_WANTED
+    if not _has_run(task):
         return None
-    facts = task.run.docker_host(task.node) or task.run.inspection(task.node)["facts"]
+    facts = _host_facts(task, task.node)
     if not facts["gpus"]["devices"]:
         return "no GPU"
     is_of_use = facts["stack"]["runtimes"] or task.settings.toolkit.manage
@@ -63,35 +78,28 @@ def _why_not(task: Task, has_run: bool) -> str | None:
 
 
 def choose(task: Task) -> None:
-    """Checks the variables of all hosts. `acts` and `managed` choose the role's further tasks."""
-    if not task.opened:
-        task.check_variables(task.play_hosts)
-    in_run = set(task.run.info["nodes"] if task.opened else ())
-    task.result.update(acts=False, managed=[])
-    for node in map(task.on, task.play_hosts):
-        skipped = _why_not(node, node.node in in_run)
-        write_json(_notes(node), {"skipped": skipped})
-        task.result["acts"] |= not skipped
-        task.result["managed"] += (
-            [node.node] if not skipped and node.settings.toolkit.manage else []
-        )
-    if not task.result["acts"]:
-        report(task)
+    """Checks a node at once, unless `manages` asks for the tasks that need root."""
+    task.check_variables()
+    skipped, variables = _why_not(task), task.variables
+    # Extra variables could lead the tasks that are meant for a kind node to a real host.
+    if _KIND_NODE in variables and (
+        task.play.transport != "nixlops.bench.kind_node"
+        or variables["ansible_host"] != variables[_KIND_NODE]
+    ):
+        raise NixlopsError("run kind.yml without -e ansible_connection or ansible_host")
+    write_json(_notes(task), {"skipped": skipped})
+    task.result["manages"] = not skipped and task.settings.toolkit.manage
+    if not task.result["manages"]:
+        check(task)
 
 
 def _on_node(action: Callable[[Task], None]) -> Callable[[Task], None]:
     """A failure ends the phase for this node, while the others go on."""
 
     def run(task: Task) -> None:
-        noted, variables = read_json(_notes(task)), task.variables
+        noted = read_json(_notes(task))
         if noted["skipped"] or noted.get("failed"):
             return
-        # Extra variables could lead the tasks that are meant for a kind node to a real host.
-        if _KIND_NODE in variables and (
-            task.play.transport != "nixlops.bench.kind_node"
-            or variables["ansible_host"] != variables[_KIND_NODE]
-        ):
-            raise NixlopsError("run kind.yml without -e ansible_connection or ansible_host")
         try:
             action(task)
         except NixlopsError as error:
@@ -229,6 +237,7 @@ def report(task: Task) -> None:
     checks = [Check(**stored) for noted in notes.values() for stored in noted.get("checks", [])]
     if _has_run(task):
         checking.record(task, checks)
+        planning.spare_tasks(task)  # anew, since that may have taken nodes out
         return
     if checks:
         task.say(checks_text(checks, len(notes)))

@@ -34,10 +34,6 @@ def _kinds(name: str, written: Any) -> list[str]:
     return [kind for kind in KINDS if kind in kinds]
 
 
-def _timeout(name: str, written: Any) -> int:
-    return values.count(name, values.seconds(name, written), 1, 10**6)
-
-
 def _flags(name: str, written: Any) -> dict[str, Any]:
     flags: dict[str, Any] = {}
     for key, value in values.mapping(name, written).items():
@@ -63,7 +59,7 @@ class Elastic(Group):
     require_ep: bool = variable(values.boolean)
     script: str = variable(values.required)
     options: dict[str, Any] = variable(_flags)
-    timeout: int = variable(_timeout)
+    timeout: int = variable(values.duration, 1)
 
     def request(self) -> ElasticRequest:
         """As a run stores it, with the plans' files read."""

@@ -33,7 +33,7 @@ class GpuStack(Group):
     infix = "gpu_stack_"
 
     resource: str = variable(values.resource, name="gpu_resource")
-    seconds: int = variable(values.count, 10, 10**6, name="start_timeout")
+    seconds: int = variable(values.duration, 10, name="start_timeout")
     chart: Chart = variable(_chart, name="gpu_stack")
     state: str = variable(values.choice, ("present", "absent"))
     own_namespace: str | None = variable(

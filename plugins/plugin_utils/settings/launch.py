@@ -22,9 +22,8 @@ def _steps(name: str, written: Any) -> frozenset[str]:
 @dataclass(frozen=True)
 class Launch(Group):
     steps: frozenset[str] = variable(_steps)
-    start_timeout: int = variable(values.count, 10, 10**6)
+    start_timeout: int = variable(values.duration, 10)
     preflight_workers: bool = variable(values.boolean)
-    image_python: str = variable(values.required)
     pod_profile: str = variable(values.choice, PROFILES)
 
 

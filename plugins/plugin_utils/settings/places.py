@@ -22,6 +22,7 @@ class Output(Group):
 class Host(Group):
     work_dir: str = variable(values.required)
     cache_dir: str = variable(values.required)
+    image_python: str = variable(values.required)
     docker_host: str | None = variable(values.optional)
 
 

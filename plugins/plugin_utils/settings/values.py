@@ -104,6 +104,10 @@ def seconds(name: str, value: Any) -> int:
     return _whole(name, value, units, "whole seconds, or a time such as 90s or 5m")
 
 
+def duration(name: str, value: Any, minimum: int) -> int:
+    return count(name, seconds(name, value), minimum, 10**6)
+
+
 def namespace(name: str, value: Any) -> str:
     written = text(name, value).strip()
     if not re.fullmatch(_DNS_LABEL, written):

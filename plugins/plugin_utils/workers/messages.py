@@ -37,7 +37,7 @@ def start(
 def container_control(task: Task) -> list[str]:
     """The command that runs beside a worker in its container, but for its last word."""
     folder = layout.container_folder(task.run.info["token"])
-    return [task.settings.launch.image_python, "-I", f"{folder}/{layout.BUNDLE}"]
+    return [task.settings.host.image_python, "-I", f"{folder}/{layout.BUNDLE}"]
 
 
 def _key_file(task: Task) -> Path:

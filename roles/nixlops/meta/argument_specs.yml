@@ -331,11 +331,11 @@ argument_specs:
         description: >-
           The deadline of a build in seconds.
       nixlops_start_timeout:
-        type: int
+        type: raw
         default: 1800
         description: >-
-          The seconds that a container may take to start, with its image pull, a device plugin to
-          offer GPUs, and a Slurm job to get its nodes.
+          How long a container may take to start, with its image pull, a device plugin to offer
+          GPUs, and a Slurm job to get its nodes. In seconds, or as in `30m`.
       nixlops_docker_host:
         type: str
         description: >-

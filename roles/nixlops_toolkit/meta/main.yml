@@ -6,4 +6,6 @@ galaxy_info:
   min_ansible_version: "2.19"
   platforms:
     - name: GenericLinux
-dependencies: []
+# Ansible checks this role's variables, whose templates may name a shared default.
+dependencies:
+  - role: nixlops.bench.nixlops

@@ -1,13 +1,12 @@
 ---
-- name: See where the toolkit phase applies
+- name: Stop if preflight has found no node for it
+  ansible.builtin.meta: end_role
+  when: _nixlops_plan.skips_toolkit | default(false)
+
+- name: Check the toolkit, unless it is to be managed
   nixlops.bench.toolkit_step:
     step: choose
-  run_once: true
   register: _nixlops_toolkit_choice
-
-- name: Stop if it applies nowhere
-  ansible.builtin.meta: end_role
-  when: not _nixlops_toolkit_choice.acts
 
 - name: Manage the toolkit
   ansible.builtin.include_tasks:
@@ -15,14 +14,9 @@
     apply:
       become: true
       tags: [always]
-  when: inventory_hostname in _nixlops_toolkit_choice.managed
-
-- name: Check the toolkit
-  nixlops.bench.toolkit_step:
-    step: check
-  when: inventory_hostname not in _nixlops_toolkit_choice.managed
+  when: _nixlops_toolkit_choice.manages
 
 - name: Report on the toolkit
-  nixlops.bench.toolkit_step:
-    step: report
-  run_once: true
+  ansible.builtin.import_role:
+    name: nixlops.bench.nixlops
+    tasks_from: report_toolkit

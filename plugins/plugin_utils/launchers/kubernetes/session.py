@@ -12,7 +12,7 @@ from ...model.records import ClusterState
 from ...settings.pods import Pods
 from ...task.task import Task
 from ...workers import messages
-from ..base import Launcher, OutOfReach
+from ..base import Launcher
 
 
 class Session(Launcher):
@@ -36,12 +36,9 @@ class Session(Launcher):
         """Of the cluster that preflight saw, even if the current context has changed since."""
         cluster = self.task.settings.cluster
         cluster = replace(cluster, context=cluster.context or self.state["context"])
-        try:
-            api = Api(cluster, self.state["namespace"], self.task.play.private_dir)
-        except NixlopsError as error:
-            raise OutOfReach(error) from error
+        api = Api(cluster, self.state["namespace"], self.task.play.private_dir)
         if api.server != self.state["server"]:
-            raise OutOfReach(f"the run is on {self.state['server']}, not on {api.server}")
+            raise NixlopsError(f"the run is on {self.state['server']}, not on {api.server}")
         return api
 
     def is_fake(self, node: str) -> bool:
@@ -72,5 +69,5 @@ class Session(Launcher):
         alone: layout.Alone | None = None,
     ) -> Object:
         start = messages.start(node, manifests.token, bool(self.real_gpus(node.node)), alone=alone)
-        python = node.settings.launch.image_python
+        python = node.settings.host.image_python
         return manifests.worker_pod(part, image, python, start, resources, placement)

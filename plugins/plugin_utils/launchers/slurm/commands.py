@@ -34,5 +34,5 @@ def srun(settings: Settings, job_id: str, name: str, node: str, in_image: bool) 
     if in_image:
         command += [f"--container-image={slurm.image}", "--no-container-entrypoint"]
     own = (a for a in slurm.step_options if in_image or not re.match("--(no-)?container", a))
-    python = settings.launch.image_python if in_image else slurm.python
+    python = settings.host.image_python if in_image else slurm.python
     return [*command, *own, python, "-I", "-c", LOADER]

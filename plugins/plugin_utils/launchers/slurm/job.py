@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ....module_utils.errors import NixlopsError
 from ....module_utils.retry import retried
 from ....module_utils.slurm.client import Job
+from ..base import WorkersLost
 from .link import CommandFailed, Link
 
 _WAITING = ("PENDING", "CONFIGURING")
@@ -15,7 +15,7 @@ _RETRY_PAUSES = (2, 5, 5, 5)
 _COMPLETING_SECONDS = 45
 
 
-class JobEnded(NixlopsError):
+class JobEnded(WorkersLost):
     pass
 
 

@@ -18,12 +18,13 @@ from ....module_utils.errors import NixlopsError
 from ....module_utils.parallel import fanned_out
 from ....module_utils.retry import retried
 from ...task.remote import RECONNECT_PAUSES, Remote, Unreachable
+from ..base import WorkersLost
 
 _POLL_SECONDS = 4
 _COMMAND_SECONDS = 50
 
 
-class LinkLost(NixlopsError):
+class LinkLost(WorkersLost):
     """No fault of any compute node."""
 
 
