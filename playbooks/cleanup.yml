@@ -7,9 +7,10 @@
   hosts: nixl_nodes
   strategy: ansible.builtin.linear
   gather_facts: false
-  roles:
-    - role: nixlops.bench.nixlops_cleanup
-  post_tasks:
+  tasks:
+    - name: Clean up
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_cleanup, rolespec_validate: false}
+
     - name: Confirm that nothing is left
       nixlops.bench.run_step:
         step: confirm_clean

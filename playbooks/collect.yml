@@ -9,6 +9,8 @@
   gather_facts: false
   vars:
     _nixlops_verdict_follows: true
-  roles:
-    - role: nixlops.bench.nixlops_collect
-    - role: nixlops.bench.nixlops_verdict
+  tasks:
+    - name: Collect
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_collect, rolespec_validate: false}
+    - name: Verdict
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_verdict, rolespec_validate: false}

@@ -7,10 +7,16 @@
   hosts: nixl_nodes
   strategy: ansible.builtin.linear
   gather_facts: false
-  roles:
-    - role: nixlops.bench.nixlops_preflight
-    - role: nixlops.bench.nixlops_containers
-    - role: nixlops.bench.nixlops_probe
-    - role: nixlops.bench.nixlops_etcd
-    - role: nixlops.bench.nixlops_benchmark
-    - role: nixlops.bench.nixlops_verdict
+  tasks:
+    - name: Preflight
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_preflight, rolespec_validate: false}
+    - name: Containers
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_containers, rolespec_validate: false}
+    - name: Probe
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_probe, rolespec_validate: false}
+    - name: Provide etcd
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_etcd, rolespec_validate: false}
+    - name: Benchmark
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_benchmark, rolespec_validate: false}
+    - name: Verdict
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_verdict, rolespec_validate: false}

@@ -10,11 +10,18 @@
   vars:
     _nixlops_verdict_follows: true
     _nixlops_elastic: true
-  roles:
-    - role: nixlops.bench.nixlops_preflight
-    - role: nixlops.bench.nixlops_containers
-    - role: nixlops.bench.nixlops_probe
-    - role: nixlops.bench.nixlops_benchmark
-    - role: nixlops.bench.nixlops_collect
-    - role: nixlops.bench.nixlops_cleanup
-    - role: nixlops.bench.nixlops_verdict
+  tasks:
+    - name: Preflight
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_preflight, rolespec_validate: false}
+    - name: Containers
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_containers, rolespec_validate: false}
+    - name: Probe
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_probe, rolespec_validate: false}
+    - name: Benchmark
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_benchmark, rolespec_validate: false}
+    - name: Collect
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_collect, rolespec_validate: false}
+    - name: Clean up
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_cleanup, rolespec_validate: false}
+    - name: Verdict
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_verdict, rolespec_validate: false}

@@ -7,15 +7,15 @@
   hosts: nixl_nodes
   strategy: ansible.builtin.linear
   gather_facts: false
-  roles:
-    - role: nixlops.bench.nixlops_preflight
   tasks:
+    - name: Preflight
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_preflight, rolespec_validate: false}
+
     - name: Let the workers inspect from inside their containers, and remove them
       ansible.builtin.include_role:
         name: nixlops.bench.nixlops_preflight
         tasks_from: workers
       when: _nixlops_run.with_workers
 
-    - name: Give the verdict
-      ansible.builtin.import_role:
-        name: nixlops.bench.nixlops_verdict
+    - name: Verdict
+      ansible.builtin.import_role: {name: nixlops.bench.nixlops_verdict, rolespec_validate: false}
