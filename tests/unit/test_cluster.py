@@ -264,6 +264,16 @@ def test_a_slow_pull_is_no_obstacle_but_a_missing_network_is():
     assert pods.waiting_cause(pod, [failed]) == "cannot start: FailedCreatePodSandBox: no rail0"
 
 
+def test_a_pull_without_its_secret_gets_a_second_try():
+    waiting = {"name": "worker", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
+    pod = {"status": {"containerStatuses": [waiting]}}
+    denied = {"reason": "FailedToRetrieveImagePullSecret", "message": ""}
+    failed = {"reason": "Failed", "message": "Failed to pull image: 401", "count": 1}
+    assert pods.waiting_cause(pod, [denied, failed]) is None
+    assert "401" in pods.waiting_cause(pod, [denied, failed | {"count": 2}])
+    assert "401" in pods.waiting_cause(pod, [failed])
+
+
 def test_the_documented_role_is_what_preflight_asks_for():
     blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
     [role] = [item for text in blocks for item in yaml.safe_load_all(text) if "rules" in item]

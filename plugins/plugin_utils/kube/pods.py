@@ -44,8 +44,13 @@ def waiting_cause(pod: Object, events: list[Object]) -> str | None:
     for state in _states(pod, "waiting", "initContainerStatuses") + _states(pod, "waiting"):
         if state.get("reason") in ("ErrImagePull", "ImagePullBackOff", "InvalidImageName"):
             # While the kubelet backs off, only the events still have the registry's answer.
-            answers = [e["message"] for e in events if e["message"].startswith("Failed to pull")]
-            return f"cannot pull its image: {(answers or [_told(state)])[-1]}; {_PULL_FIX}"
+            pulls = [event for event in events if event["message"].startswith("Failed to pull")]
+            # The API server may deny a kubelet the pull secret of a pod that is very new.
+            lacked_login = any(e["reason"] == "FailedToRetrieveImagePullSecret" for e in events)
+            if lacked_login and sum(event.get("count") or 1 for event in pulls) == 1:
+                return None
+            answer = pulls[-1]["message"] if pulls else _told(state)
+            return f"cannot pull its image: {answer}; {_PULL_FIX}"
         if state.get("reason") not in _ON_ITS_WAY:
             return f"cannot start: {_told(state)}"
     failures = [event for event in events if event["reason"] in _NO_SANDBOX]
