@@ -5,6 +5,9 @@ dependency:
   name: galaxy
   enabled: false
 ansible:
+  cfg:
+    defaults:
+      internal_poll_interval: 0.01  # see tests/support/ansible.cfg
   env:
     ANSIBLE_PYTHON_INTERPRETER: auto_silent
     # A container testbed puts commands here that enter its network.

@@ -1,11 +1,15 @@
 """Run the playbooks as a user does, and look at what they leave."""
 
 import contextlib
+import functools
+import hashlib
+import importlib.metadata
 import json
 import os
 import re
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -17,6 +21,7 @@ SCHEMA = json.loads((ROOT / "schemas/results.schema.json").read_text())
 NIXLBENCH = os.environ.get("NIXLBENCH_BIN")
 ENGINE = "nixlbench" if NIXLBENCH else "probe"
 LOCAL = ROOT / "inventories/local"
+ANSIBLE_CONFIG = str(Path(__file__).with_name("ansible.cfg"))
 SMALL = {"max_block_size": "64KiB", "num_iter": 4}
 # A test that ends, one that runs until a fault ends it, and one that each node runs by itself.
 AROUND_A_FAULT = [
@@ -45,15 +50,33 @@ def local_nodes(*names, **variables):
 
 def users_environment():
     """Without the settings that molecule gives Ansible."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    own = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    return own | {"ANSIBLE_CONFIG": ANSIBLE_CONFIG}
+
+
+@functools.cache
+def sharing_packed_modules():
+    """For callbacks/packed_modules.py, while warm_start.py acts. An edit gives a new folder."""
+    if not (compiled := Path(sysconfig.get_path("purelib"), "compiled")).exists():
+        return {}
+    digest = hashlib.sha256(importlib.metadata.version("ansible-core").encode())
+    for path in sorted(ROOT.glob("plugins/module*/**/*.py")):
+        digest.update(bytes(path) + path.read_bytes())
+    return {
+        "ANSIBLE_CALLBACK_PLUGINS": str(Path(__file__).with_name("callbacks")),
+        "TEST_PACKED_MODULES": str(compiled / digest.hexdigest()),
+    }
 
 
 def wait_until(condition, seconds=120):
+    """A condition that is costly, such as a call of kubectl, is asked less often."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the awaited condition never held"
-        time.sleep(0.1)
-    return value
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
+        assert asked < deadline, "the awaited condition never held"
+        time.sleep(min(0.1 + 6 * (time.monotonic() - asked), 2))
 
 
 def processes_of(token):
@@ -89,7 +112,7 @@ class Bench:
             return subprocess.Popen(
                 command,
                 cwd=self.folder,
-                env=users_environment(),
+                env=users_environment() | sharing_packed_modules(),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -111,7 +134,10 @@ class Bench:
 
     @property
     def changed(self):
-        return bool(re.search(r"\bchanged=[1-9]", self.output))
+        """Whether any host has, by the recap."""
+        counts = re.findall(r" ok=\d+ +changed=(\d+)", self.output.rpartition("PLAY RECAP")[2])
+        assert counts, self.output
+        return any(map(int, counts))
 
     @property
     def results(self):
@@ -137,6 +163,9 @@ class Bench:
 
     def level(self, check, node):
         return [c["level"] for c in self.checks if (c["id"], c["node"]) == (check, node)][-1]
+
+    def await_test(self):
+        wait_until(lambda: any(self.latest.glob("logs/*/attempt1/rank0.json")), 300)
 
     def await_round(self, number):
         wait_until(lambda: f"round {number} of" in self.output, 300)

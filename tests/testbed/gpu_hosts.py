@@ -11,10 +11,12 @@ import tempfile
 from pathlib import Path
 
 from support.gpu_node import GpuNode, write
+from support.runs import ROOT
 
 from . import cgroups, first_process, mirror, ssh_hosts, trees
 
 HOSTS = ("a", "b")
+USER_SITE = "root/.local/lib/python3.9/site-packages"
 PACKAGE_SOURCES = Path(__file__).with_name("toolkit_packages")
 
 
@@ -51,6 +53,7 @@ def _ssh_config(folder, name):
     return (
         f'Host {name}\nUser tester\nIdentityFile "{folder}/user_key"\nBatchMode yes\n'
         f'UserKnownHostsFile "{folder}/known_hosts"\nProxyCommand {shlex.join(relay)}\n'
+        + ssh_hosts.cheap_connections()
     )
 
 
@@ -64,6 +67,10 @@ def _start(folder, name, parts):
         "usr/lib/libnvidia-ml.so.580.65.06": "",
     }
     write(own / "files", files)
+    (own / "files" / USER_SITE / "compiled").mkdir(parents=True)
+    shutil.copy(
+        ROOT / "tests/support/warm_start.py", own / "files" / USER_SITE / "usercustomize.py"
+    )
     shutil.copy(folder / "host_key", own / "files/etc/ssh")
 
     def is_up():

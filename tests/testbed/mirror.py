@@ -113,7 +113,8 @@ def _add_cluster_images(storage, engine, runtime, node, programs):
         storage.image(name, {"amd64": [base, program]}, **settings)
 
     for part in ("apiserver", "controller-manager", "scheduler", "proxy"):
-        one_program(f"kube-{part}:v{trees.KUBERNETES}", programs / f"kube-{part}")
+        name = f"kube-{part}"
+        one_program(f"{name}:v{trees.KUBERNETES}", programs / name, Env=[PATH, "GOGC=400"])
     one_program(
         "coredns/coredns:v1.8.4", programs / "coredns", Entrypoint=["coredns"], User="65532"
     )

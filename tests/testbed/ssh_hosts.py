@@ -90,11 +90,17 @@ def connection_variables(folder):
     }
 
 
+def cheap_connections():
+    """Lines for an ssh_config. testinfra shares a connection only if it finds a path for that."""
+    path = Path(tempfile.gettempdir(), f"nixlops-test-{secrets.token_hex(4)}-%h")
+    return f'KexAlgorithms curve25519-sha256\nControlPath "{path}"\n'
+
+
 def write_inventory(folder, pid, count):
     relay = ["nsenter", f"--net=/proc/{pid}/ns/net", *RELAY, "%h"]
     (folder / "ssh_config").write_text(
         f'User root\nIdentityFile "{folder}/user_key"\nUserKnownHostsFile "{folder}/known_hosts"\n'
-        f"ProxyCommand {shlex.join(relay)}\n"
+        f"ProxyCommand {shlex.join(relay)}\n{cheap_connections()}"
     )
     variables = {
         **connection_variables(folder),

@@ -1,10 +1,13 @@
 """File trees from Debian's and conda-forge's packages, built once and kept outside the checkout."""
 
+import copy
 import hashlib
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZIP_STORED, ZipFile
 
 from ansible_collections.nixlops.bench.plugins.module_utils.cache import fill_once
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.binary import unpack_debs
@@ -163,3 +166,21 @@ def wheels():
         (entry / "index.html").write_text("".join(links))
 
     return cached("wheels", wanted, fill)
+
+
+def lean_wheels():
+    """Without what no test can load, and uncompressed, which halves the cost of every image.
+
+    The modules of nixl_ep need torch and a GPU.
+    """
+    whole, unused = wheels(), r"nixl_ep_cpp_torch|libucx_perftest|^numpy/.*/tests/"
+
+    def fill(entry):
+        shutil.copy(whole / "index.html", entry)
+        for wheel in whole.glob("*.whl"):
+            with ZipFile(wheel) as source, ZipFile(entry / wheel.name, "w") as lean:
+                for member in source.infolist():
+                    if not re.search(unused, member.filename):
+                        lean.writestr(copy.copy(member), source.read(member), ZIP_STORED)
+
+    return cached("lean-wheels", (whole, unused), fill)

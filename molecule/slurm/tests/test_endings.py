@@ -13,10 +13,6 @@ BRIEF, ENDLESS, _ = AROUND_A_FAULT
 LARGE = {"max_block_size": "4MiB", "num_iter": 16, "warmup_iter": 1}
 
 
-def await_transfers(bench):
-    wait_until(lambda: "Run the tests" in bench.output)
-
-
 def test_a_cancel_releases_the_job(bench, login):
     cancel = threading.Event()
     run = nixlops.run(
@@ -60,7 +56,7 @@ def test_ctrl_c_in_the_queue_releases_the_job_without_any_clean_up(bench, login,
 )
 def test_a_job_that_slurm_ends_is_named(bench, login, ending, cause):
     playbook = bench.start(slurm_nodes="a,b", options=LARGE, suite=[ENDLESS])
-    await_transfers(bench)
+    bench.await_test()
     job_id = login.check_output("squeue -h -o %i")
     login.check_output(ending, job_id)
 
