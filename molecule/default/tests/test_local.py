@@ -69,6 +69,6 @@ def test_check_mode_prints_the_plan_and_changes_nothing(host, tmp_path):
     bench = Bench(tmp_path)
     bench.passes("full", "--check", nixlbench_path=NIXLBENCH, work_dir=node, cache_dir=node / "c")
     assert "Plan: 2 test(s) in 2 round(s) on 1 node(s)" in bench.output
-    assert "changed=0" in bench.output
+    assert not bench.changed
     assert host.file(str(node)).listdir() == []
     assert not host.file(str(tmp_path / "results")).exists

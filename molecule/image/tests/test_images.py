@@ -112,7 +112,7 @@ def test_a_release_is_built_by_its_own_script_and_only_once(bench, tmp_path):
     built = files("nixlbench", "0.6.0-aarch64", "built", "ucx/autogen.sh")
     assert built == {"built": b"debug aarch64\n", "ucx/autogen.sh": b"my UCX"}
     bench.passes("image", **settings | {"nixl_source": release, "architectures": "both"})
-    assert "changed=0" in bench.output
+    assert not bench.changed
     assert platforms("nixlbench", "0.6.0") == before
 
     # Other inputs replace the image, and the tag no longer offers the stale architecture.

@@ -38,7 +38,7 @@ def test_a_restart_waits_for_consent_and_then_happens_once(bench, fresh):
 
     before = fresh.state
     bench.passes("toolkit", toolkit_restart=True, **EVERYTHING)
-    assert "changed=0" in bench.output
+    assert not bench.changed
     assert fresh.state == before
 
 

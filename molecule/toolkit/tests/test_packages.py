@@ -19,7 +19,7 @@ def test_a_new_version_waits_while_a_container_uses_gpus(bench, fresh):
     assert version(fresh) == "1.21.0"
     assert "disable-require" in fresh.sh("cat /etc/nvidia-container-runtime/config.toml.*.bak")
     bench.passes("toolkit", **QUICK)
-    assert "changed=0" in bench.output
+    assert not bench.changed
 
 
 def test_a_source_that_is_there_is_used_and_one_that_fails_is_taken_out(bench, fresh):
@@ -47,4 +47,4 @@ def test_dnf_and_zypper_install_and_downgrade(bench, fresh, release):
         found = fresh.sh("rpm --query --all --queryformat='%{VERSION} ' '*nvidia*'")
         assert found.split() == [wanted] * 4
     bench.passes("toolkit", toolkit_version="1.19.1", **QUICK)
-    assert "changed=0" in bench.output
+    assert not bench.changed
