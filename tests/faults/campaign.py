@@ -31,7 +31,7 @@ def inject(sites, names, seed):
     def goes_wrong(name):
         site, folder = free.get(), Path(tempfile.mkdtemp(prefix="nixlops-trial-"))
         try:
-            outcome = Trial(site, name, seed, folder).run()
+            outcome = Trial(site, name, seed, folder, is_timed=True).run()
         except Exception:
             print(f"{site.name}, {name}: WRONG, see {folder}\n{traceback.format_exc()}", flush=True)
             return True

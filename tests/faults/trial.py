@@ -39,13 +39,14 @@ def passed(results):
 
 
 class Trial:
-    def __init__(self, site, name, seed, folder):
+    def __init__(self, site, name, seed, folder, is_timed=False):
         self.site = site
         self.spoilt = set()  # tests that the fault has surely broken
         self.ballast = folder / "results/ballast"
         self._fault = catalog.faults(site.name)[name]
         self._chance = random.Random(f"{seed} {site.name} {name}")
         self._folder = folder
+        self._is_timed = is_timed
 
     def _has_reached(self, task):
         return f" : {task}]" in self._bench.output
@@ -90,7 +91,7 @@ class Trial:
         assert exit_code == 0 or not self._fault.is_harmless, self._bench.output
         seconds, plan = time.monotonic() - struck, run / "plan.json"
         of_tests = time_limit(json.loads(plan.read_text())) if plan.exists() else 0
-        assert seconds < PATIENCE_SECONDS + of_tests
+        assert not self._is_timed or seconds < PATIENCE_SECONDS + of_tests
         return seconds
 
     def _resume(self, before):

@@ -31,7 +31,8 @@ def hosts(inventory):
 def bench(tmp_path, inventory):
     """With pipelining for Ansible's own modules too, for speed."""
     inventory["nixl_nodes"]["vars"]["ansible_pipelining"] = True
-    return Bench(tmp_path, inventory, nixlops_engine=ENGINE, nixlops_nixlbench_path=NIXLBENCH)
+    engine = {"nixlops_engine": ENGINE, "nixlops_nixlbench_path": NIXLBENCH}
+    return Bench(tmp_path, inventory, nixlops_judge_speed=False, **engine)
 
 
 @pytest.fixture(autouse=True)

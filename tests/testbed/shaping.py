@@ -6,14 +6,15 @@ from pathlib import Path
 from .ssh_hosts import LINK, addresses
 
 LINK_GB_S = 0.025
-SLOW = LINK.replace("200mbit", "120mbit")
 _BURSTS = "burst 256kb cburst 256kb quantum 60000"
 
 
 class Links:
-    def __init__(self, testbed, count=6):
+    def __init__(self, testbed, count=6, slow_mbit=120):
         self._switch = int((testbed / "pid").read_text())
         self._addresses = addresses(count)
+        self._slow_rate = f"{slow_mbit}mbit"
+        self._slow = LINK.replace("200mbit", self._slow_rate)
         self._repairs = []
 
     def process_in(self, host):
@@ -35,11 +36,11 @@ class Links:
         self._change(host, f"{root} {script}", f"{root} {LINK}")
 
     def slow_sending(self, host, device="eth0"):
-        self._replace(host, device, SLOW)
+        self._replace(host, device, self._slow)
 
     def slow_receiving(self, host, device="eth0"):
         port = f"dev {'rail-' * (device == 'eth1')}to-{host} root"
-        self._change(None, f"tc qdisc add {port} {SLOW}", f"tc qdisc del {port}")
+        self._change(None, f"tc qdisc add {port} {self._slow}", f"tc qdisc del {port}")
 
     def slow_node(self, host, device="eth0"):
         self.slow_sending(host, device)
@@ -52,7 +53,7 @@ class Links:
             "eth0",
             f"""handle 1: htb default 1
             tc class add dev eth0 parent 1: classid 1:1 htb rate 200mbit {_BURSTS}
-            tc class add dev eth0 parent 1: classid 1:2 htb rate 120mbit {_BURSTS}
+            tc class add dev eth0 parent 1: classid 1:2 htb rate {self._slow_rate} {_BURSTS}
             tc filter add dev eth0 parent 1: protocol ip u32 match ip dst {to} flowid 1:2""",
         )
 
