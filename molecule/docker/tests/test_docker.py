@@ -46,7 +46,8 @@ def test_containers_stay_for_retests(bench):
 
 
 def test_the_elastic_drill_runs_in_the_image(bench):
-    bench.passes("elastic", "--limit=a", elastic_plans="expansion_fault_contraction")
+    (bench.folder / "plan.json").write_text("[[0, 1], [0, -1]]")
+    bench.passes("elastic", "--limit=a", elastic_plans="plan.json", elastic_processes=2)
     assert [test["status"] for test in bench.results["tests"]] == ["pass", "skipped", "skipped"]
     assert "has no nixl_ep" in bench.told
 
@@ -85,7 +86,7 @@ def test_a_container_killed_mid_run_is_named_and_finished_results_stay(bench):
 
 def test_an_engine_that_runs_out_of_memory_is_named(bench):
     limits = dict.fromkeys(("mem_limit", "memswap_limit"), TOO_LITTLE_MEMORY)
-    bench.fails(pairs=[["a", "b"]], docker_options=limits, **BIG_BUFFER)
+    bench.fails("full", "--limit=a,b", pairs=[["a", "b"]], docker_options=limits, **BIG_BUFFER)
     assert "OOMKilled" in bench.told
 
 
