@@ -8,7 +8,6 @@ ansible:
         - --extra-vars=nixlops_output_dir=${MOLECULE_EPHEMERAL_DIRECTORY}/testbed/results
   playbooks:
     converge: ../../playbooks/kind.yml
-    cleanup: delete_cluster.yml
     side_effect: ../../playbooks/full.yml
 scenario:
-  test_sequence: [destroy, create, converge, idempotence, side_effect, verify, cleanup, destroy]
+  test_sequence: [destroy, create, converge, idempotence, side_effect, verify, destroy]

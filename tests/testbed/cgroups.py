@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import tempfile
 import time
 from pathlib import Path
 
@@ -50,3 +51,13 @@ def remove(folder):
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.2)
+
+
+@contextlib.contextmanager
+def weighted(weight):
+    """Yields what `make` returns."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            yield make(Path(folder), weight)
+        finally:
+            remove(Path(folder))

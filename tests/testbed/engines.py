@@ -6,6 +6,7 @@ FOLDER/bin gets docker, kind and the like, and `inside`, which runs
 a command in the testbed's network. Its ansible-playbook and pytest go through that.
 """
 
+import contextlib
 import json
 import os
 import secrets
@@ -30,7 +31,7 @@ def _write_command(path, *command, first=""):
     path.chmod(0o755)
 
 
-def _write_commands(folder, pid, programs, hosts):
+def _write_commands(folder, kind, pid, programs, hosts):
     commands, plugins = folder / "bin", folder / "docker/cli-plugins"
     for destination in (commands, plugins):
         destination.mkdir(parents=True)
@@ -52,6 +53,8 @@ def _write_commands(folder, pid, programs, hosts):
         f"NIXLOPS_TESTBED={folder}",
         f"PATH={commands}:{os.environ['PATH']}",
     ]
+    if kind in WITH_CLUSTER:
+        inside.append("NIXLOPS_TESTBED_HAS_CLUSTER=1")  # for support/warm_start.py
     _write_command(commands / "inside", *inside)
     for name in ("ansible-playbook", "pytest"):
         real = shlex.quote(str(Path(sys.executable).with_name(name)))
@@ -95,7 +98,7 @@ def _write_inventory(folder, kind, password, hosts):
             },
             "docker": {**login, "nixlops_launcher": "docker", "nixlops_judge_speed": False},
             "kubernetes": cluster,
-            "fake_gpu": {**cluster, "nixlops_gpus": "auto", "nixlops_kind_workers": 2},
+            "fake_gpu": cluster,
             "kind_gpu": {**cluster, **gpu_machine.variables(folder)},
         }[kind],
     }
@@ -115,7 +118,7 @@ def _write_inventory(folder, kind, password, hosts):
 def up(folder, kind):
     down(folder)
     hosts = list(HOSTS) if kind == "docker" else []
-    parts = [trees.engine(), mirror.build(kind in WITH_CLUSTER), trees.wheels()]
+    parts = [trees.engine(), mirror.build(kind in WITH_CLUSTER), trees.lean_wheels()]
     programs = [trees.engine() / "usr/bin" / name for name in ("docker", "kind")]
     if kind in WITH_CLUSTER:
         programs += [trees.kubernetes() / name for name in ("kubectl", "helm")]
@@ -141,21 +144,26 @@ def up(folder, kind):
         engines_answer,
         before=cgroups.make(folder, weight=4 if kind in WITH_CLUSTER else 1),
     )
-    _write_commands(folder, pid, programs, hosts)
+    _write_commands(folder, kind, pid, programs, hosts)
     _write_inventory(folder, kind, password, hosts)
 
 
-def run_inside(kind, module, *arguments):
-    """Run a Python module in the network of a fresh testbed, and return its exit code."""
+@contextlib.contextmanager
+def running(kind):
+    """Yields the folder of a fresh testbed."""
     with tempfile.TemporaryDirectory() as parent:
         folder = Path(parent, "testbed")
         try:
             up(folder, kind)
-            return subprocess.call(
-                [folder / "bin/inside", sys.executable, "-m", module, *arguments]
-            )
+            yield folder
         finally:
             down(folder)
+
+
+def run_inside(kind, module, *arguments):
+    """Run a Python module in the network of a fresh testbed, and return its exit code."""
+    with running(kind) as folder:
+        return subprocess.call([folder / "bin/inside", sys.executable, "-m", module, *arguments])
 
 
 def down(folder):

@@ -1,4 +1,4 @@
-"""Two workers with two fake GPUs each. The tests share that state, and the last one ends it."""
+"""Three workers with two fake GPUs each."""
 
 import json
 import re
@@ -6,14 +6,14 @@ import urllib.request
 
 import pytest
 from support import prometheus
-from support.cluster import kubectl, offered
+from support.cluster import NODES, kubectl, offered
 from support.containers import SCENARIO_RUN, docker, read, run
 from support.runs import read_results, wait_until
 
-A, B = "nixlops-worker", "nixlops-worker2"
+A, B, C = NODES
 NAMESPACE = "nixlops-fake-gpu"
-HEALTHY = {A: (2, 2), B: (2, 2)}
-DEVICES = {(node, device) for node in (A, B) for device in ("card0", "card1")}
+HEALTHY = dict.fromkeys(NODES, (2, 2))
+DEVICES = {(node, device) for node in NODES for device in ("card0", "card1")}
 
 
 def own(*arguments, stdin=None):
@@ -40,41 +40,48 @@ def scrape(pod):
         return response.read().decode()
 
 
-@pytest.fixture(scope="module", autouse=True)
-def routes_to_pods():
-    """In the testbed's own network. The node at X.X.X.N has the pods of 10.244.N.0/24."""
+@pytest.fixture
+def healthy(bench):
+    """As the scenario's converge has left them, with routes to the pods from the testbed."""
+    if offered() != HEALTHY:
+        bench.passes("fake_gpu")
     for pod in pods("exporter"):
-        node = pod["status"]["hostIP"]
+        node = pod["status"]["hostIP"]  # the node at X.X.X.N has the pods of 10.244.N.0/24
         run("ip", "route", "replace", f"10.244.{node.split('.')[-1]}.0/24", "via", node)
 
 
-def test_the_run_claimed_a_gpu_a_worker_measured_host_memory_and_says_so():
+def test_the_run_claimed_a_gpu_a_worker_measured_host_memory_and_says_so(healthy):
     results = read_results(SCENARIO_RUN)
     assert results["status"] == "pass"
     measured = {
         (t["initiator"], t["initiator_seg_type"], t["target_seg_type"]) for t in results["tests"]
     }
-    assert measured == {(A, "DRAM", "DRAM"), (B, "DRAM", "DRAM")}
-    said = f"The GPUs of {A}, {B} were fake"
+    assert measured == {(node, "DRAM", "DRAM") for node in NODES}
+    said = f"The GPUs of {A}, {B}, {C} were fake"
     assert (
         said in " ".join(results["coverage"]) and said in (SCENARIO_RUN / "report.html").read_text()
     )
-    for node in (A, B):
+    for node in NODES:
         [container] = read(SCENARIO_RUN / "nodes" / node / "pod.json")["status"][
             "containerStatuses"
         ]
         assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
     assert offered() == HEALTHY
     labelled = kubectl("get", "nodes", "--selector=nixlops.bench/fake-gpus=true", "--output=name")
-    assert labelled.split() == [f"node/{A}", f"node/{B}"]
+    assert labelled.split() == [f"node/{node}" for node in NODES]
 
 
-def test_four_pods_get_a_device_each_a_fifth_waits_and_prometheus_follows(bench, tmp_path):
+def test_six_pods_get_a_device_each_a_seventh_waits_and_prometheus_follows(
+    bench, healthy, tmp_path
+):
     with prometheus.scraping(tmp_path, NAMESPACE) as ask:
         idle = dict.fromkeys(DEVICES, 0)
         wait_until(lambda: ask("DCGM_FI_DEV_GPU_UTIL") == idle)
-        bench.passes("fake_gpu", fake_gpu_workload="60:0:0", fake_gpu_workload_pods=5)
-        wait_until(lambda: len(running_workloads()) == 4)
+        bench.passes("fake_gpu", fake_gpu_workload="60:0:0", fake_gpu_workload_pods=7)
+        wait_until(
+            lambda: [pod["status"]["phase"] for pod in pods("workload")].count("Running") == 6
+        )
+        wait_until(lambda: len(running_workloads()) == 6)
         assert set(running_workloads().values()) == DEVICES
         [waiting] = (pod for pod in pods("workload") if pod["status"]["phase"] == "Pending")
         assert "Insufficient nvidia.com/gpu" in waiting["status"]["conditions"][0]["message"]
@@ -93,23 +100,20 @@ def test_four_pods_get_a_device_each_a_fifth_waits_and_prometheus_follows(bench,
         assert set(peaks.values()) == {60}
 
 
-def test_the_plugin_registers_again_after_a_kubelet_restart():
+def test_the_plugin_registers_again_after_a_kubelet_restart(healthy):
     [pod] = (p["metadata"]["name"] for p in pods("plugin") if p["spec"]["nodeName"] == A)
+
+    def registrations():
+        log = docker("exec", A, "sh", "-c", f"cat /var/log/pods/*{pod}*/plugin/*.log")
+        return log.count("registered nvidia.com/gpu")
+
+    before = registrations()
     docker("exec", A, "systemctl", "restart", "kubelet")
-    command = ["sh", "-c", f"cat /var/log/pods/*{pod}*/plugin/*.log"]
-    wait_until(lambda: docker("exec", A, *command).count("registered nvidia.com/gpu") == 2)
+    wait_until(lambda: registrations() == before + 1)
     wait_until(lambda: offered() == HEALTHY)
 
 
-def test_preflight_names_the_node_with_an_unhealthy_device(bench):
-    bench.passes("fake_gpu", fake_gpu_unhealthy={B: [1]})
-    assert offered() == {A: (2, 2), B: (2, 1)}
-    bench.fails("preflight")
-    assert bench.results["bad_nodes"] == [B]
-    assert "1 of its 2 nvidia.com/gpu are unhealthy" in bench.told
-
-
-def test_malformed_input_is_refused_by_its_field_and_the_exporter_serves_on(bench):
+def test_malformed_input_is_refused_by_its_field_and_the_exporter_serves_on(bench, healthy):
     bench.fails("fake_gpu", fake_gpu_device_type={"MetricLimits": {"power": {"Max": "much"}}})
     assert "nixlops_fake_gpu_device_type.MetricLimits.power.Max is 'much'" in bench.output
     assert not bench.changed
@@ -119,12 +123,20 @@ def test_malformed_input_is_refused_by_its_field_and_the_exporter_serves_on(benc
     client = ["python3", "-m", "fake_gpu", "workload", f"--json={json.dumps(workload)}"]
     with pytest.raises(AssertionError, match=r"workload\.Profile\[0\]\.Load is 101"):
         own("exec", name, "--", *client)
-    patch = json.dumps({"data": {"config.json": json.dumps({"count": "two"})}})
-    own("patch", "configmap", NAMESPACE, f"--patch={patch}")
-    own("annotate", "pod", name, "test=hasten")
-    wait_until(lambda: "nixlops_fake_gpu_config_refused 1" in scrape(exporter))
-    wait_until(lambda: "config.count is 'two'" in own("logs", name))
-    assert scrape(exporter).count("DCGM_FI_DEV_GPU_UTIL{") == 2
+
+    def configure(text, is_refused):
+        patch = json.dumps({"data": {"config.json": text}})
+        own("patch", "configmap", NAMESPACE, f"--patch={patch}")
+        own("annotate", "--overwrite", "pod", name, f"hasten={is_refused}")
+        wait_until(lambda: f"nixlops_fake_gpu_config_refused {is_refused:d}" in scrape(exporter))
+
+    sound = json.loads(own("get", "configmap", NAMESPACE, "--output=json"))["data"]["config.json"]
+    try:
+        configure(json.dumps({"count": "two"}), True)
+        wait_until(lambda: "config.count is 'two'" in own("logs", name))
+        assert scrape(exporter).count("DCGM_FI_DEV_GPU_UTIL{") == 2
+    finally:
+        configure(sound, False)
     assert pods("exporter")[0]["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
@@ -135,6 +147,14 @@ def test_a_node_with_real_gpus_is_refused(bench):
     finally:
         kubectl("label", "node", B, "nvidia.com/gpu.present-")
     assert f"{B} has real GPUs" in bench.output and not bench.changed
+
+
+def test_preflight_names_the_node_with_an_unhealthy_device(bench):
+    bench.passes("fake_gpu", fake_gpu_unhealthy={B: [1]})
+    assert offered() == HEALTHY | {B: (2, 1)}
+    bench.fails("preflight")
+    assert bench.results["bad_nodes"] == [B]
+    assert "1 of its 2 nvidia.com/gpu are unhealthy" in bench.told
 
 
 def test_another_resource_name_a_service_monitor_and_the_removal(bench):
@@ -154,7 +174,7 @@ def test_another_resource_name_a_service_monitor_and_the_removal(bench):
     own("create", "configmap", "bystander")
     intel = "gpu.intel.com/i915"
     bench.passes("fake_gpu", gpu_resource=intel, fake_gpu_count=3, fake_gpu_shares=2)
-    assert (offered(), offered(intel)) == ({}, {A: (6, 6), B: (6, 6)})
+    assert (offered(), offered(intel)) == ({}, dict.fromkeys(NODES, (6, 6)))
     [monitor] = json.loads(own("get", "servicemonitors", "--output=json"))["items"]
     selector = ",".join(map("=".join, monitor["spec"]["selector"]["matchLabels"].items()))
     ports = own("get", "services", f"-l{selector}", "--output=jsonpath={..ports[*].name}")

@@ -22,7 +22,34 @@ def releases():
     return [(release["name"], release["revision"]) for release in listed]
 
 
-def test_each_node_has_its_own_gpus_and_the_plugin_offers_them():
+def converge(bench):
+    """From wherever another test has left it."""
+    for name, _ in releases() if "nixlops" in clusters() else ():
+        run(
+            "helm", f"--kubeconfig={KUBECONFIG}", "uninstall", f"--namespace={name}", name, "--wait"
+        )
+    bench.passes("kind")
+
+
+@pytest.fixture(autouse=True)
+def cluster(bench):
+    if "nixlops" not in clusters():
+        converge(bench)
+
+
+@pytest.fixture
+def with_plugin(bench):
+    if "nvidia-device-plugin" not in dict(releases()):
+        converge(bench)
+
+
+@pytest.fixture
+def as_converged(bench):
+    if releases() != [("nvidia-device-plugin", "1")]:
+        converge(bench)
+
+
+def test_each_node_has_its_own_gpus_and_the_plugin_offers_them(as_converged):
     assert_has(A, ["0", uuid(3)], [0, 3])
     assert_has(B, ["2"], [2])
     assert_has("nixlops-control-plane", [], [])
@@ -84,7 +111,7 @@ def test_extra_variables_cannot_lead_the_toolkit_role_to_this_machine(bench):
     assert "run kind.yml without -e ansible_connection" in bench.output
 
 
-def test_a_rerun_repairs_a_restarted_node(bench):
+def test_a_rerun_repairs_a_restarted_node(bench, as_converged):
     docker("restart", "--time=2", A)
     assert len(device_nodes(A)) == GPUS
     bench.passes("kind")
@@ -94,7 +121,7 @@ def test_a_rerun_repairs_a_restarted_node(bench):
     assert releases() == [("nvidia-device-plugin", "1")]
 
 
-def test_a_pod_that_gets_no_gpu_fails_the_install(bench):
+def test_a_pod_that_gets_no_gpu_fails_the_install(bench, with_plugin):
     handler = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "runc"}
     kubectl("apply", "--filename=-", stdin=json.dumps({**handler, "metadata": {"name": "plain"}}))
     bench.fails(
@@ -106,7 +133,7 @@ def test_a_pod_that_gets_no_gpu_fails_the_install(bench):
     assert f"{B}: its pod" in bench.output and "nixlops_runtime_class" in bench.output
 
 
-def test_the_operator_takes_the_place_of_the_plugin_only_on_request(bench, tmp_path):
+def test_the_operator_takes_the_place_of_the_plugin_only_on_request(bench, with_plugin, tmp_path):
     chart = tmp_path / "gpu-operator"
     run("cp", "-R", TESTBED / "chart", chart)
     (chart / "Chart.yaml").write_text("apiVersion: v2\nname: gpu-operator\nversion: v26.7.0\n")
@@ -130,11 +157,15 @@ def test_the_operator_takes_the_place_of_the_plugin_only_on_request(bench, tmp_p
 def test_a_release_of_someone_else_is_only_checked(bench):
     before = releases()
     [(name, _)] = before
-    kubectl(
-        "label", "secrets", f"--namespace={name}", "--selector=owner=helm", "nixlops.bench/helm-"
-    )
-    for state in ("absent", "present"):
-        bench.passes("gpu_stack", gpu_stack_state=state)
-        assert not bench.changed
+    secrets = ["secrets", f"--namespace={name}", "--selector=owner=helm"]
+    [stored, *_] = json.loads(kubectl("get", *secrets, "--output=json"))["items"]
+    mark = stored["metadata"]["labels"]["nixlops.bench/helm"]
+    kubectl("label", *secrets, "nixlops.bench/helm-")
+    try:
+        for state in ("absent", "present"):
+            bench.passes("gpu_stack", gpu_stack_state=state)
+            assert not bench.changed
+    finally:
+        kubectl("label", *secrets, f"nixlops.bench/helm={mark}")
     assert f"since the Helm release {name}/{name} is there" in bench.output
     assert (releases(), bench.output.count("pass    gpu-pod")) == (before, 2)

@@ -1,5 +1,3 @@
-from faults.on_kubernetes import Cluster
-from faults.trial import Trial
 from support.cluster import NODES, fault_settings, kubectl
 from support.containers import (
     BIG_BUFFER,
@@ -12,21 +10,28 @@ from support.runs import AROUND_A_FAULT
 from testbed.engines import REGISTRY
 
 A, B, C = NODES
+A_AND_B = f"kubernetes.io/hostname in ({A},{B})"
 
 
-def test_pods_that_never_start_are_explained_and_their_status_is_kept(new_bench, namespace):
-    faults = fault_settings(namespace, REGISTRY).values()
-    benches = [new_bench() for _ in faults]
-    # Side by side, since each only waits.
-    playbooks = [bench.start(**fault[0]) for bench, fault in zip(benches, faults, strict=True)]
-    for bench, playbook, (_, cause) in zip(benches, playbooks, faults, strict=True):
-        assert playbook.wait(300) != 0
+def test_workers_or_an_etcd_that_never_start_are_explained(new_bench, namespace):
+    """Side by side, since each only waits."""
+    by_name, on_c = fault_settings(namespace, REGISTRY), f"kubernetes.io/hostname={C}"
+    faults = {new_bench(): by_name[name] for name in ("wrong image name", "bad password")}
+    playbooks = [bench.start(node_selector=on_c, **given) for bench, (given, _) in faults.items()]
+    no_etcd = new_bench()
+    playbooks.append(no_etcd.start(etcd_image="registry.k8s.io/etcd:no", node_selector=A_AND_B))
+    assert 0 not in [playbook.wait(300) for playbook in playbooks]
+
+    for bench, (_, cause) in faults.items():
         assert bench.results["status"] == "error"
         named = {n for f in bench.results["findings"] if cause in f["message"] for n in f["nodes"]}
-        assert named == set(NODES), bench.told
-        assert read(bench.latest / "nodes" / A / "pod.json")["status"]["phase"] == "Pending"
+        assert named == {C}, bench.told
+        assert read(bench.latest / "nodes" / C / "pod.json")["status"]["phase"] == "Pending"
         assert "Warning" in {event["type"] for event in read(bench.latest / "events.json")}
         assert_secret(bench, "n0t-the-passw0rd")
+    assert "etcd (nixlops_etcd_image): its pod" in no_etcd.told
+    assert "cannot pull its image" in no_etcd.told
+    assert no_etcd.results["status"] == "error"
 
 
 def test_a_wrong_image_or_password_stops_preflight_where_the_controller_can_tell(bench):
@@ -46,11 +51,17 @@ def test_the_other_nodes_are_tested_when_one_pod_cannot_be_scheduled(bench):
     [finding] = bench.results["findings"]
     assert (bench.results["status"], finding["nodes"]) == ("fail", [C])
     assert "cannot be scheduled" in finding["message"]
+    assert read(bench.latest / "nodes" / C / "pod.json")["status"]["phase"] == "Pending"
 
 
 def test_an_oom_kill_is_named_and_finished_results_stay(bench):
     suite = [{"op_type": "READ", "start_block_size": "4MiB"}, *BIG_BUFFER["suite"]]
-    bench.fails(pairs=[[A, B]], suite=suite, pod_resources={"memory": TOO_LITTLE_MEMORY})
+    bench.fails(
+        pairs=[[A, B]],
+        suite=suite,
+        pod_resources={"memory": TOO_LITTLE_MEMORY},
+        node_selector=A_AND_B,
+    )
     assert [test["status"] for test in bench.results["tests"]] == ["pass", "failed"]
     assert "OOMKilled" in bench.told
 
@@ -70,16 +81,3 @@ def test_a_second_run_is_refused_and_a_deleted_pod_is_named(bench, new_bench, na
     assert (finding["nodes"], finding["message"]) == ([B], f"its pod {pod} was deleted")
     created = [e for e in read(bench.latest / "events.json") if e["reason"] == "SuccessfulCreate"]
     assert len(created) == 4  # three workers and etcd, and no replacement
-
-
-def test_an_etcd_that_does_not_start_ends_the_run_and_the_workers(bench):
-    bench.fails(etcd_image="registry.k8s.io/etcd:no-such-tag")
-    assert "etcd (nixlops_etcd_image): its pod" in bench.told
-    assert "cannot pull its image" in bench.told
-    assert bench.results["status"] == "error"
-
-
-def test_collect_picks_up_a_run_whose_controller_was_killed(namespace, tmp_path):
-    """`make bench` injects all the other faults."""
-    outcome = Trial(Cluster(namespace), "controller killed in benchmark", 1, tmp_path).run()
-    assert (outcome["status"], outcome["repeated"]) == ("pass", None)

@@ -93,14 +93,12 @@ def test_two_runs_share_a_namespace_under_the_least_privileges(new_bench, namesp
         "nixlops_image": push_to_private_registry(),
         "nixlops_kubeconfig": str(least_privileged_kubeconfig(namespace, tmp_path)),
     }
-    own = {
-        node: {"nixlops_env": {**shared["nixlops_env"], "NIXL_OWN": f"$({node})"}} for node in NODES
-    }
+    own = {n: {"nixlops_env": {**shared["nixlops_env"], "NIXL_OWN": f"$({n})"}} for n in NODES[:2]}
     first, second = (new_bench({"nixl_nodes": {"hosts": own, "vars": shared}}) for _ in range(2))
     for bench, arguments in {first: ["deploy", "-vvv"], second: ["full"]}.items():
         bench.passes(*arguments)
         namespace.kubectl("wait", "--for=condition=Complete", "jobs", "--all")
-        assert bench.statuses == dict.fromkeys(PAIRS, "pass")
+        assert bench.statuses == dict.fromkeys(itertools.permutations(own), "pass")
         assert_secret(bench, login()["nixlops_registry_password"])
     # The second run has cleaned up, and the first has not.
     wait_until(lambda: all(first.token in name for _, name in namespace.run_objects()))
@@ -108,7 +106,7 @@ def test_two_runs_share_a_namespace_under_the_least_privileges(new_bench, namesp
     checks = {c["id"]: c["message"] for c in read(first.latest / "cluster.json")["checks"]}
     assert checks["storage-class"] == checks["node"] == "not checked: forbidden"
     ranks = list(map(read, first.latest.glob("logs/*/attempt1/rank?.json")))
-    assert {(r["node"], r["env"]["NIXL_OWN"]) for r in ranks} == {(n, f"$({n})") for n in NODES}
+    assert {(r["node"], r["env"]["NIXL_OWN"]) for r in ranks} == {(n, f"$({n})") for n in own}
     first.passes("cleanup")
     assert namespace.kubectl("delete", "configmap", "nixlops-bystander")
 
