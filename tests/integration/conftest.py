@@ -1,5 +1,8 @@
+from collections import ChainMap
+
 import pytest
 from support import standin_nixlbench
+from support.in_process import InProcess
 from support.runs import SMALL, Bench, processes_of, read_token
 
 
@@ -24,3 +27,12 @@ def standin(bench, tmp_path):
     binary = standin_nixlbench.install(tmp_path)
     bench.variables.update(nixlops_engine="auto", nixlops_nixlbench_path=binary)
     return bench
+
+
+@pytest.fixture
+def direct(bench):
+    """Real workers on this machine, without the cost of Ansible. It shares `bench`'s variables."""
+    hosts = {name: {"nixlops_env": {"UCX_NET_DEVICES": "lo"}} for name in "ab"}
+    direct = InProcess(bench.folder, hosts)
+    direct.variables = ChainMap(bench.variables, direct.variables)
+    return direct

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from faults.watch import pids_with
 from support import standin_nixlbench
-from support.runs import SMALL, local_nodes, read_results, wait_until
+from support.runs import ANSIBLE_CONFIG, SMALL, local_nodes, read_results, wait_until
 
 import nixlops
 
@@ -20,7 +20,16 @@ THEN_ENDLESS = [{"max_block_size": 4096}, {"max_block_size": 4096, "num_iter": 2
 @pytest.fixture
 def settings(tmp_path, work_dir, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ANSIBLE_CONFIG", ANSIBLE_CONFIG)
     return {"work_dir": work_dir, "gpus": "none", "engine": "probe"}
+
+
+@pytest.fixture
+def hanging(settings, tmp_path):
+    """Like THEN_ENDLESS, on the stand-in, which takes no CPU while it hangs."""
+    suite = json.dumps([{"max_block_size": 4096, "env": {"STANDIN": s}} for s in ("", "hang")])
+    binary = standin_nixlbench.install(tmp_path)
+    return settings | {"engine": "nixlbench", "nixlbench_path": binary, "suite": suite}
 
 
 def test_run_gives_typed_results_and_progress(settings, tmp_path):
@@ -36,12 +45,6 @@ def test_run_gives_typed_results_and_progress(settings, tmp_path):
     assert run.to_dict() == read_results(run.path)
 
 
-def test_text_that_looks_like_a_template_stays_text(settings, tmp_path):
-    settings.update(engine="nixlbench", nixlbench_path=standin_nixlbench.install(tmp_path))
-    run = nixlops.run(local_nodes("a"), env={"NIXL_STANDIN_TEXT": "{{ 6 * 7 }}"}, **settings)
-    assert "{{ 6 * 7 }}" in (run.path / run.tests[0].ranks[0].logs[0]).read_text()
-
-
 def test_cancel_cleans_up_and_keeps_what_was_measured(settings):
     cancel = threading.Event()
     run = nixlops.run(
@@ -51,9 +54,9 @@ def test_cancel_cleans_up_and_keeps_what_was_measured(settings):
     assert read_results(run.path)["findings"][0]["message"].startswith("the run was stopped")
 
 
-def test_an_error_in_a_callback_cleans_up_too(settings):
+def test_an_error_in_a_callback_cleans_up_too(hanging):
     with pytest.raises(ZeroDivisionError):
-        nixlops.run(suite=THEN_ENDLESS, on_progress=lambda _: 1 / 0, **settings)
+        nixlops.run(on_progress=lambda _: 1 / 0, **hanging)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +76,10 @@ def test_refused_input_raises(settings, given, message):
 def command(*arguments):
     # Without the virtual environment on PATH, as after `pipx install`.
     env = {"PATH": "/usr/bin:/bin", "HOME": str(Path.home()), "LANG": "C.UTF-8"}
-    return subprocess.Popen([COMMAND, *arguments], stdout=-1, stderr=-1, text=True, env=env)
+    env["ANSIBLE_CONFIG"] = ANSIBLE_CONFIG
+    # Under nohup, or in a shell's background, the tests have inherited signals as ignored.
+    program = ["env", "--default-signal=HUP,INT", COMMAND]
+    return subprocess.Popen([*program, *arguments], stdout=-1, stderr=-1, text=True, env=env)
 
 
 def status_and_output(*arguments):
@@ -99,20 +105,18 @@ def test_the_command_exits_0_1_or_2(settings, tmp_path, work_dir):
 
 
 @pytest.mark.parametrize("signum", [signal.SIGINT, signal.SIGHUP], ids=["Ctrl-C", "hang-up"])
-def test_a_signal_cleans_up(settings, tmp_path, signum):
-    variables = {f"nixlops_{name}": str(value) for name, value in settings.items()}
-    with command(
-        "run", "--suite", json.dumps(THEN_ENDLESS), "-e", json.dumps(variables)
-    ) as process:
+def test_a_signal_cleans_up(hanging, tmp_path, signum):
+    variables = {f"nixlops_{name}": str(value) for name, value in hanging.items()}
+    with command("run", "-e", json.dumps(variables)) as process:
         wait_until((tmp_path / "results/latest/progress.log").exists)
         process.send_signal(signum)
         assert "the run was stopped" in process.communicate()[0]
     assert process.returncode == 2
 
 
-def test_a_killed_command_leaves_no_playbook_and_no_variables(settings, tmp_path):
-    variables = {f"nixlops_{name}": str(value) for name, value in settings.items()}
-    with command("run", "--suite", json.dumps(THEN_ENDLESS), "-e", json.dumps(variables)) as run:
+def test_a_killed_command_leaves_no_playbook_and_no_variables(hanging, tmp_path):
+    variables = {f"nixlops_{name}": str(value) for name, value in hanging.items()}
+    with command("run", "-e", json.dumps(variables)) as run:
         wait_until((tmp_path / "results/latest/progress.log").exists)
         playbook = json.loads((tmp_path / "results/latest/run.json").read_text())["controller"]
         arguments = Path(f"/proc/{playbook['pid']}/cmdline").read_text().split("\0")
@@ -125,14 +129,17 @@ def test_a_killed_command_leaves_no_playbook_and_no_variables(settings, tmp_path
     assert (results.status, results.bad_nodes) == ("error", [])
 
 
-def test_several_inventories_are_merged(settings, tmp_path):
+def test_several_inventories_are_merged_and_text_like_a_template_stays_text(settings, tmp_path):
     settings.update(engine="nixlbench", nixlbench_path=str(standin_nixlbench.install(tmp_path)))
     for name in "ab":
         (tmp_path / f"{name}.json").write_text(json.dumps(local_nodes(name)))
     variables = json.dumps({f"nixlops_{name}": str(value) for name, value in settings.items()})
     _, output = status_and_output("run", "-i", "a.json", "-i", "b.json", "-e", variables, "--json")
     assert list(json.loads(output)["nodes"]) == ["a", "b"]
-    assert list(nixlops.run(["a.json", local_nodes("c")], env={}, **settings).nodes) == ["a", "c"]
+    env = {"NIXL_STANDIN_TEXT": "{{ 6 * 7 }}"}
+    run = nixlops.run(["a.json", local_nodes("c")], env=env, **settings)
+    assert list(run.nodes) == ["a", "c"]
+    assert "{{ 6 * 7 }}" in (run.path / run.tests[0].ranks[0].logs[0]).read_text()
 
 
 def test_an_inventory_in_utf_16_is_named(settings, tmp_path):

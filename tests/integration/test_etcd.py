@@ -27,15 +27,16 @@ def etcd_binary():
 
 
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
-def test_the_users_etcd_is_used_and_keeps_only_its_own_keys(bench, tmp_path, tls):
+def test_the_users_etcd_is_used_and_keeps_only_its_own_keys(bench, direct, tmp_path, tls):
     bench.inventory = local_nodes("a", "b")
+    runner = bench if tls else direct
     theirs = {"nixlops/other-run/alive/a": "1", "xferbench/default//size": "2", "v1/instance": "3"}
     engine = {"engine": "nixlbench", "nixlbench_path": NIXLBENCH, "runtime": "etcd"}
     with users_etcd(tmp_path, tls=tls) as (etcd, settings):
         for key, value in theirs.items():
             etcd.put(key, value)
         before = etcd.read("x")[1]
-        bench.passes(pairs=[["a", "b"]], **settings, **(engine if NIXLBENCH and not tls else {}))
+        runner.passes(pairs=[["a", "b"]], **settings, **(engine if NIXLBENCH and not tls else {}))
         assert etcd.read("x")[1] > before
         assert {**etcd.read("n")[0], **etcd.read("v")[0], **etcd.read("x")[0]} == theirs
 
@@ -57,10 +58,10 @@ def test_signals_that_a_stranger_writes_are_ignored(standin, tmp_path):
     assert (playbook.returncode, len(forged)) == (0, 2), standin.output
 
 
-def test_an_etcd_whose_certificate_is_not_trusted_is_refused(bench, tmp_path):
+def test_an_etcd_whose_certificate_is_not_trusted_is_refused(direct, tmp_path):
     with users_etcd(tmp_path, tls=True) as (_, settings):
-        bench.fails(etcd_endpoint=settings["etcd_endpoint"])
-    assert "certificate verify failed" in bench.output
+        direct.fails(etcd_endpoint=settings["etcd_endpoint"])
+    assert "certificate verify failed" in direct.output
 
 
 def test_a_private_etcd_ignores_ambient_settings_and_is_reused(etcd_binary, work_dir, monkeypatch):

@@ -6,29 +6,25 @@ import sys
 from pathlib import Path
 
 from support.gpu_node import GpuNode
-from support.runs import local_nodes
 
 
-def test_a_hanging_node_is_named_and_a_pass_tells_of_the_waiver(bench, tmp_path):
+def test_a_hanging_node_is_named_and_a_pass_tells_of_the_waiver(direct, tmp_path):
     path = GpuNode(instead="exec /bin/sleep 600").install_smi(tmp_path)
-    stuck = {"nixlops_gpus": "auto", "nixlops_env": {"PATH": f"{path}:/usr/bin"}}
-    bench.inventory = local_nodes("a", **stuck)
-    del bench.variables["nixlops_gpus"]
-    bench.fails(smi_timeout=1)
-    assert "nvidia-smi did not end within 1 s" in bench.told
-    bench.passes(smi_timeout=1, checks={"nvidia-smi": "waive"})
-    assert "Checks that were waived: nvidia-smi on a." in bench.results["coverage"]
+    direct.hosts = {"a": {"nixlops_gpus": "auto", "nixlops_env": {"PATH": f"{path}:/usr/bin"}}}
+    direct.fails(smi_timeout=1)
+    assert "nvidia-smi did not end within 1 s" in direct.told
+    direct.passes(smi_timeout=1, checks={"nvidia-smi": "waive"})
+    assert "Checks that were waived: nvidia-smi on a." in direct.results["coverage"]
 
 
-def test_the_toolkit_phase_says_why_it_does_not_apply(bench):
+def test_the_toolkit_phase_says_why_it_does_not_apply(bench, direct):
     bench.passes("toolkit", toolkit_manage=True)
     assert "Toolkit phase skipped: nixlops_gpus is none." in bench.output
     bench.fails("toolkit", toolkit_manage=True, toolkit_restrat=True)
     assert "did you mean nixlops_toolkit_restart?" in bench.output
     bench.fails("toolkit", toolkit_manage=True, launcher="kubernetes")
     assert "nothing was configured" in bench.output
-    bench.fails("full", toolkit_runtimes="dockr")
-    assert "nixlops_toolkit_runtimes is 'dockr'" in bench.output
+    assert "nixlops_toolkit_runtimes is 'dockr'" in direct.fails(toolkit_runtimes="dockr")
     assert not (bench.folder / "results").exists()
 
 

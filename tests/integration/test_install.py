@@ -51,24 +51,36 @@ def assert_runs(bench, site, *command, **env):
     assert [test["status"] for test in read_results(bench.latest)["tests"]] == ["pass"] * 2
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_with_pip(bench, clone, tmp_path, source):
-    site, package = tmp_path / "site", f"git+{clone.as_uri()}"
-    if source == "wheel":
-        run(*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, clone)
-        [package] = tmp_path.glob("nixlops-*.whl")
-    run(*PIP, "install", "--no-deps", "--target", site, package)
+def files_of(site):
+    collection = site / "ansible_collections/nixlops/bench"
+    files = [*collection.rglob("*"), *site.glob("nixlops/**/*")]
+    return {
+        path.relative_to(site): path.read_bytes()
+        for path in files
+        if path.is_file() and path.name not in ("FILES.json", "MANIFEST.json")
+    }
+
+
+def test_with_pip_from_a_wheel_or_from_git(bench, clone, tmp_path):
+    site, from_git = tmp_path / "site", tmp_path / "from-git"
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, clone)
+    [wheel] = tmp_path.glob("nixlops-*.whl")
+    for target, package in {site: wheel, from_git: f"git+{clone.as_uri()}"}.items():
+        run(*PIP, "install", "--no-deps", "--no-compile", "--target", target, package)
+    assert files_of(from_git) == files_of(site) and (from_git / "bin/nixlops").exists()
     assert (site / "ansible_collections/nixlops/bench/galaxy.yml").exists()
     command = ["sh", "-c", 'exec "$@" 2>&1', "sh", site / "bin/nixlops", "run", "--verbose"]
     assert_runs(bench, site, *command, PYTHONPATH=str(site), ANSIBLE_VERBOSITY="2")
 
 
-@pytest.mark.parametrize("source", ["archive", "git"])
-def test_with_ansible_galaxy_offline(bench, clone, tmp_path, source):
-    site, (archive,) = tmp_path / "collections", clone.glob("dist/*.tar.gz")
-    env = {"ANSIBLE_COLLECTIONS_PATH": str(site), "ANSIBLE_COLLECTIONS_SCAN_SYS_PATH": "false"}
-    wanted = archive if source == "archive" else f"git+{clone.as_uri()}"
-    run(BIN / "ansible-galaxy", "collection", "install", "--offline", wanted, **env)
+def test_with_ansible_galaxy_offline_from_an_archive_or_from_git(bench, clone, tmp_path):
+    site, from_git = tmp_path / "collections", tmp_path / "from-git"
+    [archive] = clone.glob("dist/*.tar.gz")
+    env = {"ANSIBLE_COLLECTIONS_SCAN_SYS_PATH": "false"}
+    for target, wanted in {from_git: f"git+{clone.as_uri()}", site: archive}.items():
+        env["ANSIBLE_COLLECTIONS_PATH"] = str(target)
+        run(BIN / "ansible-galaxy", "collection", "install", "--offline", wanted, **env)
+    assert files_of(from_git) == files_of(site)
     inventory = site / "ansible_collections/nixlops/bench/inventories/local"
     command = [BIN / "ansible-playbook", "-vv", "-i", inventory, "nixlops.bench.full"]
     assert_runs(bench, site, *command, **env)

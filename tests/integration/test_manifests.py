@@ -7,7 +7,8 @@ import yaml
 
 
 @pytest.fixture
-def offline(bench):
+def offline(bench, direct):
+    direct.hosts = {"localhost": {}}
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         bench.variables |= {
@@ -16,7 +17,7 @@ def offline(bench):
             "nixlops_registry": f"127.0.0.1:{closed.getsockname()[1]}/team",
             "nixlops_steps": "render",
         }
-        yield bench
+        yield direct
 
 
 def pods(bench, architecture):
@@ -28,11 +29,11 @@ def pods(bench, architecture):
     ]
 
 
-def test_a_file_for_each_architecture_from_the_default_inventory(offline):
-    offline.passes(engine="auto", architectures="both", gpus="auto", node_selector="rack=7")
-    assert "by name, not by digest" in offline.output
+def test_a_file_for_each_architecture_from_the_default_inventory(bench, offline):
+    bench.passes(engine="auto", architectures="both", gpus="auto", node_selector="rack=7")
+    assert "by name, not by digest" in bench.output
     for architecture, label in {"x86_64": "amd64", "aarch64": "arm64"}.items():
-        first, _ = pods(offline, architecture)
+        first, _ = pods(bench, architecture)
         assert first["nodeSelector"] == {"rack": "7", "kubernetes.io/arch": label}
         [container] = first["containers"]
         assert container["image"].endswith("/team/nixlbench:v1.4.0")
@@ -40,12 +41,12 @@ def test_a_file_for_each_architecture_from_the_default_inventory(offline):
         assert "UCX_NET_DEVICES" not in container["env"][0]["value"]
 
 
-def test_named_nodes_keep_their_own_variables(offline):
+def test_named_nodes_keep_their_own_variables(bench, offline):
     hosts = {
         name: {"nixlops_env": {"UCX_NET_DEVICES": f"of-{name}"}} for name in ("gpu01", "gpu02")
     }
-    offline.inventory = {"nixl_nodes": {"hosts": hosts}}
-    offline.passes(architectures="x86_64")
+    bench.inventory, offline.hosts = {"nixl_nodes": {"hosts": hosts}}, hosts
+    bench.passes(architectures="x86_64")
     for name, pod in zip(hosts, pods(offline, "x86_64"), strict=True):
         assert name in str(pod["affinity"])
         assert f'"UCX_NET_DEVICES": "of-{name}"' in pod["containers"][0]["env"][0]["value"]

@@ -16,9 +16,12 @@ def test_the_phases_run_one_by_one_and_cleanup_is_idempotent(bench, work_dir):
     assert bench.results == stored
     bench.passes("cleanup", "--check")
     assert processes_of(bench.token)
+    (bench.folder / "other.yml").write_text(json.dumps(local_nodes("other")))
+    bench.fails("cleanup", "--inventory=other.yml", "--limit=other")
+    assert "still has files or processes on localhost;" in bench.output
     bench.passes("cleanup")
     bench.passes("cleanup")
-    assert "changed=0" in bench.output
+    assert not bench.changed
 
 
 def test_the_phases_run_by_tag_and_a_failed_test_fails_the_deploy_tag(standin):
@@ -37,30 +40,30 @@ def test_limit_is_honoured_with_fewer_forks_than_nodes_and_odd_names(standin):
     assert "are one machine: fabric not tested" in standin.results["coverage"][1]
 
 
-def test_storage_needs_no_etcd_and_leaves_the_users_folder_as_it_was(bench, tmp_path):
+def test_storage_needs_no_etcd_and_leaves_the_users_folder_as_it_was(direct, tmp_path):
+    del direct.hosts["b"]
     disk = tmp_path / "my disk"
     disk.mkdir()
     (disk / "probe.data").write_text("mine")
     suite = [{"op_type": operation} for operation in ("write", "read")]
-    bench.passes(
+    direct.passes(
         suite=suite, options={"backend": "posix", "filepath": disk, "max_block_size": 8192}
     )
-    assert "No etcd" in bench.output
-    assert [(t["op_type"], len(t["rows"])) for t in bench.results["tests"]] == [
+    assert "No etcd" in direct.output
+    assert [(t["op_type"], len(t["rows"])) for t in direct.results["tests"]] == [
         ("WRITE", 2),
         ("READ", 2),
     ]
     assert {path.name: path.read_text() for path in disk.iterdir()} == {"probe.data": "mine"}
 
 
-def test_a_rank_that_fails_to_start_keeps_its_log_and_the_next_test_passes(bench):
-    bench.inventory = local_nodes("a", "b")
+def test_a_rank_that_fails_to_start_keeps_its_log_and_the_next_test_passes(direct):
     suite = [{"env": {"UCX_NET_DEVICES": "absent0", "UCX_TLS": "tcp"}}, {}]
-    bench.fails(suite=suite, pairs=[["a", "b"]])
-    broken, healthy = bench.results["tests"]
+    direct.fails(suite=suite, pairs=[["a", "b"]])
+    broken, healthy = direct.results["tests"]
     assert (broken["status"], healthy["status"]) == ("failed", "pass")
     cause, consequence, *_ = broken["reasons"]
     assert "network device 'absent0' is not available" in cause
     assert "NIXL_ERR_BACKEND" in consequence
-    record = json.loads((bench.latest / "logs" / broken["id"] / "attempt1/rank0.json").read_text())
+    record = json.loads((direct.latest / "logs" / broken["id"] / "attempt1/rank0.json").read_text())
     assert (record["exit_code"], record["env"]["UCX_NET_DEVICES"]) == (1, "absent0")

@@ -4,7 +4,6 @@ import json
 import tomllib
 
 import pytest
-from support.runs import local_nodes
 
 READ = {"op_type": "READ", "check_consistency": True}
 CHECKED_WRITE = {"op_type": "WRITE", "check_consistency": True}
@@ -25,15 +24,15 @@ TRAPS = [
 
 
 @pytest.mark.parametrize("nodes", [["a"], ["a", "b"]], ids=["one node", "two nodes"])
-def test_each_trap_is_passed_rerun_or_failed_and_the_next_test_runs(standin, nodes):
-    standin.inventory = local_nodes(*nodes)
+def test_each_trap_is_passed_rerun_or_failed_and_the_next_test_runs(standin, direct, nodes):
+    direct.hosts = {node: {} for node in nodes}
     suite = [{**test, "env": {"STANDIN": fault or ""}} for fault, test, _ in TRAPS]
-    standin.fails(suite=suite, pairs=[[nodes[0], nodes[-1]]], test_timeout=12)
-    tests = [test for test in standin.results["tests"] if test["initiator"] == "a"]
+    direct.fails(suite=suite, pairs=[[nodes[0], nodes[-1]]], test_timeout=12)
+    tests = [test for test in direct.results["tests"] if test["initiator"] == "a"]
     outcomes = [(test["status"], test["attempt"], test["runtime"]) for test in tests]
     assert outcomes == [expected for *_, expected in TRAPS]
     assert [bool(test["notes"]) for test in tests[:5]] == [False, True, True, True, True]
-    first_attempt = standin.latest / "logs" / tests[3]["id"] / "attempt1"
+    first_attempt = direct.latest / "logs" / tests[3]["id"] / "attempt1"
     assert "End of file" in (first_attempt / "rank1.stderr").read_text()
     assert tests[9]["reasons"][0] == "no end within 12 s"
 
