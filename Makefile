@@ -9,21 +9,24 @@ IN_VENV := PATH="$$PWD/$(BIN):$$PATH"
 # By itself, molecule finds its shared settings only in a git checkout.
 MOLECULE := $(IN_VENV) molecule --base-config .config/molecule/config.yml
 WITH_TESTS := PYTHONPATH=tests $(BIN)/python
+SITE = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule/*/molecule.yml)))))
 
-# These judge speed, so each has the machine to itself.
-ALONE := ssh verdict
-# An idle kind cluster takes a tenth of two cores, so these take turns.
-CLUSTERS := kubernetes kind_gpu fake_gpu
+# How many parts of `make test` run at once. Each spends much of its time waiting.
+JOBS ?= 4
+# These take turns on one kind cluster. The first makes it, and the last deletes it.
+ON_ONE_CLUSTER := kubernetes fake_gpu
 # The longest first, so that no core is idle at the end.
-LONGEST := toolkit ssh_faults docker slurm image
-OTHERS := $(LONGEST) $(filter-out $(ALONE) $(CLUSTERS) $(LONGEST),$(SCENARIOS))
+LONGEST := kind_gpu toolkit ssh_faults slurm verdict docker image
+OTHERS := $(filter-out $(ON_ONE_CLUSTER) $(LONGEST),$(SCENARIOS))
+# The tests start the same programs hundreds of times.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Modules in tests/benchmarks. `make bench-NAME` runs one.
-BENCHMARKS := cluster_time probe idle scale large_log overhead verdict preflight on_slurm \
-	on_kubernetes faults_on_hosts faults_on_kubernetes
+BENCHMARKS := cluster_time probe idle scale large_log overhead verdict on_links preflight \
+	on_slurm on_kubernetes faults_on_hosts faults_on_kubernetes
 
-.PHONY: run test all-parts check integration scenarios clusters bench docs
+.PHONY: run test all-parts warm-start check integration scenarios on-one-cluster bench docs
 
 run: .venv/has-run
 	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
@@ -31,18 +34,25 @@ run: .venv/has-run
 		$(if $(filter fake_gpu,$(INVENTORY)),playbooks/fake_gpu.yml) playbooks/full.yml $(ARGS)
 
 test: export TEST_FAILURES := $(CURDIR)/.venv/failures.txt
-test: .venv/has-test
-ifdef SCENARIO
-	$(MAKE) scenarios
-else
-	: > "$(TEST_FAILURES)"
-	$(MAKE) all-parts || { cat "$(TEST_FAILURES)"; false; }
-endif
+test: export TEST_TIMES := $(CURDIR)/.venv/times.txt
+test: warm-start
+	: > "$(TEST_FAILURES)"; : > "$(TEST_TIMES)"
+	.ci/timed total $(MAKE) $(if $(SCENARIO),scenarios,all-parts); status=$$?; \
+	printf '\nPart        min:sec\n'; cat "$(TEST_TIMES)" "$(TEST_FAILURES)"; exit $$status
 
 all-parts: .venv/has-test
-	$(WITH_TESTS) -m testbed prepare
-	$(MAKE) --jobs=3 --output-sync=target clusters integration check $(OTHERS:%=scenario-%)
-	$(MAKE) scenarios SCENARIO="$(ALONE)"
+	.ci/timed prepare env $(WITH_TESTS) -m testbed prepare
+	$(MAKE) --jobs=$(JOBS) --keep-going --output-sync=target on-one-cluster timed-integration \
+		$(LONGEST:%=scenario-%) timed-check $(OTHERS:%=scenario-%)
+
+timed-%:
+	.ci/timed $* $(MAKE) $*
+
+warm-start: .venv/has-test
+	cmp -s tests/support/warm_start.py "$(SITE)/warm_start.py" \
+		|| cp tests/support/warm_start.py "$(SITE)"
+	[ -s "$(SITE)/warm_start.pth" ] || echo 'import warm_start' > "$(SITE)/warm_start.pth"
+	mkdir -p "$(SITE)/compiled"
 
 check: .venv/has-test
 	$(BIN)/ruff check
@@ -51,25 +61,28 @@ check: .venv/has-test
 	$(IN_VENV) ansible-lint --offline
 	$(BIN)/pytest -q tests/unit
 
-integration: .venv/has-test
-	$(BIN)/pytest -q tests/integration
+integration: warm-start
+	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile tests/integration
 
 scenarios: $(addprefix scenario-,$(SCENARIOS))
 
-clusters:
-	$(MAKE) --jobs=1 scenarios SCENARIO="$(CLUSTERS)"
+on-one-cluster: .venv/has-test
+	$(IN_VENV) $(WITH_TESTS) -m testbed share $(lastword $(ON_ONE_CLUSTER)) \
+		$(MAKE) --jobs=1 --keep-going scenarios SCENARIO="$(ON_ONE_CLUSTER)"
 
 scenario-%: .venv/has-test
-	if $(WITH_TESTS) -m testbed check $*; then $(MOLECULE) test -s $*; else [ $$? = 77 ]; fi
+	.ci/timed $* sh -c '$(WITH_TESTS) -m testbed check $* && $(MOLECULE) test -s $*'
 
 bench: .venv/has-test
 	$(MAKE) --jobs=1 --keep-going $(BENCHMARKS:%=bench-%)
 
 # The scenario whose testbed each needs.
-bench-cluster_time bench-probe bench-idle bench-preflight bench-faults_on_hosts: NEEDS := ssh
+bench-cluster_time bench-probe bench-idle bench-preflight: NEEDS := ssh
+bench-on_links bench-faults_on_hosts: NEEDS := ssh
 bench-on_kubernetes bench-faults_on_kubernetes: NEEDS := kubernetes
 bench-on_slurm: NEEDS := slurm
 bench-%: .venv/has-test
+	rm -rf "$(SITE)/compiled"
 	if $(WITH_TESTS) -m testbed check $(or $(NEEDS),default); \
 	then $(WITH_TESTS) -m benchmarks.$* $(ARGS); else [ $$? = 77 ]; fi
 

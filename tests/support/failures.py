@@ -5,7 +5,8 @@ from pathlib import Path
 
 
 def pytest_runtest_logreport(report):
-    if report.failed and (kept := os.environ.get("TEST_FAILURES")):
+    is_passed_on = "PYTEST_XDIST_WORKER" in os.environ  # to pytest's first process
+    if report.failed and not is_passed_on and (kept := os.environ.get("TEST_FAILURES")):
         text = report.longreprtext
         brief = text if len(text) < 2000 else f"{text[:1200]}\n[...]\n{text[-800:]}"
         with Path(kept).open("a") as failures:
