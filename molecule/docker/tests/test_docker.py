@@ -35,7 +35,8 @@ def test_every_pair_was_measured_in_the_image_that_the_run_built():
     assert read(SCENARIO_RUN / "image/x86_64.json")["tested"]
     digest = read(SCENARIO_RUN / "image.json")["architectures"]["x86_64"].split("@")[1]
     for host in HOSTS:
-        assert docker("images", "--digests", "--format={{.Digest}}", host=host).split() == [digest]
+        listing = ["images", "--digests", "--format={{.Digest}}", f"{REGISTRY}/nixl-probe"]
+        assert docker(*listing, host=host).split() == [digest]
         assert docker("ps", "--all", "--quiet", host=host) == ""
 
 
