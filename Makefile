@@ -58,6 +58,8 @@ check: .venv/has-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo --no-cache
+	$(BIN)/python tools/sanity.py
 	$(IN_VENV) ansible-lint --offline
 	$(BIN)/pytest -q tests/unit
 

@@ -68,5 +68,6 @@ def test_a_refusal_on_one_node_ends_the_playbook_for_all(standin):
 
 def test_skipping_a_phase_skips_neither_preflight_nor_the_verdict(standin):
     standin.inventory = local_nodes("a", "b")
-    standin.fails("full", "--skip-tags=toolkit,image,render", expected_gb_s=10**6)
+    too_slow = {"expected_gb_s": 10**6, "options": {"max_block_size": "1MiB"}, "retests": 0}
+    standin.fails("full", "--skip-tags=toolkit,image,render", **too_slow)
     assert standin.results["status"] == "fail"
