@@ -17,8 +17,9 @@ JOBS ?= 4
 # These take turns on one kind cluster. The first makes it, and the last deletes it.
 ON_ONE_CLUSTER := kubernetes fake_gpu
 # The longest first, so that no core is idle at the end.
-LONGEST := kind_gpu toolkit ssh_faults slurm verdict docker image
-OTHERS := $(filter-out $(ON_ONE_CLUSTER) $(LONGEST),$(SCENARIOS))
+FIRST := kind_gpu toolkit
+NEXT := docker ssh_faults image verdict slurm
+OTHERS := $(filter-out $(ON_ONE_CLUSTER) $(FIRST) $(NEXT),$(SCENARIOS))
 # The tests start the same programs hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -43,7 +44,7 @@ test: warm-start
 all-parts: .venv/has-test
 	.ci/timed prepare env $(WITH_TESTS) -m testbed prepare
 	$(MAKE) --jobs=$(JOBS) --keep-going --output-sync=target on-one-cluster timed-integration \
-		$(LONGEST:%=scenario-%) timed-check $(OTHERS:%=scenario-%)
+		$(FIRST:%=scenario-%) timed-check $(NEXT:%=scenario-%) $(OTHERS:%=scenario-%)
 
 timed-%:
 	.ci/timed $* $(MAKE) $*
@@ -91,11 +92,15 @@ bench-%: .venv/has-test
 docs: .venv/has-run
 	$(BIN)/python tools/reference.py
 
+PIP := $(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt
+
 .venv/has-run: pyproject.toml constraints.txt
 	$(PYTHON) tools/make_venv.py
-	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e .
+	$(PIP) -e .
 	touch $@
 
-.venv/has-test: .venv/has-run
-	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e '.[test]'
-	touch $@
+# pip would compile much that the tests never import, and on one core.
+.venv/has-test: pyproject.toml constraints.txt
+	$(PYTHON) tools/make_venv.py
+	$(PIP) --no-compile -e '.[test]'
+	touch .venv/has-run $@

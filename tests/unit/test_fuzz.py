@@ -9,6 +9,7 @@ import os
 import random
 import re
 import shutil
+from collections import defaultdict
 from functools import cached_property
 
 import jsonschema
@@ -172,12 +173,33 @@ WRITTEN = {
 GROUPS = [name for name, value in vars(Settings).items() if isinstance(value, cached_property)]
 
 
+class Watched(dict):
+    def get(self, name, default):
+        self.asked.add(name)
+        return default
+
+
+def parse(group, variables):
+    settings = Settings(variables, TRAITS)
+    settings.is_elastic, settings.builds_fake_gpus = True, group == "their image"
+    group = group.replace("their image", "images")
+    return settings.check(group) if group in GROUPS else FakeGpus.checked(settings.variables)
+
+
 def test_every_variable():
+    readers = defaultdict(list)
+    for group in (*GROUPS, "fake GPUs", "their image"):
+        watched = Watched()
+        watched.asked = set()
+        parse(group, watched)
+        for name in watched.asked:
+            readers[name].append(group)
+    assert VARIABLES.keys() - readers.keys() == {"nixlops_kind_gpus"}
+
     def read(variables):
-        settings = Settings({"_nixlops_elastic": True} | variables, TRAITS)
-        list(outcomes(settings.check, GROUPS))
-        list(outcomes(FakeGpus.checked, [settings.variables]))
-        return settings.run_wide
+        [name] = variables
+        for group in readers[name]:
+            parse(group, variables)
 
     given = []
     for name, default in VARIABLES.items():

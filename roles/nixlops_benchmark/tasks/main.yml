@@ -26,3 +26,4 @@
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: retest
+    rolespec_validate: false

@@ -3,6 +3,7 @@
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: find_leftovers
+    rolespec_validate: false
 
 - name: Remove the workers
   nixlops.bench.node_step:

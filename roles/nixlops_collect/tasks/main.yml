@@ -3,11 +3,13 @@
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: find
+    rolespec_validate: false
 
 - name: Fetch what is outstanding
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: fetch
+    rolespec_validate: false
 
 - name: Leave the results to the verdict
   ansible.builtin.meta: end_role

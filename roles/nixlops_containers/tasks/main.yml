@@ -18,3 +18,4 @@
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: plan_containers
+    rolespec_validate: false

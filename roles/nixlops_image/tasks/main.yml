@@ -3,6 +3,7 @@
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: prepare_image
+    rolespec_validate: false
 
 - name: Stop if nothing is to be built
   ansible.builtin.meta: end_role

@@ -3,6 +3,7 @@
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: open
+    rolespec_validate: false
 
 - name: Inspect the nodes
   nixlops.bench.node_step:
@@ -14,3 +15,4 @@
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: plan
+    rolespec_validate: false

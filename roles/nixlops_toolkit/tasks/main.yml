@@ -20,3 +20,4 @@
   ansible.builtin.import_role:
     name: nixlops.bench.nixlops
     tasks_from: report_toolkit
+    rolespec_validate: false
