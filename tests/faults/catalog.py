@@ -49,6 +49,8 @@ def _engine(signum, trial, on=None):
         if engines and (running := trial.watch.running(node) - trial.spoilt):
             trial.spoilt |= running
             trial.send(signum, engines)
+            if signum == signal.SIGSEGV:  # a stopped process takes it only once it goes on
+                trial.send(signal.SIGCONT, engines)
             return
         trial.send(signal.SIGCONT, engines)
     raise AssertionError("no engine was caught in a test")
@@ -60,11 +62,11 @@ def _worker(signum, trial):
 
 
 def _controller(signum, phase, trial):
-    if phase == "retest":  # one failure alone is not looked into
+    if phase == "retest":  # neither one failure alone nor a killed engine is looked into
         node = trial.site.nodes[0]
         for count in (1, 2):
             trial.await_test(node, count)
-            _engine(signal.SIGKILL, trial, node)
+            _engine(signal.SIGSEGV, trial, node)
     trial.await_task(PHASES[phase])
     if phase == "benchmark":
         trial.await_test()
