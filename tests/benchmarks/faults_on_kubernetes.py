@@ -8,8 +8,6 @@ from pathlib import Path
 from faults import campaign
 from testbed import engines
 
-LANES = 2
-
 
 def main():
     names, seed = campaign.choose("kubernetes")
@@ -20,10 +18,8 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder:
         make_cluster(Path(folder))
-    sites = [Cluster(Namespace(f"lane-{lane}")) for lane in range(LANES)]
-    partitions = [name for name in names if "partitioned" in name]  # they would hit every lane
-    others = [name for name in names if name not in partitions]
-    return campaign.inject(sites, others, seed) + campaign.inject(sites[:1], partitions, seed) > 0
+    # One trial at a time, since preflight refuses nodes on which another run is going on.
+    return campaign.inject([Cluster(Namespace("faults"))], names, seed) > 0
 
 
 if __name__ == "__main__":
