@@ -128,10 +128,12 @@ def up(folder, kind):
     if hosts:
         binary.obtain(trees.CACHE)  # the hosts have no route out
     (folder / "sockets").mkdir(parents=True)
+    for name in ("main", *hosts):  # the check of free space looks for it outside the testbed
+        (folder / "data" / name).mkdir(parents=True)
     if kind == "kind_gpu":
         programs.append(gpu_machine.install(folder))
     password = secrets.token_hex(8) + " $(x) 'é\""
-    script = Path(__file__).with_name("engines.sh")
+    shell, script = ["env", *mirror.THRIFTY_GO, "sh"], Path(__file__).with_name("engines.sh")
 
     def engines_answer():
         hosts_up = (f"--host=unix://{folder}/sockets/{name}.sock" for name in ("main", *hosts))
@@ -140,7 +142,7 @@ def up(folder, kind):
 
     pid = first_process.start(
         folder,
-        ["--cgroup", "--ipc", "--uts", "sh", script, folder, *parts, password, *hosts],
+        ["--cgroup", "--ipc", "--uts", *shell, script, folder, *parts, password, *hosts],
         engines_answer,
         before=cgroups.make(folder, weight=4 if kind in WITH_CLUSTER else 1),
     )

@@ -18,6 +18,8 @@ NODE_FILES = Path(__file__).with_name("node")
 NODE_IMAGE = f"kindest/node:v{trees.KUBERNETES}"
 OCI = "application/vnd.oci.image"
 PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Idle Go programs spend their time on garbage, and on waking a second thread.
+THRIFTY_GO = ["GOGC=400", "GOMAXPROCS=1"]
 PIP_SETTINGS = f"[global]\nno-index = true\nfind-links = http://{HUB}:8000\ntrusted-host = {HUB}\n"
 REGISTRY_SETTINGS = (
     "version: 0.1\nhttp: {addr: ':5000'}\n"
@@ -110,11 +112,11 @@ def _add_cluster_images(storage, engine, runtime, node, programs):
 
     def one_program(name, source, files=(), **settings):
         program = storage.layer({f"usr/local/bin/{source.name}": source, **dict(files)})
-        storage.image(name, {"amd64": [base, program]}, **settings)
+        storage.image(name, {"amd64": [base, program]}, Env=[PATH, *THRIFTY_GO], **settings)
 
     for part in ("apiserver", "controller-manager", "scheduler", "proxy"):
         name = f"kube-{part}"
-        one_program(f"{name}:v{trees.KUBERNETES}", programs / name, Env=[PATH, "GOGC=400"])
+        one_program(f"{name}:v{trees.KUBERNETES}", programs / name)
     one_program(
         "coredns/coredns:v1.8.4", programs / "coredns", Entrypoint=["coredns"], User="65532"
     )
@@ -129,6 +131,7 @@ def _add_cluster_images(storage, engine, runtime, node, programs):
     add_ubuntu(storage, runtime)
     files = {f"usr/bin/{name}": programs / name for name in ("kubeadm", "kubectl", "kubelet")}
     files |= {".": NODE_FILES, "kind/version": f"v{trees.KUBERNETES}"}
+    files["etc/systemd/system.conf"] = f"[Manager]\nDefaultEnvironment={' '.join(THRIFTY_GO)}\n"
     layers = [storage.layer({".": node}), storage.layer(files)]
     storage.image(NODE_IMAGE, {"amd64": layers}, Entrypoint=["entrypoint"], StopSignal="SIGRTMIN+3")
 

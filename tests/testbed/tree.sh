@@ -2,8 +2,14 @@
 root=$folder/root
 cd "$folder"
 ln -s "$tree" lower
-mkdir root upper overlay data
-mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=overlay none root
+mkdir -p root data layer
+# Images are written many times over and never kept, so they stay in memory where it is ample.
+if [ "$(awk '/^MemTotal/ { print int($2 / 2^20) }' /proc/meminfo)" -ge 20 ]; then
+    mount -t tmpfs none data
+    mount -t tmpfs none layer
+fi
+mkdir layer/upper layer/work
+mount -t overlay -o lowerdir=lower,upperdir=layer/upper,workdir=layer/work none root
 bind() { mkdir -p "$root$2"; mount --bind "$1" "$root$2"; }
 
 enter_tree() {
