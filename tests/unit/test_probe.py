@@ -1,42 +1,15 @@
 import ctypes
 import json
-import os
-import subprocess
 import sys
 from unittest import mock
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.probe import install, memory
 from ansible_collections.nixlops.bench.plugins.module_utils.probe.transfer import Transfers
+from support import standin_cuda
 from support.plans import pair_plan
 
 from nixlops import NixlopsError
-
-# A stand-in driver over host memory, with the signatures of cuda.h.
-LIBCUDA = """
-#include <stdlib.h>
-#include <string.h>
-typedef unsigned long long ptr;
-int cuInit(unsigned flags) { return 0; }
-int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
-int cuDevicePrimaryCtxRetain(void **context, int device) { *context = malloc(1); return 0; }
-int cuCtxSetCurrent(void *context) { return context ? 0 : 1; }
-int cuCtxSynchronize(void) { return 0; }
-int cuMemAlloc_v2(ptr *p, size_t n) { return n >> 32 ? 2 : (*p = (ptr)calloc(n, 1), 0); }
-int cuMemFree_v2(ptr p) { free((void *)p); return 0; }
-int cuMemcpyHtoD_v2(ptr to, void *from, size_t n) { memcpy((void *)to, from, n); return 0; }
-int cuMemcpyDtoH_v2(void *to, ptr from, size_t n) { memcpy(to, (void *)from, n); return 0; }
-int cuGetErrorName(int code, const char **name) { *name = "CUDA_ERROR_OUT_OF_MEMORY"; return 0; }
-"""
-ON_GPU = f"""
-from {memory.__name__} import *
-cuda = Cuda()
-buffer = GpuBuffer(cuda, 3 << 20)
-fill(buffer, 1, 3 << 20)
-print(holds(buffer, 1, 3 << 20), holds(buffer, 2, 3 << 20))
-buffer.close()
-GpuBuffer(cuda, 1 << 40)
-"""
 
 
 def test_the_pattern_notices_one_wrong_byte_and_swapped_blocks():
@@ -63,14 +36,19 @@ def test_a_transfer_that_reports_success_but_moves_nothing_gives_no_row(
     assert capsys.readouterr().out == ""
 
 
-def test_gpu_buffers_against_a_stand_in_driver(tmp_path):
-    (tmp_path / "cuda.c").write_text(LIBCUDA)
-    cc = [sys.executable, "-m", "ziglang", "cc"]
-    subprocess.run([*cc, "-shared", "cuda.c", "-o", "libcuda.so.1"], cwd=tmp_path, check=True)
-    env = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
-    ran = subprocess.run([sys.executable, "-c", ON_GPU], env=env, capture_output=True, text=True)
-    assert ran.stdout == "True False\n"
-    assert "cuMemAlloc_v2 returned CUDA_ERROR_OUT_OF_MEMORY (2)" in ran.stderr
+def test_gpu_buffers_against_a_stand_in_driver(monkeypatch):
+    allocated, size = {}, 3 << 20
+    monkeypatch.setattr(ctypes, "CDLL", {"libcuda.so.1": standin_cuda.driver(allocated)}.get)
+    cuda = memory.Cuda()
+    buffer = memory.GpuBuffer(cuda, size)
+    memory.fill(buffer, 1, size)
+    assert memory.holds(buffer, 1, size) and not memory.holds(buffer, 2, size)
+    buffer.close()
+    assert allocated == {}
+    with pytest.raises(
+        NixlopsError, match=r"cuMemAlloc_v2 returned CUDA_ERROR_OUT_OF_MEMORY \(2\)"
+    ):
+        memory.GpuBuffer(cuda, 1 << 40)
 
 
 @pytest.mark.parametrize(
