@@ -16,10 +16,9 @@ SCENARIOS := $(or $(SCENARIO),$(notdir $(patsubst %/,%,$(dir $(wildcard molecule
 JOBS ?= 4
 # These take turns on one kind cluster. The first makes it, and the last deletes it.
 ON_ONE_CLUSTER := kubernetes fake_gpu
-# The longest first, so that no core is idle at the end.
-FIRST := kind_gpu toolkit
-NEXT := docker ssh_faults image verdict slurm
-OTHERS := $(filter-out $(ON_ONE_CLUSTER) $(FIRST) $(NEXT),$(SCENARIOS))
+# The longest and those that mostly wait go first, so that no core is idle at the end.
+FIRST := kind_gpu toolkit verdict slurm ssh_faults docker image
+LAST := $(filter-out $(ON_ONE_CLUSTER) $(FIRST),$(SCENARIOS))
 # The tests start the same programs hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -43,8 +42,8 @@ test: warm-start
 
 all-parts: .venv/has-test
 	.ci/timed prepare env $(WITH_TESTS) -m testbed prepare
-	$(MAKE) --jobs=$(JOBS) --keep-going --output-sync=target on-one-cluster timed-integration \
-		$(FIRST:%=scenario-%) timed-check $(NEXT:%=scenario-%) $(OTHERS:%=scenario-%)
+	$(MAKE) --jobs=$(JOBS) --keep-going --output-sync=target on-one-cluster \
+		$(FIRST:%=scenario-%) timed-check timed-integration $(LAST:%=scenario-%)
 
 timed-%:
 	.ci/timed $* $(MAKE) $*

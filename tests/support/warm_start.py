@@ -1,13 +1,14 @@
 """Spares the tests' Python processes work that each of them would repeat.
 
 Ansible's modules and the workers run from zip files, whose code Python compiles anew, and twice,
-in every process. Ansible keeps no compiled code of a collection either.
+in every process. Ansible keeps neither a collection's compiled code nor its parsed routing table.
 
 The Makefile copies this file into .venv, where each process imports it at its start.
 It acts only while the folder `compiled` lies beside it, which `make bench` removes.
 """
 
 import _imp
+import atexit
 import gc
 import marshal
 import os
@@ -18,29 +19,37 @@ import zipimport
 FOLDER = f"{os.path.dirname(__file__)}/compiled"  # noqa: PTH120
 
 
-def compile_once(source, filename, *arguments, **options):
+def made_once(make, source, *arguments, **options):
     """An entry is named by its source, so it is never stale."""
-    entry = f"{FOLDER}/{_imp.source_hash(sys.flags.optimize, os.fsencode(source)).hex()}"
+    digest = _imp.source_hash(sys.flags.optimize, os.fsencode(source)).hex()
+    entry = f"{FOLDER}/{make.__name__}-{digest}"
     try:
         with open(entry, "rb") as file:  # noqa: PTH123
-            code = marshal.loads(file.read())
+            return marshal.loads(file.read())
     except (OSError, EOFError, ValueError):
-        code = compile(source, filename, *arguments, **options)
-        try:
-            unfinished = f"{entry}.{os.urandom(8).hex()}"
-            with open(unfinished, "wb") as file:  # noqa: PTH123
-                file.write(marshal.dumps(code))
-            os.replace(unfinished, entry)  # noqa: PTH105
-        except OSError:
-            pass
+        made = make(source, *arguments, **options)
+    try:
+        unfinished = f"{entry}.{os.urandom(8).hex()}"
+        with open(unfinished, "wb") as file:  # noqa: PTH123
+            file.write(marshal.dumps(made))
+        os.replace(unfinished, entry)  # noqa: PTH105
+    except OSError:
+        pass
+    return made
+
+
+def compile_once(source, filename, *arguments, **options):
+    code = made_once(compile, source, filename, *arguments, **options)
     _imp._fix_co_filename(code, filename)
     return code
 
 
 def prepare_playbook():
-    from ansible.utils.collection_loader import _collection_finder
+    from ansible.utils.collection_loader import _collection_finder as finder
 
-    _collection_finder.compile = compile_once
+    read_routing = finder._meta_yml_to_dict
+    finder.compile = compile_once
+    finder._meta_yml_to_dict = lambda *arguments: made_once(read_routing, *arguments)
     if "NIXLOPS_TESTBED_HAS_CLUSTER" in os.environ:
         import kubernetes  # noqa: F401  (once, instead of once in the fork of each task)
 
@@ -48,5 +57,6 @@ def prepare_playbook():
 if os.access(FOLDER, os.W_OK):
     zipimport.compile = compile_once
     gc.set_threshold(50_000)  # most of what these short processes allocate, they keep
+    atexit.register(gc.freeze)
     if any(word.endswith("/ansible-playbook") for word in getattr(sys, "orig_argv", [])[:2]):
         prepare_playbook()
