@@ -103,9 +103,8 @@ class Manifests:
             {"name": layout.START, "value": literal(json.dumps(start))},
             {"name": layout.POD_ADDRESS, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         ]
-        if (
-            not options.with_gpus
-        ):  # a CUDA image asks for all GPUs where nvidia is the default runtime
+        # A CUDA image asks for all GPUs where nvidia is the default runtime.
+        if not options.with_gpus:
             env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"})
         container = {
             "name": WORKER,

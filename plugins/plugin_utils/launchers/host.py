@@ -48,9 +48,8 @@ class Process(Channel):
             self.control("remove", None)
         except Unreachable:
             raise
-        except (
-            NixlopsError
-        ):  # the folder may lack the worker's code, which the slower module brings
+        except NixlopsError:
+            # The folder may lack the worker's code, which the slower module brings.
             self.task.module("worker_process", state="absent", path=self._path)
 
 
