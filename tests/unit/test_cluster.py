@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -296,3 +297,28 @@ def test_a_bad_kubeconfig(tmp_path, text, message):
     (tmp_path / "config").write_text(text)
     with pytest.raises(NixlopsError, match=message):
         Api(Cluster(str(tmp_path / "config"), None), None, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("pulling", "given_up"),
+    [((0, 0), 15), ((12, 14.5), 15), ((14, 18), 18), ((12, 100), 115)],
+    ids=["no retry", "a brief retry", "a retry at the limit", "a long pull"],
+)
+def test_a_retry_that_fails_at_once_does_not_prolong_the_wait(monkeypatch, pulling, given_up):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    monkeypatch.setattr(pods, "time", clock)
+    state = {"waiting": {"reason": "ErrImagePull"}}
+    pod = {
+        "metadata": {"name": "p"},
+        "status": {"containerStatuses": [{"name": "w", "state": state}]},
+    }
+
+    def items(kind, **selectors):
+        reason = "Pulling" if pulling[0] <= clock.now < pulling[1] else "Failed"
+        return [pod if kind == "Pod" else {"reason": reason, "message": ""}]
+
+    watched = pods.Pod(SimpleNamespace(path=str, items=items), "token", "1", "job", "w")
+    with pytest.raises(NixlopsError, match="cannot pull its image"):
+        watched.await_start(600, lambda _: False)
+    assert clock.now == pytest.approx(given_up, abs=2)

@@ -12,6 +12,7 @@ from .manifests import PART_LABEL, Object
 
 # The cluster tries again by itself, and a pod of an earlier run may be about to make room.
 _OBSTACLE_SECONDS = 15
+_RETRY_SECONDS = 5  # an obstacle that is back within this time has not been gone
 OUTAGE_SECONDS = 90
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 _NO_SANDBOX = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady")
@@ -126,6 +127,7 @@ class Pod:
     def await_start(self, seconds: int, has_started: Callable[[Object], bool]) -> None:
         """Return once it has started, or has ended, which `why_ended` then tells."""
         began = answered = unhindered = time.monotonic()
+        hindered = began - _RETRY_SECONDS
         while True:
             now = time.monotonic()
             try:
@@ -137,8 +139,11 @@ class Pod:
                 if now > answered + OUTAGE_SECONDS:
                     raise
                 obstacle = None
-            unhindered = unhindered if obstacle else now
-            if now > unhindered + _OBSTACLE_SECONDS or now > began + seconds:
+            if obstacle:
+                hindered = now
+            elif now >= hindered + _RETRY_SECONDS:
+                unhindered = now
+            if (obstacle and now > unhindered + _OBSTACLE_SECONDS) or now > began + seconds:
                 late = f"has not started within {seconds} s (nixlops_start_timeout)"
                 raise NixlopsError(f"its pod {self.name} {obstacle or late}")
             time.sleep(min(0.2 + (now - began) / 20, 2))
