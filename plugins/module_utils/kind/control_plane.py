@@ -12,6 +12,7 @@ from .nodes import Node
 
 _KUBECTL = ("kubectl", "--kubeconfig=/etc/kubernetes/admin.conf")
 _ANSWER_SECONDS = 120
+_NOT_READY = "node.kubernetes.io/not-ready"
 _RUNTIME_CLASS = {
     "apiVersion": "node.k8s.io/v1",
     "kind": "RuntimeClass",
@@ -48,6 +49,12 @@ class ControlPlane:
         ):
             patience = f"--timeout={min(seconds, 20)}s"
             self._kubectl("wait", patience, *awaited, seconds=deadline - time.monotonic())
+        # The taint outlasts the condition by some seconds, and would keep a run off that node.
+        taints = "--output=jsonpath={.items[*].spec.taints[*].key}"
+        while _NOT_READY in self._kubectl("get", "nodes", taints).split():
+            if time.monotonic() > deadline:
+                raise NixlopsError(f"the cluster is not ready: a node has the taint {_NOT_READY}")
+            time.sleep(1)
 
     def announce_gpus(self, nodes: Sequence[Node], check_mode: bool) -> bool:
         """The label that NVIDIA's charts look for, and the runtime class that their pods need."""
