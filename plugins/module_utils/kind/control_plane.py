@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ..contract.names import GPU_LABEL
 from ..errors import NixlopsError
+from ..waiting import until
 from .nodes import Node
 
 _KUBECTL = ("kubectl", "--kubeconfig=/etc/kubernetes/admin.conf")
@@ -49,12 +50,13 @@ class ControlPlane:
         ):
             patience = f"--timeout={min(seconds, 20)}s"
             self._kubectl("wait", patience, *awaited, seconds=deadline - time.monotonic())
-        # The taint outlasts the condition by some seconds, and would keep a run off that node.
+        if not until(self._are_untainted, deadline - time.monotonic(), 1):
+            raise NixlopsError(f"the cluster is not ready: a node has the taint {_NOT_READY}")
+
+    def _are_untainted(self) -> bool:
+        """The taint outlasts the condition by some seconds, and would keep a run off that node."""
         taints = "--output=jsonpath={.items[*].spec.taints[*].key}"
-        while _NOT_READY in self._kubectl("get", "nodes", taints).split():
-            if time.monotonic() > deadline:
-                raise NixlopsError(f"the cluster is not ready: a node has the taint {_NOT_READY}")
-            time.sleep(1)
+        return _NOT_READY not in self._kubectl("get", "nodes", taints).split()
 
     def announce_gpus(self, nodes: Sequence[Node], check_mode: bool) -> bool:
         """The label that NVIDIA's charts look for, and the runtime class that their pods need."""
