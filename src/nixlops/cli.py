@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--suite", help="quick (default), ci, sweep, or a JSON list of tests")
     run.add_argument("--engine", help="auto (default), nixlbench or probe")
     run.add_argument("--pairs", help="all (default), ring, sample, suspects, or a JSON list")
-    run.add_argument("--rails", help="none (default), all, or a list of NICs")
+    run.add_argument("--rails", help="auto (default), all, none, or a list of NICs")
     run.add_argument(
         "--resume",
         nargs="?",

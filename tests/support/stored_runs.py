@@ -32,7 +32,7 @@ def node(name, nics=2, gpus=0, kernel="6.8.0", firmware="28.43", interfaces=None
         "interfaces": interfaces or {"lo": None, "eth0": 100},
         "topology": {"links": {}, "affinity": {}},
     }
-    return inspection | {"fabric": plans.fabric(**fabric)}
+    return inspection | {"fabric": plans.fabric(**{"rails": "none", **fabric})}
 
 
 def nodes(names, **traits):

@@ -21,7 +21,7 @@ class Demand:
     def __init__(self, settings: Settings) -> None:
         self._pods, self._entries = settings.pods, settings.tests.entries
         self._elastic = settings.elastic
-        self._claims_all = bool(settings.links.rails) or runs_ep(self._elastic)
+        self._claims_all = settings.links.insists_on_rails or runs_ep(self._elastic)
         self.gpus = self._gpus_needed() if self._pods.with_gpus else 0
 
     def check_same(self, other: "Demand") -> None:

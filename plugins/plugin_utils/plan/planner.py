@@ -67,7 +67,7 @@ def _rails(
     nodes: dict[str, Inspection], exclude: Callable[[str, str], None]
 ) -> dict[str, list[Rail]]:
     """Takes out the nodes whose rails cannot be had."""
-    wanted = {name: node["fabric"]["rails"] for name, node in nodes.items()}
+    wanted = rails.decide(nodes)
     found = {}
     for name in wanted if any(wanted.values()) else ():
         try:

@@ -1,15 +1,16 @@
 """A node's rails: the GPU and NIC to which each test's process is pinned."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils.contract.schedule import Rail
 from ...module_utils.errors import NixlopsError
 from ...module_utils.facts import smi
 from ...module_utils.facts.node import NodeFacts
+from ..model.records import Inspection
 from ..model.text import suggestion
-from ..settings.rails import Wanted
+from ..settings.rails import AUTO, Wanted
 
 
 class _Devices:
@@ -69,6 +70,14 @@ class _Devices:
             gpu = self.gpu_near(nic) if gpu is None else gpu
         cpus = self._topology["affinity"].get(f"GPU{gpu}", {}).get("cpus")
         return Rail(gpu=None if gpu is None else self.gpus[gpu], nic=nic, cpus=cpus)
+
+
+def decide(nodes: Mapping[str, Inspection]) -> dict[str, Wanted]:
+    wanted = {name: node["fabric"]["rails"] for name, node in nodes.items()}
+    ports = (port for node in nodes.values() for port in node["facts"]["stack"]["ports"])
+    has_ports = any(port["state"] == "ACTIVE" for port in ports)
+    automatic = "all" if has_ports else None
+    return {name: automatic if rails == AUTO else rails for name, rails in wanted.items()}
 
 
 def of_node(wanted: Wanted, facts: NodeFacts) -> list[Rail]:

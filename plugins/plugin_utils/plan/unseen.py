@@ -41,7 +41,7 @@ def valid_cases(
 def candidates(
     settings: Settings, engine: str, run_id: str, gpus_by_node: Mapping[str, int]
 ) -> list[Candidate]:
-    if settings.links.rails or settings.tests.pairs == SUSPECTS:
+    if settings.links.insists_on_rails or settings.tests.pairs == SUSPECTS:
         raise NixlopsError("rails and suspects are chosen by a controller, which a file lacks")
     nodes = [PlanNode(name=name, gpus=n, engine_version="") for name, n in gpus_by_node.items()]
     pairs = planner.pairing(settings.tests.pairs, len(nodes), gpus_by_node)

@@ -10,7 +10,7 @@ from ...module_utils.contract.workload import LARGE_BLOCK
 from ...module_utils.errors import NixlopsError
 from ..model.text import show_size
 from . import values
-from .rails import Wanted, read_rails
+from .rails import AUTO, Wanted, read_rails
 from .variables import Group, Variables, variable
 
 
@@ -58,6 +58,11 @@ class Links(Group):
     expected_gb_s: float | None = variable(rate)
     expect_rdma: bool | None = variable(automatic_or_boolean)
     rails: Wanted = variable(read_rails)
+
+    @property
+    def insists_on_rails(self) -> bool:
+        """Whatever ports the node turns out to have."""
+        return self.rails not in (None, AUTO)
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ class Settings:
     def links(self) -> Links:
         links = Links.read(self.variables)
         if links.rails:
-            rails.check_suite(self.tests.entries)
+            links = replace(links, rails=rails.for_suite(links.rails, self.tests.entries))
         is_implied = links.expect_rdma is None and self.profile.rdma_resources
         return replace(links, expect_rdma=True) if is_implied else links
 

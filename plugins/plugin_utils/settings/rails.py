@@ -9,8 +9,9 @@ from . import values
 from .suites import Entry
 
 Wanted = str | list[dict[str, Any]] | None
-_WORDS = {"none": None, "false": None, "no": None, "": None}
-_WORDS_FOR_ALL = ("all", "auto", "true", "yes")
+AUTO = "auto"  # all rails, where nodes have RDMA ports
+_WORDS = {"none": None, "false": None, "no": None, "": None, AUTO: AUTO}
+_WORDS_FOR_ALL = ("all", "true", "yes")
 _MAX_RAILS = 64
 
 
@@ -39,11 +40,18 @@ def read_rails(name: str, written: Any) -> Wanted:
     return rails or None
 
 
-def check_suite(entries: Sequence[Entry]) -> None:
-    for entry in entries:
-        counts = (entry.options.get(f"num_{role}_dev", 1) for role in ("initiator", "target"))
-        if max(counts) > 1 or entry.options.get("device_list", "all") != "all":
-            raise NixlopsError(
-                "nixlops_rails pins each test to one GPU and one NIC, "
-                "so no test can set device_list, num_initiator_dev or num_target_dev"
-            )
+def _names_devices(entry: Entry) -> bool:
+    counts = (entry.options.get(f"num_{role}_dev", 1) for role in ("initiator", "target"))
+    return max(counts) > 1 or entry.options.get("device_list", "all") != "all"
+
+
+def for_suite(wanted: Wanted, entries: Sequence[Entry]) -> Wanted:
+    """A suite that names its own devices has no rails."""
+    if not (wanted and any(map(_names_devices, entries))):
+        return wanted
+    if wanted == AUTO:
+        return None
+    raise NixlopsError(
+        "nixlops_rails pins each test to one GPU and one NIC, "
+        "so no test can set device_list, num_initiator_dev or num_target_dev"
+    )

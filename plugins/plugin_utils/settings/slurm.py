@@ -81,7 +81,7 @@ class Slurm(Group):
     account: str | None = variable(values.optional)
     nodes: int | str | None = variable(_nodes)
     gpus: int | None = variable(values.if_set(values.count), 1, 1024)
-    minutes: int = variable(_minutes, name="slurm_time_limit")
+    minutes: int | None = variable(values.if_set(_minutes), name="slurm_time_limit")
     exclusive: bool = variable(values.boolean)
     job_id: int | None = variable(values.if_set(values.count), 1, 2**32)
     job_options: list[str] = variable(_further_arguments)

@@ -32,7 +32,7 @@ nixlops_resume: null
 nixlops_expected_gb_s: null
 nixlops_expect_rdma: auto
 nixlops_baseline: null
-nixlops_rails: none
+nixlops_rails: auto
 nixlops_pass_percent: 90
 nixlops_slow_percent: 80
 nixlops_ceiling_percent: 110
@@ -86,7 +86,7 @@ nixlops_slurm_partition: null
 nixlops_slurm_account: null
 nixlops_slurm_nodes: null
 nixlops_slurm_gpus: null
-nixlops_slurm_time_limit: 1h
+nixlops_slurm_time_limit: null
 nixlops_slurm_exclusive: true
 nixlops_slurm_job_id: null
 nixlops_slurm_job_options: []

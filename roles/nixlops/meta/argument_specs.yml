@@ -168,10 +168,11 @@ argument_specs:
           An earlier run to judge against: its folder, its id, or loose logs.
       nixlops_rails:
         type: raw
-        default: none
+        default: auto
         description: >-
-          `all` tests each GPU with its nearest NIC; a list names the NICs, or pairs such as `{gpu:
-          0, nic: mlx5_0}`. Per host.
+          `all` tests each compute port with its GPU, and `auto` does so where nodes have RDMA
+          ports. `none` leaves the choice to UCX. A list names the NICs, or pairs such as `{gpu: 0,
+          nic: mlx5_0}`. Per host.
       nixlops_pass_percent:
         type: float
         default: 90
@@ -438,9 +439,9 @@ argument_specs:
           The GPUs to ask for on each node.
       nixlops_slurm_time_limit:
         type: raw
-        default: 1h
         description: >-
-          The job's time limit, as `90m`, `2h` or `1-12:00:00`. A bare number is seconds.
+          The job's time limit, as `90m`, `2h` or `1-12:00:00`. A bare number is seconds. By default
+          an hour.
       nixlops_slurm_exclusive:
         type: bool
         default: true

@@ -15,7 +15,7 @@ def salloc(slurm: Slurm, nodes: list[str]) -> list[str]:
         "nodes": len(nodes) or slurm.node_count,
         "nodelist": ",".join(nodes),
         "gpus-per-node": slurm.gpus,
-        "time": slurm.minutes,
+        "time": slurm.minutes or 60,
     }
     return [
         *(f"--{option}={value}" for option, value in wanted.items() if value),

@@ -154,7 +154,7 @@ class Slurm(Launcher):
         else:
             inspection.record(node, found["node"])
         seen, wanted = len(found["node"]["gpus"]["devices"]), slurm.gpus or 0
-        picks_gpus = bool(node.settings.links.rails) or runs_ep(self.run.info.get("elastic"))
+        picks_gpus = node.settings.links.insists_on_rails or runs_ep(self.run.info.get("elastic"))
         preflight.check_gpu_share(self._state, seen, found["given_gpus"], picks_gpus)
         if seen < wanted and node.settings.preflight.gpus != 0:
             message = f"its job step sees {seen} of the {wanted} GPU(s) that were asked for"
