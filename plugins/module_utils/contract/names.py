@@ -12,6 +12,7 @@ RUN_LABEL = "nixlops.bench/run"
 RUN_ID = "nixlops.bench/run-id"  # an annotation, since a label could not hold every id
 GPU_LABEL = "nvidia.com/gpu.present"
 FAKE_GPU_LABEL = "nixlops.bench/fake-gpus"
+TCP_IS_GUESSED = "NIXLOPS_TCP_IS_GUESSED"  # set in a pod, if nothing showed that it needs RDMA
 
 
 def slug(name: str) -> str:
