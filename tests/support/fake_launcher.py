@@ -9,7 +9,7 @@ from ansible_collections.nixlops.bench.plugins.module_utils.errors import Nixlop
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers import registry
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.base import Launcher
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.traits import Traits
-from ansible_collections.nixlops.bench.plugins.plugin_utils.workers import inspection
+from ansible_collections.nixlops.bench.plugins.plugin_utils.workers import assignment, inspection
 from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.channel import Channel
 
 from .in_process import InProcess
@@ -45,17 +45,22 @@ class FakeWorker(Channel):
         spool = self._fleet.spools[self._node]
         spool.append(json.dumps({"type": kind, "seq": len(spool), **fields}))
 
-    def _test(self, plan):
-        for number, tests in enumerate(schedule.rounds(plan), start=1):
-            for test in tests:
-                ranks = ranks_of(test, **{"protocol": _TCP, **self._fleet.outcome(test)})
-                for rank, (data, record) in enumerate(ranks):
-                    if test.node_of(rank) == self._node:
-                        place = {"test": test.id, "attempt": 1, "rank": rank}
-                        self._note("rank", fields=record, **place)
-                        self._note("output", stream="stdout", offset=0, text=data.decode(), **place)
-            if "retests" not in plan:
-                self._note("round", round=number, seconds=number, case=tests[0].case["name"])
+    def _run(self, test):
+        ranks = ranks_of(test, **{"protocol": _TCP, **self._fleet.outcome(test)})
+        for rank, (data, record) in enumerate(ranks):
+            if test.node_of(rank) == self._node:
+                place = {"test": test.id, "attempt": 1, "rank": rank}
+                self._note("rank", fields=record, **place)
+                self._note("output", stream="stdout", offset=0, text=data.decode(), **place)
+
+    def _take(self, message):
+        if isinstance(message, list):
+            for test in schedule.own_tests(assignment.of(self.task)["plan"] | {"retests": message}):
+                self._run(test)
+        else:
+            for number, _, test in schedule.turns(message["plan"]):
+                self._run(test)
+                self._note("round", round=number, seconds=number, case=test.case["name"])
         self._note("end", error=None)
 
     def start(self, config):
@@ -67,8 +72,7 @@ class FakeWorker(Channel):
     def control(self, command, request):
         self._fleet.fail_if_told(self._node, command)
         if command == "submit":
-            is_wave = isinstance(request, list)
-            self._test({**self.task.plan, "retests": request} if is_wave else request["plan"])
+            self._take(request)
             return ""
         lines = [*self._fleet.spools[self._node], '{"type": "state", "state": "gone"}']
         return "\n".join(lines)[request["offset"] :]

@@ -83,13 +83,14 @@ def simulate(folder, size):
     """Run READ and WRITE on a sample of pairs. Returns the count of tests, and etcd's load."""
     names = [f"gpu-{number:04d}" for number in range(size)]
     plan = plans.plan_for({name: plans.node(name) for name in names}, pairs="sample")
-    stage, forks = {"plan": plan, "secrets": {}}, multiprocessing.get_context("fork")
+    parts, forks = schedule.parts(plan, names), multiprocessing.get_context("fork")
     with users_etcd(folder, f"--max-request-bytes={MAX_REQUEST_BYTES}") as (_, settings):
         endpoint, all_there = settings["etcd_endpoint"], forks.Barrier(size, timeout=600)
         config = {"token": "fleet", "address": "127.0.0.1", "port_range": None, "patience": 60}
         config |= {"etcd": plain_access(endpoint), "key": "secret", "claim": None}
         before, workers = _load(endpoint), []
         for name in names:
+            stage = {"plan": parts[name], "secrets": {}}
             own = (folder / f"nixlops-{name}", config | {"node": name}, stage, all_there)
             workers.append(forks.Process(target=_work, args=own, daemon=True))
             workers[-1].start()

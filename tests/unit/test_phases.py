@@ -57,7 +57,7 @@ def test_the_terminal_and_the_log_show_each_event_once(fake):
 
 
 def test_an_event_is_read_only_when_it_is_whole(tmp_path):
-    events.add(tmp_path, nixlops.Progress(1, 2, "case", 9))
+    events.Announcer(tmp_path).add(nixlops.Progress(1, 2, "case", 9))
     file, follower = tmp_path / "events.jsonl", events.Follower(tmp_path)
     line = file.read_text()
     file.write_text(line[:20])

@@ -64,7 +64,7 @@ def test_a_worker_alone_trusts_no_exit_code(capsys, output, outcomes, said):
     plan = pair_plan(suite=[{"max_block_size": 8192}], pairs=[["a", "b"]])
     rank = {"test": next(schedule.all_tests(plan)).id, "attempt": 1, "rank": 0}
     report = alone.Report("a")
-    report.expect(plan)
+    report.expect(schedule.parts(plan, ["a"])["a"])
     report.read(line("output", 0, stream="stdout", text=output, **rank))
     report.read(line("rank", 1, fields={"exit_code": 0}, **rank))
     report.read(line("round", 2, outcomes=outcomes))

@@ -121,9 +121,9 @@ def test_a_new_run_overwrites_nothing(run, run_id, message):
         new_run(run.parent, run_id, ["a"])
 
 
-def test_records_can_be_filed_twice_and_cannot_choose_a_path(run):
-    folder = RunFolder(run)
-    filer = Filer(SimpleNamespace(run=folder, plan=folder.plan, node="a"))
+def test_records_can_be_filed_twice_and_cannot_choose_a_path(run, tmp_path):
+    folder, play = RunFolder(run), SimpleNamespace(private_dir=tmp_path)
+    filer = Filer(SimpleNamespace(run=folder, plan=folder.plan, node="a", play=play))
     text = (run / ATTEMPT / "rank0.stdout").read_text()
     record = {"type": "output", "test": ATTEMPT.split("/")[1], "attempt": 1, "rank": 0}
     record |= {"stream": "stdout", "offset": 10, "text": text[10:20]}

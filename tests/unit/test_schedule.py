@@ -1,11 +1,12 @@
 import itertools
+import json
 
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, workload
 from ansible_collections.nixlops.bench.plugins.module_utils.contract.names import slug
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import DEFAULTS
 from hypothesis import given
 from hypothesis import strategies as st
-from support.plans import node, plan_for
+from support.plans import CURRENT, node, plan_for
 
 NAMES = st.lists(st.text(min_size=1, max_size=80), min_size=2, max_size=12, unique=True)
 
@@ -64,3 +65,30 @@ def test_rows_and_iterations_are_predicted_as_nixlbench_counts_them():
     assert workload.sweep_points(options) == [(3000, 1), (3000, 2), (6000, 1), (6000, 2)]
     assert workload.iterations(options, "num_iter", 1 << 20) == 1008
     assert workload.iterations(options, "warmup_iter", 2 << 20) == 7
+
+
+@given(st.data())
+def test_a_nodes_part_has_its_own_tests_of_the_whole_plan(data):
+    names = data.draw(NAMES)
+    pair = st.lists(st.sampled_from(names), min_size=2, max_size=2)
+    suite = [{"target_seg_type": "VRAM"}, {"backend": "POSIX"}, {"num_iter": 10**6}]
+    plan = plan_for({name: node(name, CURRENT, gpus=1) for name in names}, suite=suite)
+    plan["pairs"] = data.draw(st.sampled_from(["all", "ring", "sample:2"]) | st.lists(pair))
+    plan["kept"] = [sorted(data.draw(st.lists(st.integers(1, 60), min_size=2, max_size=2)))]
+    for entry in plan["nodes"]:
+        entry |= {
+            "gpus": data.draw(st.integers(0, 1)),
+            "rails": [{}] * data.draw(st.integers(0, 2)),
+        }
+    rounds = list(schedule.rounds(plan))
+    busy = [[name for name in names if any(name in t.nodes for t in tests)] for tests in rounds]
+    for name, part in json.loads(json.dumps(schedule.parts(plan, names))).items():
+        assert list(schedule.turns(part)) == [
+            (index + 1, busy[index][0] == name, test)
+            for index, tests in enumerate(rounds)
+            for test in tests
+            if name in test.nodes
+        ]
+        assert [entry["name"] for entry in part["nodes"]] == [name]
+        assert part["share"]["rounds"] == len(rounds)
+        assert schedule.time_limit(part) == schedule.time_limit(plan)

@@ -42,7 +42,7 @@ class Config(TypedDict):
 class Stage(TypedDict):
     """Handed to a waiting worker through a socket, so that its secrets reach no disk."""
 
-    plan: Plan
+    plan: Plan  # the node's part of it
     executable: str  # nixlbench, or the probe's Python
     probe_packages: str | None
     probe_module: str | None

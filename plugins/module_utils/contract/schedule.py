@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, Union
+from typing import Any, Literal, NamedTuple, TypedDict, Union
 
 from .names import slug
 
@@ -31,7 +31,12 @@ class Case(TypedDict):
     skip: str | None
 
 
-class Rail(TypedDict):
+class _RailExtras(TypedDict, total=False):
+    missing: bool  # other nodes have this rail, and here its port is down or gone
+    ports: list[str]  # the EFA devices among which libfabric stripes this GPU's data
+
+
+class Rail(_RailExtras):
     """What the processes of a test are pinned to."""
 
     gpu: str | None  # its UUID
@@ -47,6 +52,14 @@ class Retest(TypedDict):
     rail: int | None
 
 
+class Share(TypedDict):
+    """A node's tests, and what it must know of the whole plan."""
+
+    rounds: int
+    seconds: int  # the time limit
+    turns: list[Any]  # each a round's number and leader, and a test's number, case, ends and rail
+
+
 class _Rails(TypedDict, total=False):
     rails: list[Rail]
 
@@ -55,6 +68,7 @@ class _Special(TypedDict, total=False):
     elastic: bool  # its cases are elastic tests, which their `options` describe
     kept: list[list[int]]  # the first and last numbers of tests that an earlier run has measured
     retests: list[Retest]  # a plan that has them runs these instead, one at a time
+    share: Share  # only in one node's part of a plan, which lists no other node and no pairs
 
 
 class PlanNode(_Rails):
@@ -102,6 +116,14 @@ class Test:
         return self.nodes[self.case["roles"][rank] == "target"]
 
 
+class Turn(NamedTuple):
+    """A node's test in a round."""
+
+    round: int
+    leads: bool  # no other node of the round comes before it in the plan
+    test: Test
+
+
 def _turns(nodes: int, peers: int) -> int:
     """Of an odd number of nodes, each sits one turn out."""
     return min(peers, nodes - 1) + nodes % 2
@@ -114,10 +136,10 @@ def _peers(nodes: int, pairing: str) -> int:
 def _round_robin(names: list[str], peers: int) -> Iterator[list[Pair]]:
     """Each node with at least so many peers, both ways, by the circle method."""
     first, *others = [*names, None] if len(names) % 2 else names
-    turns = _turns(len(names), peers)
-    for turn in range(turns):
+    count = _turns(len(names), peers)
+    for turn in range(count):
         # Spread over the circle, since neighbours in the inventory tend to share a switch.
-        cut = len(others) - turn * len(others) // turns
+        cut = len(others) - turn * len(others) // count
         seats = [first, *others[cut:], *others[:cut]]
         facing = zip(seats[: len(seats) // 2], reversed(seats))
         pairs = [(a, b) for a, b in facing if a is not None and b is not None]
@@ -168,6 +190,11 @@ def applies(case: Case, gpu_counts: list[int]) -> bool:
     return case["only_if"] in (None, "gpus" if all(gpu_counts) else "no_gpus")
 
 
+def has_rail(node: PlanNode, rail: int) -> bool:
+    rails = node.get("rails", [])
+    return rail < len(rails) and not rails[rail].get("missing")
+
+
 def _retests(plan: Plan) -> Iterator[list[Test]]:
     cases = {case["name"]: case for case in plan["cases"]}
     for entry in plan["retests"]:
@@ -191,7 +218,7 @@ def _layout(plan: Plan, case: Case) -> Iterator[tuple[int | None, list[dict[str,
 
 def _measurements(plan: Plan) -> Iterator[list[Test]]:
     gpus = {node["name"]: node["gpus"] for node in plan["nodes"]}
-    rails = {node["name"]: len(node.get("rails", ())) for node in plan["nodes"]}
+    nodes = {node["name"]: node for node in plan["nodes"]}
     kept_edges = [edge for first, last in plan.get("kept", ()) for edge in (first, last + 1)]
     number = 0
     for case in plan["cases"]:
@@ -203,7 +230,7 @@ def _measurements(plan: Plan) -> Iterator[list[Test]]:
                 number += 1
                 skip = _skip_reason(case, members, gpus)
                 for node in members.values():
-                    if rail is not None and rail >= rails[node]:
+                    if rail is not None and not has_rail(nodes[node], rail):
                         skip = skip or f"{node} has no rail {rail}"
                 ends = (members["initiator"], members.get("target"))
                 is_kept = bisect_right(kept_edges, number) % 2 == 1
@@ -237,4 +264,42 @@ def longest(case: Case) -> int:
 
 def time_limit(plan: Plan) -> int:
     """Seconds within which every worker is done, even if each test uses its whole deadline."""
+    if "share" in plan and "retests" not in plan:
+        return plan["share"]["seconds"]
     return sum(longest(tests[0].case) for tests in rounds(plan))
+
+
+def parts(plan: Plan, names: Collection[str]) -> dict[str, Plan]:
+    """What each of these nodes needs of the plan, found in one pass over its tests."""
+    places = {node["name"]: place for place, node in enumerate(plan["nodes"])}
+    own: dict[str, list[Any]] = {name: [] for name in names}
+    count = seconds = 0
+    for count, tests in enumerate(rounds(plan), start=1):
+        seconds += longest(tests[0].case)
+        leader = min((node for test in tests for node in test.nodes), key=places.__getitem__)
+        for test in tests:
+            ends = (test.initiator, test.target)
+            turn = (count, leader, test.number, test.case["name"], *ends, test.rail)
+            for node in own.keys() & ends:
+                own[node].append(turn)
+    found = {}
+    for name, own_turns in own.items():
+        part = found[name] = plan.copy()
+        part.pop("kept", None)
+        part["nodes"], part["pairs"] = [plan["nodes"][places[name]]], []
+        part["share"] = Share(rounds=count, seconds=seconds, turns=own_turns)
+    return found
+
+
+def turns(part: Plan) -> Iterator[Turn]:
+    """The tests that the node of this part executes, in their order."""
+    cases, node = {case["name"]: case for case in part["cases"]}, part["nodes"][0]["name"]
+    for count, leader, number, case, initiator, target, rail in part["share"]["turns"]:
+        yield Turn(count, leader == node, Test(number, cases[case], initiator, target, None, rail))
+
+
+def own_tests(part: Plan) -> list[Test]:
+    """Those of its turns, or its node's among the retests."""
+    if "retests" in part:
+        return [test for test in all_tests(part) if part["nodes"][0]["name"] in test.nodes]
+    return [turn.test for turn in turns(part)]

@@ -42,8 +42,8 @@ class Report:
         self._tests: dict[str, schedule.Test] = {}
         self._begin(None)
 
-    def expect(self, plan: schedule.Plan) -> None:
-        self._tests = {test.id: test for test in schedule.all_tests(plan)}
+    def expect(self, part: schedule.Plan) -> None:
+        self._tests = {test.id: test for test in schedule.own_tests(part)}
 
     def _begin(self, attempt: tuple[str, int] | None) -> None:
         self._attempt = attempt
@@ -120,6 +120,7 @@ def run(worker: Worker, report: Report, start: layout.Start, facts: NodeFacts) -
     plan = _choose(json.loads(Path(layout.CODE_DIR, layout.PLANS).read_text()), facts)
     if not settings["overwrites_files"]:
         user_files.check(start["node"], plan["cases"], facts["files"])
+    plan = schedule.parts(plan, [start["node"]])[start["node"]]
     report.expect(plan)
     config = layout.Config(
         token=start["token"],

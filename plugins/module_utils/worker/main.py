@@ -62,21 +62,16 @@ def _run_retests(context: Context, plan: schedule.Plan) -> None:
 
 def _run_rounds(context: Context, plan: schedule.Plan) -> None:
     started = time.monotonic()
-    names = [node["name"] for node in plan["nodes"]]
-    before = set(names[: names.index(context.config["node"])])
-    for number, tests in enumerate(schedule.rounds(plan), start=1):
-        for test in tests:
-            if context.config["node"] not in test.nodes:
-                continue
-            outcomes = _run_test(context, test)
-            context.spool.write(
-                "round",
-                round=number,
-                case=test.case["name"],
-                seconds=time.monotonic() - started,
-                outcomes=sorted(outcomes),
-                leads=all(before.isdisjoint(other.nodes) for other in tests),
-            )
+    for turn in schedule.turns(plan):
+        outcomes = _run_test(context, turn.test)
+        context.spool.write(
+            "round",
+            round=turn.round,
+            case=turn.test.case["name"],
+            seconds=time.monotonic() - started,
+            outcomes=sorted(outcomes),
+            leads=turn.leads,
+        )
 
 
 class Worker:
@@ -126,7 +121,7 @@ class Worker:
             self.peers.allow_to_join(await_peers)
         engine = engines.for_stage(workspace, config, stage)
         secrets = Secrets(stage["secrets"])
-        rails = next(n.get("rails", []) for n in plan["nodes"] if n["name"] == config["node"])
+        rails = plan["nodes"][0].get("rails", [])
         context = Context(
             config, workspace, self.spool, self.peers, engine, secrets, self._changed, rails
         )

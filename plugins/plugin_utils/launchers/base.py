@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
 from ...module_utils.errors import NixlopsError, on_error
@@ -57,12 +58,24 @@ class Launcher(ABC):
         """Write the files that run the tests with no controller, if there are such."""
         return
 
+    def pull(self) -> None:
+        """Bring the image to the nodes, while no container waits for the others."""
+        return
+
     def acquire(self) -> None:
         """Start the containers, pods or job, and inspect the nodes from inside."""
         return
 
     def judge(self, fleet: list[Node]) -> list[Check]:
         return judge.hosts(fleet) + judge.workers(fleet)
+
+    def holding(self) -> AbstractContextManager[None]:
+        """Keep what `acquire` has got, while the controller works by itself."""
+        return nullcontext()
+
+    def check_plan(self) -> None:
+        """Raises if what `acquire` has got cannot see the plan through."""
+        return
 
     def each(self, among: Among, work: Work, seconds: int | None = None) -> None:
         """`seconds` is for work whose modules take longer than a start."""

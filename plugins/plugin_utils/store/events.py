@@ -1,13 +1,13 @@
 """A run's events, a JSON object a line. The terminal and the Python API both show these."""
 
 import contextlib
-import fcntl
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 from ..model.progress import Progress
+from .files import locked
 
 _EVENTS = "events.jsonl"
 
@@ -32,13 +32,22 @@ class Follower:
                 yield Progress(**event)
 
 
-def add(folder: Path, progress: Progress) -> bool:
-    """False if another node has finished that round first."""
-    with (folder / _EVENTS).open("a") as events:
-        fcntl.flock(events, fcntl.LOCK_EX)
-        if any(earlier.round == progress.round for earlier in Follower(folder).news()):
+class Announcer:
+    """It reads each event once, however many it is asked to add."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._follower = folder, Follower(folder)
+        self._rounds: set[int] = set()
+
+    def add(self, progress: Progress) -> bool:
+        """False if another node has finished that round first."""
+        if progress.round in self._rounds:
             return False
-        print(json.dumps({"event": "round", **asdict(progress)}), file=events)
-        with (folder / "progress.log").open("a") as log:
-            print(progress, file=log)
-    return True
+        with locked(self._folder / _EVENTS) as events:
+            self._rounds.update(earlier.round for earlier in self._follower.news())
+            if progress.round in self._rounds:
+                return False
+            print(json.dumps({"event": "round", **asdict(progress)}), file=events)
+            with (self._folder / "progress.log").open("a") as log:
+                print(progress, file=log)
+        return True

@@ -1,14 +1,27 @@
 """Reading and writing the controller's files."""
 
+import contextlib
+import fcntl
 import json
 import os
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ...module_utils.errors import NixlopsError
+
+_THREADS = threading.RLock()
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[IO[str]]:
+    """Open to append, alone among tasks and threads. A thread that waits holds no descriptor."""
+    with _THREADS, path.open("a", encoding="utf-8") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file
 
 
 def read_json(path: Path, absent: Any = None, object_hook: Any = None) -> Any:
@@ -39,9 +52,11 @@ def write_text(path: Path, text: str) -> None:
     write_pieces(path, [text])
 
 
-def write_json(path: Path, content: Any) -> None:
-    encoder = json.JSONEncoder(indent=1, allow_nan=False, default=asdict)
-    write_pieces(path, chain(encoder.iterencode(content), "\n"))
+def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
+    """Without `indent` it is several times faster, but holds the whole text in memory."""
+    encoder = json.JSONEncoder(indent=indent, allow_nan=False, default=asdict)
+    pieces = encoder.iterencode(content) if indent else [encoder.encode(content)]
+    write_pieces(path, chain(pieces, "\n"))
 
 
 def update_json(path: Path, changes: Mapping[str, Any]) -> None:

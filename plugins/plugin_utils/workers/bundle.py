@@ -1,6 +1,7 @@
 """Pack the code that runs on nodes into one zip file that Python can execute."""
 
 import base64
+import functools
 import io
 import zipfile
 from pathlib import Path
@@ -44,5 +45,6 @@ def build() -> bytes:
     return content.getvalue()
 
 
+@functools.cache  # for the threads of one task
 def as_text() -> str:
     return base64.b64encode(build()).decode()

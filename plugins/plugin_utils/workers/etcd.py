@@ -14,10 +14,9 @@ NOT_NEEDED = "No etcd: every test has a single process."
 
 def host(task: Task) -> str | None:
     """The node that is to provide it, or to refuse the user's choice."""
-    wanted = task.settings.etcd.host
-    usable = (node["name"] for node in task.plan["nodes"] if task.run.is_healthy(node["name"]))
-    first = next(usable, None)
-    return wanted if wanted and wanted in usable else first
+    wanted, nodes = task.settings.etcd.host, task.run.info["nodes"]
+    # Planning has taken out those that the plan lacks.
+    return next(filter(task.run.is_healthy, [wanted, *nodes] if wanted in nodes else nodes), None)
 
 
 def _start_or_check(task: Task) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 from ...module_utils.contract import layout
 from ...module_utils.errors import NixlopsError
 from ...module_utils.facts.node import executable
-from ..plan.planner import needs_etcd, probe_wheel
+from ..plan.planner import probe_wheel
 from ..store.files import write_text
 from ..task.task import Task
-from . import inspection, probe, rivals, terms
+from . import assignment, inspection, probe, rivals, terms
 
 
 def start(
@@ -51,7 +51,7 @@ def make_key(task: Task) -> None:
 
 def config(task: Task) -> layout.Config:
     access = None
-    if needs_etcd(task.plan):
+    if assignment.of(task)["needs_etcd"]:
         shared = task.run.etcd
         access = task.settings.etcd.access or (shared["access"] if shared else None)
         if access is None:
@@ -71,10 +71,11 @@ def config(task: Task) -> layout.Config:
 
 def stage(task: Task) -> layout.Stage:
     facts = task.run.inspection(task.node)["facts"]
-    packages = probe.packages(task)
+    plan = assignment.of(task)["plan"]
+    packages = probe.packages(task, plan)
     return layout.Stage(
-        plan=task.plan,
-        executable=executable(facts, task.plan["engine"]),
+        plan=plan,
+        executable=executable(facts, plan["engine"]),
         probe_packages=packages,
         probe_module=probe_wheel(facts).replace("-", "_") if packages else None,
         install_dir=task.settings.engine.install_dir,

@@ -1,14 +1,17 @@
 """NIXL's wheel, on a node whose Python lacks it."""
 
+from ...module_utils.contract.schedule import Plan
 from ...module_utils.probe.install import entry_name
 from ..model.records import Inspection
 from ..plan.planner import probe_wheel
 from ..task.task import Task
+from . import assignment
 
 
-def is_used(task: Task) -> bool:
+def is_used(task: Task, plan: Plan | None = None) -> bool:
     elastic = task.run.info.get("elastic")
-    return task.plan["engine"] == "probe" and (not elastic or "drill" in elastic["kinds"])
+    engine = (plan or task.plan)["engine"]
+    return engine == "probe" and (not elastic or "drill" in elastic["kinds"])
 
 
 def _cached(node: Inspection) -> str | None:
@@ -25,7 +28,7 @@ def is_missing(node: Inspection) -> bool:
 
 def install(task: Task) -> None:
     node = task.run.inspection(task.node)
-    if is_used(task) and is_missing(node):
+    if is_missing(node) and is_used(task, assignment.of(task)["plan"]):
         installed = task.module(
             "probe_install",
             cache_dir=task.settings.host.cache_dir,
@@ -38,9 +41,9 @@ def install(task: Task) -> None:
         task.run.update_state(task.node, {"probe_packages": installed["path"]})
 
 
-def packages(task: Task) -> str | None:
+def packages(task: Task, plan: Plan) -> str | None:
     """The folder that holds the wheel, unless none is needed."""
     node = task.run.inspection(task.node)
-    if not is_used(task) or node["facts"]["probe"]["wheel"]:
+    if not is_used(task, plan) or node["facts"]["probe"]["wheel"]:
         return None
     return task.run.state(task.node).get("probe_packages") or _cached(node)

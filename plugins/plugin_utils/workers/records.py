@@ -16,6 +16,7 @@ from ..results.attempts import STREAMS
 from ..store import events
 from ..store.files import update_json, write_json
 from ..task.task import Task
+from . import assignment
 
 _RECORD = '{"type"'
 
@@ -27,15 +28,16 @@ class Filer:
         self._task = task
         self._run = task.run
         self._node = task.node
+        self._events = events.Announcer(task.run.path)
 
     @cached_property
     def _tests(self) -> set[str]:
-        plan = self._run.wave_plan or self._task.plan
-        return {test.id for test in schedule.all_tests(plan) if self._node in test.nodes}
+        plan = assignment.present_plan(self._task)
+        return {test.id for test in schedule.own_tests(plan)}
 
     @cached_property
     def _rounds(self) -> int:
-        return sum(1 for _ in schedule.rounds(self._task.plan))
+        return assignment.of(self._task)["plan"]["share"]["rounds"]
 
     def _attempt_dir(self, record: dict[str, Any]) -> Path:
         # What a node says never chooses a path: it can only name one of its own tests.
@@ -55,7 +57,7 @@ class Filer:
         done = int(record["round"])
         left = round(record["seconds"] / done * (self._rounds - done))
         progress = Progress(done, self._rounds, record["case"], left)
-        if events.add(self._run.path, progress):
+        if self._events.add(progress):
             self._task.say(str(progress))
 
     def file(self, record: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ from ...module_utils.facts.node import NodeFacts
 from ..model.records import Inspection
 from ..store import runs
 from ..task.task import Task
+from . import assignment
 
 
 def _claim(task: Task, facts: NodeFacts, is_one_machine: bool) -> Claim:
@@ -40,8 +41,7 @@ def check(task: Task, inspections: Mapping[str, Inspection]) -> None:
 
 def claim(task: Task) -> Claim:
     facts = task.run.inspection(task.node)["facts"]
-    others = (task.run.inspection(node["name"])["facts"] for node in task.plan["nodes"])
-    return _claim(task, facts, all(other["network"] == facts["network"] for other in others))
+    return _claim(task, facts, assignment.of(task)["on_one_machine"])
 
 
 def finished(task: Task) -> list[str]:

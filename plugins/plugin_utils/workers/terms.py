@@ -4,6 +4,7 @@ from ...module_utils.contract.schedule import longest, time_limit
 from ...module_utils.errors import NixlopsError
 from ..analysis.from_run import MAX_WAVES
 from ..task.task import Task
+from . import assignment
 
 _ETCD_AND_PLAN_SECONDS = 600
 
@@ -11,10 +12,7 @@ _ETCD_AND_PLAN_SECONDS = 600
 def address(task: Task) -> str:
     """Where peers reach this node: loopback if they all share it, so that nothing is exposed."""
     own = task.run.inspection(task.node)
-    networks = (
-        task.run.inspection(node["name"])["facts"]["network"] for node in task.plan["nodes"]
-    )
-    if not own["address_is_set"] and all(other == own["facts"]["network"] for other in networks):
+    if not own["address_is_set"] and assignment.of(task)["on_one_machine"]:
         return "127.0.0.1"
     if own["facts"]["address"] is None:
         raise NixlopsError("found no address at which other nodes reach it; set nixlops_address")
@@ -32,12 +30,12 @@ def start_patience(task: Task) -> int:
 
 def patience(task: Task) -> int:
     """Seconds that Ansible may take to get round to all nodes, even with few forks."""
-    return 300 + 3 * len(task.plan["nodes"])
+    return 300 + 3 * len(task.run.info["nodes"])
 
 
 def stage_seconds(task: Task) -> int:
     """Within which the workers are done with what they were last given."""
-    return patience(task) + time_limit(task.run.wave_plan or task.plan)
+    return patience(task) + time_limit(assignment.present_plan(task))
 
 
 def retest_seconds(task: Task) -> int:
