@@ -24,7 +24,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # Modules in tests/benchmarks. `make bench-NAME` runs one.
 BENCHMARKS := cluster_time probe idle scale large_log overhead verdict on_links preflight \
-	on_slurm on_kubernetes faults_on_hosts faults_on_kubernetes
+	on_slurm on_kubernetes faults_on_hosts faults_on_kubernetes \
+	$(basename $(notdir $(wildcard tests/benchmarks/many_on_*.py)))
 
 .PHONY: run test all-parts warm-start check integration scenarios on-one-cluster bench docs
 

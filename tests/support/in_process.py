@@ -89,6 +89,7 @@ class InProcess(Bench):
         super().__init__(folder, nixlops_output_dir=folder / "results", **variables)
         self.hosts = hosts if isinstance(hosts, dict) else {name: {} for name in hosts}
         self.steps = []  # that the last playbook has taken
+        self.connect = lambda host: ThisMachine()  # gives the `Remote` of a host's tasks
         self._said = []
 
     @property
@@ -97,6 +98,7 @@ class InProcess(Bench):
 
     def _take(self, step, node):
         play = FakePlay(self.hosts, node, *self._arguments)
+        play.connection = self.connect(node)
         task = Task(play, TRAITS)
         try:
             (_ON_CONTROLLER | _ON_NODES)[step](task)
