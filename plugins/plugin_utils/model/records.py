@@ -117,8 +117,9 @@ class SlurmState(TypedDict):
     python: str  # on the login node
     job_id: str | None
     own_job: bool  # not one that the user brought
-    whole_nodes: bool  # the job is sure to see every GPU of its nodes
-    manages_gpus: bool
+    whole_nodes: NotRequired[bool]  # the job is sure to see every GPU of its nodes
+    manages_gpus: NotRequired[bool]
+    minutes: NotRequired[int]  # the time limit to ask for
     granted: bool
     relay: str | None  # its folder, while the login node may hold one
 

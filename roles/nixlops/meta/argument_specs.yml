@@ -436,12 +436,13 @@ argument_specs:
       nixlops_slurm_gpus:
         type: int
         description: >-
-          The GPUs to ask for on each node.
+          The GPUs to ask for and to test on each node. By default all that Slurm has there.
       nixlops_slurm_time_limit:
         type: raw
         description: >-
           The job's time limit, as `90m`, `2h` or `1-12:00:00`. A bare number is seconds. By default
-          an hour.
+          what the run is forecast to need, with a margin; at least an hour, and at most the
+          partition's limit.
       nixlops_slurm_exclusive:
         type: bool
         default: true
