@@ -167,7 +167,7 @@ def test_an_entry_that_lacks_runcs_cgroup_driver_gains_it(tmp_path):
 def test_the_import_with_the_last_word_is_edited(tmp_path, monkeypatch, merges, cgroups):
     """Where tables do not merge, that import has already replaced the main file's runc."""
     monkeypatch.setattr(containerd.Containerd, "merges_tables", merges)
-    main = f'imports = ["conf.d/*.toml", "config.toml"]\n{WITH_RUNC}'
+    main = f'imports = ["{tmp_path}/conf.d/*.toml", "config.toml"]\n{WITH_RUNC}'
     drop_ins = {"conf.d/a.toml": f"[{V2}]\nx = 1\n", "conf.d/b.toml": "[debug]\n"}
     write(tmp_path, {"config.toml": main, **drop_ins})
     result = apply("containerd", tmp_path / "config.toml")

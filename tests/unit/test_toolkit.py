@@ -6,7 +6,7 @@ from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import (
 )
 from support.gpu_node import write
 from support.plans import settings
-from support.runtimes import Bare
+from support.runtimes import Bare, program
 
 from nixlops import NixlopsError
 
@@ -25,11 +25,6 @@ containerEdits:
       containerPath: /elsewhere
     # - hostPath: /commented
 """
-
-
-def program(root, name, script=""):
-    write(root / "bin", {name: f"#!/bin/sh\n{script}\n"})
-    (root / "bin" / name).chmod(0o755)
 
 
 def test_options_are_read_as_users_write_them():

@@ -38,6 +38,7 @@ def test_a_plain_user_verifies_both_ways_and_is_told_of_the_pending_restart(benc
     bench.passes("toolkit", toolkit_manage=False, toolkit_runtimes="docker,containerd")
     for way in ("runtime", "volume mount"):
         assert f"docker by {way}: lists the host's 8 GPU(s)" in bench.output
+    assert "docker has the runtime nvidia" in bench.output
     assert "containerd needs a restart to load /etc/containerd/config.toml" in bench.output
     assert "containerd: not checked" in bench.output
     assert configured.state == before

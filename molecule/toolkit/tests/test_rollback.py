@@ -23,6 +23,15 @@ def test_what_the_daemons_own_binaries_refuse_is_never_written(bench, fresh):
     assert (fresh.read(DAEMON_JSON), fresh.read(CONTAINERD_TOML)) == (before, b"version = 3\n")
 
 
+def test_a_containerd_that_a_drop_in_has_stopped_fails_the_check_by_that_file(bench, fresh):
+    nvidia = f'[plugins."{CRI}".containerd.runtimes.nvidia.options]\nBinaryName = "/x"\n'
+    fresh.write(CONTAINERD_TOML, f'version = 2\nimports = ["conf.d/*.toml"]\n{nvidia}')
+    fresh.write("/etc/containerd/conf.d/late.toml", "version = 4\n")
+    fresh.sh("! systemctl restart containerd")
+    bench.fails("toolkit", toolkit_manage=False, toolkit_runtimes="containerd")
+    assert "the drop-in /etc/containerd/conf.d/late.toml has version 4" in bench.output
+
+
 def test_a_docker_that_does_not_come_back_gets_its_old_file_and_no_other_node_is_restarted(
     bench, fresh, configured
 ):

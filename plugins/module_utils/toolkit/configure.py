@@ -43,6 +43,20 @@ def _require_program(runtime: Runtime) -> None:
         raise NixlopsError(f"{program} is not there; install nvidia-container-toolkit first")
 
 
+def validate(runtime: Runtime, wanted: Wanted) -> None:
+    """Also files that need no change, since they may hold the settings and stop the daemon."""
+    if runtime.binary:
+        with tempfile.TemporaryDirectory(prefix="nixlops-") as scratch:
+            runtime.validate(wanted, Path(scratch))
+
+
+def _confirm(runtime: Runtime, wanted: Wanted, backups: Backups) -> None:
+    try:
+        runtime.confirm(wanted)
+    except NixlopsError as error:
+        raise NixlopsError(f"{error}; {files.restore(backups)}") from error
+
+
 def _reload(runtime: Runtime, wanted: Wanted, backups: Backups) -> None:
     def is_loaded() -> bool:
         live = runtime.live()
@@ -96,6 +110,8 @@ def _write_and_apply(
         service.note_unapplied({**backups, **earlier})
     try:
         files.write(runtime.files)
+        if backups and runtime.binary:
+            _confirm(runtime, wanted, backups)
         live = runtime.live() if is_live and runtime.reloads else None
         if live and (backups or not satisfies(live, wanted._replace(cdi=False))):
             _reload(runtime, wanted, backups)
@@ -146,9 +162,7 @@ def reconcile(
     changed = any(file.changed for file in runtime.files)
     if changed and runtime.is_daemons_file and runtime.service.exists and not check_mode:
         _require_program(runtime)
-    if changed and runtime.binary:
-        with tempfile.TemporaryDirectory(prefix="nixlops-") as scratch:
-            runtime.validate(wanted, Path(scratch))
+    validate(runtime, wanted)
     backups: Backups = {}
     if check_mode:
         behind, done = _predicted(runtime, wanted, may_restart)

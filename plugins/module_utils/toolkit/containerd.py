@@ -1,19 +1,20 @@
-"""containerd's config.toml, in versions 1 to 3, with the files that it imports."""
+"""containerd's config.toml, in versions 1 to 4, with the files that it imports."""
 
 from __future__ import annotations
 
-import glob
+import contextlib
 import json
-import os
 import re
 import tempfile
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..errors import NixlopsError
+from . import containerd_imports as imports
 from . import toml_editor
-from .files import TomlFile
+from .files import TomlFile, Unreadable, aside
 from .runtime import NAME, PROGRAM, Reading, Runtime, Wanted, model_names, satisfies
 from .toml_reader import Document, lookup
 
@@ -21,6 +22,8 @@ _PLUGINS = {1: "cri", 2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.r
 _RUNTIMES = ("containerd", "runtimes")
 _DEFAULT = ("containerd", "default_runtime_name")
 _CGROUPS = ("options", "SystemdCgroup")
+_ADDRESSES = (("plugins", "io.containerd.server.v1.grpc", "address"), ("grpc", "address"))
+_TRIAL = "nixlops-trial.toml"
 _SHIM = {"runtime_type": "io.containerd.runc.v2"}
 
 
@@ -48,24 +51,8 @@ def _reading(cri: dict[str, Any]) -> Reading:
     )
 
 
-def _strings(file: TomlFile, name: str) -> list[str]:
-    found = file.data.get(name, [])
-    if not (isinstance(found, list) and all(isinstance(item, str) for item in found)):
-        raise NixlopsError(f"{file.path}: {name} is not a list of strings")
-    return found
-
-
-def _imports(file: TomlFile) -> list[Path]:
-    paths = []
-    for name in _strings(file, "imports"):
-        path = os.path.normpath(file.path.parent / name)
-        if "*" in name:
-            paths += sorted(glob.glob(path))  # noqa: PTH207 - the pattern is absolute
-        elif Path(path).exists():
-            paths.append(path)
-        else:
-            raise NixlopsError(f"{file.path} imports {path}, which is not there")
-    return list(map(Path, paths))
+def _runc_uses_systemd(cri: dict[str, Any]) -> bool:
+    return lookup(cri, (*_RUNTIMES, "runc", *_CGROUPS)) is True
 
 
 class Containerd(Runtime):
@@ -75,14 +62,37 @@ class Containerd(Runtime):
     path_flags = ("--config", "-config", "-c")
 
     def _load(self) -> None:
-        """In containerd's own order: level by level, and each file once."""
         self._main = TomlFile(self.path)
-        self._chain = self.files = [self._main]
-        for file in self._chain:
-            for path in _imports(file):
-                if all(path != known.path for known in self._chain):
-                    self._chain.append(TomlFile(path))
+        self._chain = self.files = imports.chain(self._main, self._glob_base)
         self.version = self._version(self._main, 1 if self._main.data else 2)
+        if not self.binary:
+            self._refuse_what_depends_on_the_release()
+
+    def _glob_base(self, file: TomlFile) -> Path:
+        return file.path.parent if self.globs_beside_file else self.service.folder
+
+    def _newer_import(self) -> str | None:
+        """Most releases stop on one, or drop the tables of the other version."""
+        stated = [(f, version) for f in self._chain if (version := self._version(f, 0))]
+        for file, version in stated[1:]:
+            root, root_version = stated[0]
+            if version > root_version:
+                return (
+                    f"the drop-in {file.path} has version {version}, "
+                    f"but {root.path} has version {root_version}"
+                )
+        return None
+
+    def _refuse_what_depends_on_the_release(self) -> None:
+        if newer := self._newer_import():
+            raise NixlopsError(f"{newer}, which can stop containerd; give them one version")
+        in_old_releases = {f.path for f in imports.chain(self._main, lambda _: self.service.folder)}
+        for file in self._with_cri():
+            if file.path not in in_old_releases:
+                raise Unreadable(
+                    f"only some releases of containerd load {file.path}, and none is installed "
+                    "to ask; install it, or make the pattern that imports that file absolute"
+                )
 
     def _version(self, file: TomlFile, absent: int) -> int:
         version = file.data.get("version", absent)
@@ -100,21 +110,30 @@ class Containerd(Runtime):
 
     def _dumped_cri(self, path: Path) -> dict[str, Any]:
         finished = self._run(self.binary, "--config", path, "config", "dump")
-        self._refuse(finished)
+        self._refuse(finished, is_copy=path != self.path)
         dump = Document(finished.stdout).data
         return _table(dump, _plugin(dump.get("version", 2)))
+
+    def _try_import(self, pattern: str) -> dict[str, Any]:
+        """What the binary makes of a main file and an import that set one key each."""
+        header = f"[{toml_editor.show_key(_plugin(2))}]"
+        with tempfile.TemporaryDirectory(prefix="nixlops-") as scratch:
+            main = Path(scratch, "main.toml")
+            main.write_text(
+                f'version = 2\nimports = ["{pattern}"]\n{header}\nenable_selinux = true\n'
+            )
+            main.with_name(_TRIAL).write_text(f"version = 2\n{header}\ndisable_apparmor = true\n")
+            return self._dumped_cri(main)
 
     @cached_property
     def merges_tables(self) -> bool:
         """Older releases let an import replace a plugin's table. The change was backported."""
-        if not self.binary:
-            return True
-        header = f"[{toml_editor.show_key(_plugin(2))}]"
-        with tempfile.TemporaryDirectory(prefix="nixlops-") as scratch:
-            main = Path(scratch, "main.toml")
-            main.write_text(f'version = 2\nimports = ["b.toml"]\n{header}\nenable_selinux = true\n')
-            main.with_name("b.toml").write_text(f"version = 2\n{header}\nenable_cdi = true\n")
-            return self._dumped_cri(main).get("enable_selinux") is True
+        return not self.binary or self._try_import(_TRIAL).get("enable_selinux") is True
+
+    @cached_property
+    def globs_beside_file(self) -> bool:
+        """Before 1.6.29 and 1.7.16, a relative pattern starts at the daemon's working folder."""
+        return not self.binary or self._try_import(f"{_TRIAL}*").get("disable_apparmor") is True
 
     def cri(self) -> dict[str, Any]:
         """The plugin's table in effect."""
@@ -128,7 +147,9 @@ class Containerd(Runtime):
 
     @property
     def unused(self) -> str | None:
-        disabled = {name for file in self._chain for name in _strings(file, "disabled_plugins")}
+        disabled = {
+            name for file in self._chain for name in imports.strings(file, "disabled_plugins")
+        }
         is_off = disabled.intersection(_PLUGINS.values())
         return "its CRI plugin is disabled, and nothing else reads runtimes" if is_off else None
 
@@ -167,35 +188,96 @@ class Containerd(Runtime):
             self._main.set(("version",), self.version)
         owner.set(plugin, changes)
 
-    def validate(self, wanted: Wanted, scratch: Path) -> None:
+    def _copy(self, scratch: Path) -> Path:
         copies = {file.path: scratch / f"{n}.toml" for n, file in enumerate(self._chain)}
         for file in self._chain:
-            imports = [str(copies[path]) for path in _imports(file) if path in copies]
-            has_imports = "imports" in file.data
-            text = (
-                toml_editor.set_key(file.text, ("imports",), imports) if has_imports else file.text
-            )
+            text = file.text
+            if "imports" in file.data:
+                paths = imports.imported_by(file, self._glob_base)
+                named = [str(copies[path]) for path in paths if path in copies]
+                text = toml_editor.set_key(text, ("imports",), named)
             copies[file.path].write_text(text, encoding="utf-8")
-        loaded = self._dumped_cri(copies[self.path])
-        cgroups = (lookup(loaded, (*_RUNTIMES, name, *_CGROUPS)) for name in ("runc", NAME))
-        loses_cgroups = tuple(cgroups) == (True, None)
-        if not self.unused and (loses_cgroups or not satisfies(_reading(loaded), wanted)):
+        return copies[self.path]
+
+    def _require_unloaded_backups(self) -> None:
+        """A backup that containerd imports would undo the change."""
+        patterns = [p for file in self._chain for p in imports.named_by(file, self._glob_base)]
+        for backup in (
+            aside(file.path, file.backup_folder) for file in self._chain if file.changed
+        ):
+            for pattern in patterns:
+                if imports.matches(str(pattern), str(backup)):
+                    raise NixlopsError(
+                        f"the import {pattern} would load the backup {backup}; end it in .toml"
+                    )
+
+    def _require_applied(self, loaded: dict[str, Any], wanted: Wanted, agrees: bool = True) -> None:
+        if self.unused:
+            return
+        reading, release = _reading(loaded), self.machine.version_of(str(self.binary))
+        keeps_driver = lookup(loaded, (*_RUNTIMES, NAME, *_CGROUPS)) is not None
+        if not (agrees and satisfies(reading, wanted)) or (
+            _runc_uses_systemd(loaded) and not keeps_driver
+        ):
             raise NixlopsError(
-                f"containerd {self.machine.version_of(self.daemon)} would not apply the settings "
-                f"in {self.path}; bring it and its imports to that release's config version"
+                f"containerd {release} does not apply the settings in {self.path}; "
+                "bring it and its imports to that release's config version"
             )
+        has_old_default = lookup(loaded, ("containerd", "default_runtime", "runtime_type"))
+        if reading["default"] not in reading["runtimes"] and not has_old_default:
+            raise NixlopsError(
+                f"{self.path} has no entry for the default runtime {reading['default']!r}, "
+                f"so containerd {release} would start without its CRI plugin"
+            )
+
+    @contextlib.contextmanager
+    def _naming_newer_import(self) -> Iterator[None]:
+        """containerd's own errors do not say which file it is."""
+        try:
+            yield
+        except NixlopsError as error:
+            if newer := self._newer_import():
+                raise type(error)(f"{newer}: {error}") from error
+            raise
+
+    def validate(self, wanted: Wanted, scratch: Path) -> None:
+        if not any(file.changed for file in self._chain):
+            self.confirm(wanted)
+            return
+        self._require_unloaded_backups()
+        with self._naming_newer_import():
+            # If containerd reads runc's entry otherwise, the copy of it would be wrong.
+            agrees = _runc_uses_systemd(self._dumped_cri(self.path)) == _runc_uses_systemd(
+                self.cri()
+            )
+            self._require_applied(self._dumped_cri(self._copy(scratch)), wanted, agrees)
+
+    def confirm(self, wanted: Wanted) -> None:
+        with self._naming_newer_import():
+            self._require_applied(self._dumped_cri(self.path), wanted)
 
     def client(self) -> list[str]:
         given = self.service.option(("--address", "-address", "-a"))
-        named = (lookup(file.data, ("grpc", "address")) for file in reversed(self._chain))
+        named = (lookup(file.data, key) for file in reversed(self._chain) for key in _ADDRESSES)
         address = given or next(filter(None, named), "/run/containerd/containerd.sock")
         return ["ctr", f"--address={address}"]
 
+    def _cri_plugins(self) -> dict[str, str] | None:
+        """With the status of each. containerd starts happily without one that has failed."""
+        finished = self._run(*self.client(), "plugins", "list")
+        rows = re.findall(r"^(\S+)[ \t]+(\S+)[ \t].*?(\w+)[ \t]*$", finished.stdout, re.M)
+        plugins = {f"{kind}.{name}": status for kind, name, status in rows if "cri" in kind + name}
+        return plugins if finished.code == 0 else None
+
     def health(self) -> set[str] | None:
-        """containerd starts happily without a CRI plugin that has failed."""
         if not self.machine.which("ctr"):
             return set() if self.service.running else None
-        finished = self._run(*self.client(), "plugins", "list")
-        working = re.findall(r"^(\S+)\s+(\S+)\s.*\bok\s*$", finished.stdout, re.M)
-        parts = {f"plugin {kind}.{name}" for kind, name in working if "cri" in kind + name}
-        return parts if finished.code == 0 else None
+        plugins = self._cri_plugins()
+        return None if plugins is None else {name for name in plugins if plugins[name] == "ok"}
+
+    def fault(self) -> str | None:
+        plugins = self._cri_plugins()
+        if plugins is None:
+            raise Unreadable("ctr is missing, or containerd does not answer this user")
+        failed = ", ".join(name for name, status in plugins.items() if status == "error")
+        return f"containerd runs without its CRI plugin: {failed} has failed" if failed else None

@@ -14,6 +14,16 @@ _DEFAULT = ("crio", "runtime", "default_runtime")
 _DROP_IN = "99-nvidia.toml"
 
 
+def _files_under(folder: Path) -> set[Path]:
+    """Path.rglob would pass over a folder that this user may not read."""
+    try:
+        paths = list(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+    folders = (path for path in paths if path.is_dir() and not path.is_symlink())
+    return set(filter(Path.is_file, paths)).union(*map(_files_under, folders))
+
+
 class Crio(Runtime):
     """`path` is the main file or a drop-in. Without one, a new entry gets a drop-in of its own."""
 
@@ -24,8 +34,8 @@ class Crio(Runtime):
 
     def _own_paths(self) -> tuple[Path, Path]:
         stock = (self.machine.root / self.stock_path).parent
-        main = self.service.option(("--config", "-c")) or stock.with_suffix("")
-        return Path(main), Path(self.service.option(("--config-dir", "-d")) or stock)
+        main = self.service.path(("--config", "-c")) or stock.with_suffix("")
+        return main, self.service.path(("--config-dir", "-d")) or stock
 
     def _default_path(self) -> Path:
         return self._own_paths()[1] / _DROP_IN
@@ -42,7 +52,7 @@ class Crio(Runtime):
             is_drop_in = self.path.parent.suffix == ".d"
             main = self.path.parent.with_suffix("") if is_drop_in else self.path
             folder = main.with_name(f"{main.name}.d")
-        drop_ins = {path for path in folder.rglob("*") if path.is_file()}
+        drop_ins = _files_under(folder)
         is_main = self.path.resolve() == main.resolve()
         target = main if is_main else folder / self.path.name
         paths = [main, *sorted(drop_ins if is_main else drop_ins | {target})]

@@ -95,7 +95,7 @@ class Docker(Runtime):
         self._file = ConfigFile(self.path)
         self.files = [self._file]
         # A unit may give the runtime as a flag, and Docker then refuses it in the file.
-        flags = " ".join(self.service.command if self.is_daemons_file else [])
+        flags = " ".join(self.service.started_with if self.is_daemons_file else [])
         added = re.search(rf"--add-runtime[= ]{NAME}=(\S+)", flags)
         self._by_flag = {NAME: {"path": added[1]}} if added else {}
         self.reading()
@@ -113,7 +113,7 @@ class Docker(Runtime):
             self._file.text = merged(self._file.text, wanted, with_entry)
 
     def validate(self, wanted: Wanted, scratch: Path) -> None:
-        version = numbers(self.machine.version_of(self.daemon) or "")
+        version = numbers(self.machine.version_of(str(self.binary)) or "")
         if wanted.cdi and () < version < (25,):
             raise NixlopsError(f"CDI needs Docker 25, and this is Docker {version[0]}")
         if version >= (23,):  # the first with --validate

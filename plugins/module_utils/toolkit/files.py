@@ -28,6 +28,10 @@ _SECRET_VALUE = re.compile(
 _LOGIN_IN_URL = re.compile(r"""(://|["'])[^/\s"':]+:[^/\s"']+@|(://)[^/\s"']+@""")
 
 
+class Unreadable(NixlopsError):
+    """Nothing is known of the subject: it may be right or wrong."""
+
+
 def masked(text: str) -> str:
     """These files can hold the passwords of registries and proxies."""
     return _LOGIN_IN_URL.sub(r"\1\2********@", _SECRET_VALUE.sub(r'\1"********"', text))
@@ -36,8 +40,8 @@ def masked(text: str) -> str:
 class ConfigFile:
     """A file's text, as it is and as it should be. A missing file is empty."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, backup_folder: Path | None = None) -> None:
+        self.path, self.backup_folder = path, backup_folder
         self._content = _content(path)
         content = (self._content or b"").removeprefix(codecs.BOM_UTF8)
         try:
@@ -58,8 +62,8 @@ class ConfigFile:
 
 
 class TomlFile(ConfigFile):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, backup_folder: Path | None = None) -> None:
+        super().__init__(path, backup_folder)
         self.data  # noqa: B018 - a malformed file is refused at once
 
     @property
@@ -109,18 +113,24 @@ def _replace(path: Path, content: bytes, like: Path | None = None) -> None:
         partial.unlink(missing_ok=True)
 
 
-def copy_aside(path: Path, ending: str = "bak") -> str | None:
-    """Never into a drop-in folder, where CRI-O would load the copy too."""
+def aside(path: Path, folder: Path | None = None, ending: str = "bak") -> Path:
+    """The name for a copy. Never in a drop-in folder, where CRI-O would load that too."""
+    folder = folder or (path.parent.parent if path.parent.suffix == ".d" else path.parent)
+    return folder / f"{path.name}.{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%fZ}.{ending}"
+
+
+def copy_aside(path: Path, folder: Path | None = None, ending: str = "bak") -> str | None:
     if not path.exists():
         return None
-    folder = path.parent.parent if path.parent.suffix == ".d" else path.parent
-    copy = folder / f"{path.name}.{datetime.now(timezone.utc):%Y%m%dT%H%M%S.%fZ}.{ending}"
+    copy = aside(path, folder, ending)
     _replace(copy, path.read_bytes(), like=path)
     return str(copy)
 
 
 def back_up(files: Iterable[ConfigFile]) -> Backups:
-    return {str(file.path): copy_aside(file.path) for file in files if file.changed}
+    return {
+        str(file.path): copy_aside(file.path, file.backup_folder) for file in files if file.changed
+    }
 
 
 def write(files: Iterable[ConfigFile]) -> None:
@@ -136,7 +146,7 @@ def restore(backups: Backups) -> str:
         path = Path(name)
         old = Path(backup).read_bytes() if backup else None
         with contextlib.suppress(OSError):  # a full disk must not keep the old file out
-            rejected.append(copy_aside(path, "rejected"))
+            rejected.append(copy_aside(path, Path(backup).parent if backup else None, "rejected"))
         if old is None:
             path.resolve().unlink(missing_ok=True)
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypedDict
@@ -10,7 +11,7 @@ from typing import ClassVar, NamedTuple, TypedDict
 from .. import commands
 from ..errors import NixlopsError
 from ..facts.machine import Machine
-from .files import ConfigFile, masked
+from .files import ConfigFile, Unreadable, masked
 from .service import Service
 
 NAME = "nvidia"
@@ -61,22 +62,34 @@ class Runtime(abc.ABC):
         self.path = Path(path).absolute() if path else own
         # Editing any other file must leave the daemon alone.
         self.is_daemons_file = self._belongs_to(own)
-        self.binary = machine.which(self.daemon)
+        self.binary = self._units_binary() or machine.which(self.daemon)
         self._load()
 
     def _default_path(self) -> Path:
-        return Path(self.service.option(self.path_flags) or self.machine.root / self.stock_path)
+        return self.service.path(self.path_flags) or self.machine.root / self.stock_path
+
+    def _units_binary(self) -> str | None:
+        """A node may have a second release, earlier on PATH."""
+        program = next(iter(self.service.started_with), "")
+        is_daemon = self.is_daemons_file and Path(program).name == self.daemon
+        return self.machine.which(program) if is_daemon else None
 
     def _belongs_to(self, own: Path) -> bool:
         return self.path.resolve() == own.resolve()
 
     def _run(self, *command: object) -> commands.Finished:
-        return commands.run(list(map(str, command)), 30, self.machine.env)
+        return commands.run(list(map(str, command)), 30, self.machine.env, self.service.folder)
 
-    def _refuse(self, finished: commands.Finished) -> None:
-        if finished.code != 0:
-            cause = masked(finished.summary)
-            raise NixlopsError(f"{self.daemon} refuses {self.path} as it would be: {cause}")
+    def _refuse(self, finished: commands.Finished, is_copy: bool = True) -> None:
+        if finished.code == 0:
+            return
+        errors = re.sub(r"(?m)^time=\S+ (level=warning .*)?", "", finished.stderr)
+        cause = masked(finished._replace(stderr=errors).summary)
+        if finished.code is None or "permission denied" in cause.lower():
+            raise Unreadable(f"{self.daemon} could not judge {self.path}: {cause}")
+        is_ours = is_copy and any(file.changed for file in self.files)
+        state = "as it would be" if is_ours else "as it is"
+        raise NixlopsError(f"{self.daemon} refuses {self.path} {state}: {cause}")
 
     @abc.abstractmethod
     def _load(self) -> None:
@@ -92,11 +105,21 @@ class Runtime(abc.ABC):
 
     @abc.abstractmethod
     def validate(self, wanted: Wanted, scratch: Path) -> None:
-        """Have `binary` judge copies of the changed files."""
+        """Have `binary` judge the files, with the changes made so far."""
+
+    def confirm(self, wanted: Wanted) -> None:
+        """Have `binary` show that it loads the settings from the files where they lie."""
+        return
 
     @abc.abstractmethod
     def health(self) -> set[str] | None:
         """The parts of the running daemon that work; None if it does not answer."""
+
+    def fault(self) -> str | None:
+        """What keeps the running daemon from using its runtimes."""
+        if self.health() is None:
+            raise Unreadable(f"{self.unit} does not answer this user")
+        return None
 
     def live(self) -> Reading | None:
         """What the running daemon has loaded, if it tells."""

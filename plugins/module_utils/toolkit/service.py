@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from .. import commands
-from ..facts.machine import Machine, read
-from .files import Backups
+from ..facts.machine import Machine, exists, read
+from .files import Backups, Unreadable
 
-_PROPERTIES = "LoadState,ActiveState,MainPID,InvocationID,ExecMainStartTimestampMonotonic"
+_PROPERTIES = (
+    "LoadState,ActiveState,MainPID,InvocationID,ExecMainStartTimestampMonotonic,"
+    "ExecStart,WorkingDirectory"
+)
 _RESTART_SECONDS = 600  # Docker first stops its containers
 _PENDING_DIR = "run/nixlops-toolkit"
 
@@ -34,15 +38,31 @@ class Service:
         self.running = self._state.get("ActiveState") in ("active", "reloading")
         command = read(self._machine.root / f"proc/{self._state.get('MainPID')}/cmdline")
         self.command = command.rstrip("\0").split("\0") if command else []
+        self.started_with = self.command or self._configured_command()
+        folder = Path(self._state.get("WorkingDirectory", "").lstrip("!"))
+        self.folder = folder if folder.is_absolute() and exists(folder) else Path("/")
+
+    def _configured_command(self) -> list[str]:
+        """Of a daemon that is down or hidden from this user. Variables are not expanded."""
+        found = re.search(r"argv\[\]=(.*?) ; ", self._state.get("ExecStart", ""))
+        words = found[1].split() if found else []
+        return words if words and Path(words[0]).name.startswith(self.unit) else []
 
     def option(self, names: Sequence[str]) -> str | None:
-        """The value of a flag that the running daemon was started with."""
+        """The value of a flag that the daemon is started with."""
         found = None
-        for word, following in zip(self.command, [*self.command[1:], ""]):
+        for word, following in zip(self.started_with, [*self.started_with[1:], ""]):
             name, equals, value = word.partition("=")
             if name in names:
                 found = value if equals else following
         return found
+
+    def path(self, names: Sequence[str]) -> Path | None:
+        """The file that such a flag names."""
+        given = self.option(names)
+        if given and "$" in given and not self.command:
+            raise Unreadable(f"{self.unit}.service names its file as {given}; start it first")
+        return self.folder / given if given else None
 
     def started_before(self, path: Path) -> bool:
         since_boot = int(self._state.get("ExecMainStartTimestampMonotonic") or 0) / 1e6

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
 from ..errors import NixlopsError
 from ..facts import cdi, gpus, stack
-from ..facts.machine import Machine
+from ..facts.machine import Machine, children, exists
 from . import configure, settings
-from .files import TomlFile
-from .runtime import Wanted
+from .files import TomlFile, Unreadable
+from .runtime import Runtime, Wanted
 from .toml_reader import lookup
 
 
@@ -19,13 +20,15 @@ class FileState(TypedDict):
     path: str | None
     differing: list[str]  # the files or keys that are not as wanted
     error: str | None
-    forbidden: bool  # the error is only that this user may not read it
+    forbidden: bool  # the error is only that it could not be read, as by this user
 
 
 class RuntimeState(FileState):
     running: bool
     pending: str | None
     unused: str | None
+    fault: str | None  # of the running daemon
+    unasked: str | None  # why that is not known
 
 
 class ToolkitFacts(TypedDict):
@@ -35,10 +38,19 @@ class ToolkitFacts(TypedDict):
     settings: FileState
     volume_mounts: bool
     cdi_specs: list[cdi.Spec]
+    cdi_unread: list[str]  # folders and files
 
 
 def _note_error(state: FileState, error: Exception) -> None:
-    state["error"], state["forbidden"] = str(error), isinstance(error, PermissionError)
+    state["error"] = str(error)
+    state["forbidden"] = isinstance(error, (PermissionError, Unreadable))
+
+
+def _ask_daemon(runtime: Runtime, state: RuntimeState) -> None:
+    try:
+        state["fault"] = runtime.fault()
+    except Unreadable as error:
+        state["unasked"] = str(error)
 
 
 def _runtime(machine: Machine, name: str, wanted: Wanted) -> RuntimeState:
@@ -50,14 +62,19 @@ def _runtime(machine: Machine, name: str, wanted: Wanted) -> RuntimeState:
         running=False,
         pending=None,
         unused=None,
+        fault=None,
+        unasked=None,
     )
     try:
         runtime = configure.RUNTIMES[name](machine, None)
         runtime.merge(wanted)
+        configure.validate(runtime, wanted)
         state["path"], state["unused"] = str(runtime.path), runtime.unused
         state["running"] = runtime.service.running
         state["differing"] = [str(file.path) for file in runtime.files if file.changed]
         state["pending"] = None if state["differing"] else configure.pending(runtime, wanted)
+        if runtime.is_live:
+            _ask_daemon(runtime, state)
     except (NixlopsError, OSError) as error:
         _note_error(state, error)
     return state
@@ -68,6 +85,16 @@ def _in_use(machine: Machine) -> list[str]:
     names = [name for name, kind in configure.RUNTIMES.items() if machine.which(kind.daemon)]
     serves_docker = "docker" in names and not machine.which("kubelet")
     return [name for name in names if not (name == "containerd" and serves_docker)]
+
+
+def _unread_specs(machine: Machine) -> list[str]:
+    folders = [machine.root / folder for folder in cdi.FOLDERS]
+    specs = [
+        path for folder in folders for path in children(folder) if path.suffix in (".yaml", ".json")
+    ]
+    closed = [path for path in folders if exists(path) and not os.access(path, os.R_OK | os.X_OK)]
+    closed += [path for path in specs if exists(path) and not os.access(path, os.R_OK)]
+    return list(map(str, closed))
 
 
 def inspect(
@@ -93,4 +120,5 @@ def inspect(
         settings=own,
         volume_mounts=volume_mounts,
         cdi_specs=cdi.specs(machine),
+        cdi_unread=_unread_specs(machine),
     )

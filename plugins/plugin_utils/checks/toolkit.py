@@ -13,14 +13,20 @@ _MANAGE_FIX = f"set {system.MANAGE}"
 RESTART_FIX = "drain the node, then run toolkit.yml with nixlops_toolkit_restart=true"
 
 
+def _not_checked(check: str, reason: object) -> Check:
+    return Check(check, "warn", f"not checked: {reason}", "run with --become, or mend that")
+
+
 def _unread(check: str, state: FileState) -> Check:
     if state["forbidden"]:
-        return Check(check, "warn", f"not checked: {state['error']}", "run with --become")
+        return _not_checked(check, state["error"])
     return Check(check, "fail", str(state["error"]), "correct that file")
 
 
 def _installed(facts: ToolkitFacts, options: Toolkit) -> Check:
     version, wanted = facts["toolkit"]["version"], options.version
+    if version == "unknown":
+        return _not_checked("toolkit", "nvidia-ctk --version tells no version")
     if version and wanted and version != wanted.removeprefix("v").split("-")[0].split("~")[0]:
         return Check("toolkit", "warn", f"version {version}, and not {wanted}", _MANAGE_FIX)
     missing = Check("toolkit", "fail", "nvidia-container-toolkit is not installed", _MANAGE_FIX)
@@ -44,6 +50,10 @@ def _runtimes(facts: ToolkitFacts) -> Iterator[Check]:
             is_ours = state["pending"].startswith(name)
             fix = RESTART_FIX if is_ours else f"review that change, and restart {name}"
             yield Check("toolkit-pending", "warn", state["pending"], fix)
+        elif state["fault"]:
+            yield Check(check, "fail", state["fault"], f"see journalctl -u {name}")
+        elif state["unasked"]:
+            yield _not_checked(check, f"the files of {name} are right, but {state['unasked']}")
         elif not state["running"]:
             yield Check(check, "warn", f"{name} is not running under systemd", "start it")
         else:
@@ -64,13 +74,21 @@ def _host_gpus(facts: ToolkitFacts) -> set[str]:
     return {gpu["uuid"] for gpu in facts["gpus"]["devices"]}
 
 
+def _specs(facts: ToolkitFacts, options: Toolkit) -> Iterator[Check]:
+    found = list(system.stale_specs(facts["cdi_specs"], _host_gpus(facts)))
+    if facts["cdi_unread"] and all(check.level == "pass" for check in found):
+        yield _not_checked("cdi-spec", f"cannot read {listed(facts['cdi_unread'])}")
+    elif options.cdi and not facts["cdi_specs"]:
+        yield Check("cdi-spec", "fail", "there is no CDI spec", _MANAGE_FIX)
+    else:
+        yield from found
+
+
 def state(facts: ToolkitFacts, options: Toolkit) -> Iterator[Check]:
     yield _installed(facts, options)
     yield from _runtimes(facts)
     yield from _settings(facts, options)
-    if options.cdi and not facts["cdi_specs"]:
-        yield Check("cdi-spec", "fail", "there is no CDI spec", _MANAGE_FIX)
-    yield from system.stale_specs(facts["cdi_specs"], _host_gpus(facts))
+    yield from _specs(facts, options)
 
 
 def unverified(way: str, reason: str) -> Check:
