@@ -3,6 +3,7 @@
   nixlops.bench.run_step:
     step: plan_retests
   run_once: true
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
   register: _nixlops_retests
 
 - name: Stop unless there are suspects
