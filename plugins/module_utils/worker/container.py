@@ -10,7 +10,7 @@ from pathlib import Path
 from ..contract import layout
 from ..facts.node import NodeFacts, gather
 from ..workspace import Workspace
-from . import alone
+from . import alone, pod
 from .main import Worker
 from .peers import in_background
 
@@ -61,6 +61,7 @@ def main() -> None:
     _end_on_signals(worker)
 
     def work() -> int:
+        pod.prepare()
         if start["alone"]:
             return alone.run(worker, report, start, _inspect(start))
         config: layout.Config = worker.receive(start["patience"], "facts", facts=_inspect(start))
