@@ -53,7 +53,9 @@ def test_containerd_passes_only_on_its_own_word(running, name, script, level, me
 
 def test_docker_passes_only_on_its_own_word(running):
     assert "not checked: " in checks(running, "docker")["toolkit-runtime"].message
-    program(running, "dockerd", '[ "$1" != --version ] || exec /bin/echo 26.1; echo bad key; exit 1')
+    program(
+        running, "dockerd", '[ "$1" != --version ] || exec /bin/echo 26.1; echo bad key; exit 1'
+    )
     check = checks(running, "docker")["toolkit-runtime"]
     assert check.level == "fail" and "as it is: bad key" in check.message
 
