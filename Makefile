@@ -23,7 +23,7 @@ LAST := $(filter-out $(ON_ONE_CLUSTER) $(FIRST),$(SCENARIOS))
 unexport PYTHONDONTWRITEBYTECODE
 
 # Modules in tests/benchmarks. `make bench-NAME` runs one.
-BENCHMARKS := cluster_time probe idle scale large_log overhead verdict on_links preflight \
+BENCHMARKS := cluster_time probe idle scale etcd_memory large_log overhead verdict on_links preflight \
 	on_slurm on_kubernetes faults_on_hosts faults_on_kubernetes \
 	$(basename $(notdir $(wildcard tests/benchmarks/many_on_*.py)))
 

@@ -1,5 +1,6 @@
 """Against real etcd servers: the user's own, with and without TLS, and the private one."""
 
+import contextlib
 import functools
 import hashlib
 import http.server
@@ -13,9 +14,11 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary, server
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import Etcd, EtcdError
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd.mirror import Mirror
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.signing import Signer
 from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
-from support.etcd import find_binary, users_etcd
+from support.etcd import find_binary, private_etcd, users_etcd
 from support.runs import NIXLBENCH, local_nodes, wait_until
 
 from nixlops import NixlopsError
@@ -38,6 +41,8 @@ def test_the_users_etcd_is_used_and_keeps_only_its_own_keys(bench, direct, tmp_p
         before = etcd.read("x")[1]
         runner.passes(pairs=[["a", "b"]], **settings, **(engine if NIXLBENCH and not tls else {}))
         assert etcd.read("x")[1] > before
+        history = etcd.watch("v1/", 0, 30, lambda _: None)  # fails once it has been compacted
+        assert next(history) == ("v1/instance", "3")
         assert {**etcd.read("n")[0], **etcd.read("v")[0], **etcd.read("x")[0]} == theirs
 
 
@@ -74,6 +79,32 @@ def test_a_private_etcd_ignores_ambient_settings_and_is_reused(etcd_binary, work
         assert server.running_endpoint(workspace, "127.0.0.1", 6000) is None
     finally:
         workspace.remove()
+
+
+def test_a_private_etcd_forgets_its_history_and_a_late_watch_misses_nothing(work_dir):
+    def is_compacted(revision):
+        with pytest.raises(EtcdError) as ended:
+            list(etcd.watch("inbox/", revision, 0.2, lambda _: None))
+        return "cancelled" in str(ended.value)
+
+    def late(request):
+        revision = request()
+        if not etcd.read("inbox/new")[0]:
+            etcd.delete("inbox/old")
+            etcd.put(signer.sealed("inbox/new", "2"), "")
+            wait_until(lambda: is_compacted(revision))
+        return revision
+
+    with private_etcd(work_dir) as (endpoint, _):
+        etcd, signer = Etcd.plain(endpoint), Signer("secret")
+        etcd.put(signer.sealed("inbox/old", "1"), "")
+        with contextlib.closing(
+            Mirror(etcd, "inbox/", threading.Condition(), late, signer)
+        ) as seen:
+            wait_until(lambda: seen.present == {"inbox/new"})
+            etcd.put(signer.sealed("inbox/next", "3"), "")
+            wait_until(lambda: "inbox/next" in seen.present)
+        assert seen.values == {"inbox/old": "1", "inbox/new": "2", "inbox/next": "3"}
 
 
 def test_a_private_etcd_that_fails_to_start_leaves_nothing(work_dir):

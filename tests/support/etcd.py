@@ -1,4 +1,4 @@
-"""A real etcd that stands for the user's own."""
+"""A real etcd: a private one, or one that stands for the user's own."""
 
 import contextlib
 import datetime
@@ -7,8 +7,9 @@ import subprocess
 from pathlib import Path
 
 from ansible_collections.nixlops.bench.plugins.module_utils import network
-from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd import binary, server
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import Etcd, EtcdError
+from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -37,6 +38,16 @@ def self_signed(folder):
     (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
     (folder / "key.pem").write_bytes(key.private_bytes(pem, pkcs8, serialization.NoEncryption()))
     return str(folder / "cert.pem"), str(folder / "key.pem")
+
+
+@contextlib.contextmanager
+def private_etcd(folder, program=None):
+    """As a run starts it. Yields its endpoint and its workspace."""
+    workspace = Workspace(folder / "nixlops-etcd")
+    try:
+        yield server.start(workspace, program or find_binary(), "127.0.0.1", None, 7200), workspace
+    finally:
+        workspace.remove()
 
 
 @contextlib.contextmanager

@@ -79,28 +79,33 @@ def _load(endpoint):
     return load
 
 
-def simulate(folder, size):
-    """Run READ and WRITE on a sample of pairs. Returns the count of tests, and etcd's load."""
+def run(folder, size, endpoint):
+    """Run READ and WRITE on a sample of pairs. Returns the count of tests."""
     names = [f"gpu-{number:04d}" for number in range(size)]
     plan = plans.plan_for({name: plans.node(name) for name in names}, pairs="sample")
-    parts, forks = schedule.parts(plan, names), multiprocessing.get_context("fork")
-    with users_etcd(folder, f"--max-request-bytes={MAX_REQUEST_BYTES}") as (_, settings):
-        endpoint, all_there = settings["etcd_endpoint"], forks.Barrier(size, timeout=600)
-        config = {"token": "fleet", "address": "127.0.0.1", "port_range": None, "patience": 60}
-        config |= {"etcd": plain_access(endpoint), "key": "secret", "claim": None}
-        before, workers = _load(endpoint), []
-        for name in names:
-            stage = {"plan": parts[name], "secrets": {}}
-            own = (folder / f"nixlops-{name}", config | {"node": name}, stage, all_there)
-            workers.append(forks.Process(target=_work, args=own, daemon=True))
-            workers[-1].start()
-        for worker in workers:
-            worker.join()
-        load = _load(endpoint) - before
+    forks, workers = multiprocessing.get_context("fork"), []
+    all_there = forks.Barrier(size, timeout=600)
+    config = {"token": "fleet", "address": "127.0.0.1", "port_range": None, "patience": 60}
+    config |= {"etcd": plain_access(endpoint), "key": "secret", "claim": None}
+    for name, part in schedule.parts(plan, names).items():
+        stage = {"plan": part, "secrets": {}}
+        own = (folder / f"nixlops-{name}", config | {"node": name}, stage, all_there)
+        workers.append(forks.Process(target=_work, args=own, daemon=True))
+        workers[-1].start()
+    for worker in workers:
+        worker.join()
     spools = (path.read_text().splitlines() for path in folder.glob(f"nixlops-*/{layout.SPOOL}"))
     records = [json.loads(line) for lines in spools for line in lines]
     assert [record for record in records if record["type"] in ("abandoned", "end")] == []
     outcomes = [record["outcomes"] for record in records if record["type"] == "round"]
     tests = sum(1 for _ in schedule.all_tests(plan))
     assert outcomes == [["ok"]] * 2 * tests
-    return tests, load
+    return tests
+
+
+def simulate(folder, size):
+    """Returns the count of tests, and etcd's load."""
+    with users_etcd(folder, f"--max-request-bytes={MAX_REQUEST_BYTES}") as (_, settings):
+        endpoint = settings["etcd_endpoint"]
+        before = _load(endpoint)
+        return run(folder, size, endpoint), _load(endpoint) - before

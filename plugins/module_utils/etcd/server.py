@@ -17,6 +17,21 @@ from .binary import environment, obtain
 from .client import Etcd, EtcdError
 
 _START_SECONDS = 30
+# For every etcd that a run starts, here or in a pod.
+FLAGS = (
+    # A lone member waits out one election before it serves.
+    "--heartbeat-interval=20",
+    "--election-timeout=200",
+    # It keeps deleted keys until it compacts them, and by revision it does so only every five
+    # minutes. A worker needs no history: when its watch falls behind, it reads its keys anew.
+    "--auto-compaction-mode=periodic",
+    "--auto-compaction-retention=2s",
+    # Requests stay in memory until a snapshot, and in files of 64 MB, which may be in memory too.
+    "--snapshot-count=2000",
+    "--max-snapshots=1",
+    "--max-wals=1",
+)
+ENVIRONMENT = {"GOGC": "50"}  # by default its heap grows to twice what it needs
 
 
 def _healthy(endpoint: str) -> bool:
@@ -62,14 +77,12 @@ def start(
         f"--listen-peer-urls={peer_url}",
         f"--initial-advertise-peer-urls={peer_url}",
         f"--initial-cluster=nixlops={peer_url}",
-        # A lone member waits out one election before it serves.
-        "--heartbeat-interval=20",
-        "--election-timeout=200",
+        *FLAGS,
     ]
     workspace.create()
     log = workspace.path / "etcd.log"
     try:
-        process = workspace.spawn_daemon(command, environment(), log)
+        process = workspace.spawn_daemon(command, {**environment(), **ENVIRONMENT}, log)
         if not until(lambda: _healthy(endpoint), _START_SECONDS, 0.05, process):
             ending = log.read_text(errors="replace").strip()[-500:]
             raise NixlopsError(f"etcd did not become healthy at {endpoint}: {ending}")

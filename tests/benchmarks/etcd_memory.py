@@ -1,0 +1,112 @@
+"""A private etcd's memory under 512 real workers, and through the keys of 1,000,000 tests."""
+
+import argparse
+import itertools
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import Etcd, plain_access
+from ansible_collections.nixlops.bench.plugins.module_utils.parallel import in_parallel
+from ansible_collections.nixlops.bench.plugins.module_utils.worker.peers import Peers
+from support import fleet
+from support.etcd import private_etcd
+
+from .figures import Figures
+
+NODES, TESTS, MAX_MB = 512, 1_000_000, 256
+# What `worker/attempt.py` sends in a test: the rank of the sender, the signal and its value.
+SIGNALS = (
+    *((rank, "ready", "") for rank in (0, 1)),
+    (0, "port", "40123"),
+    (1, "reached", ""),
+    (0, "up/0", ""),
+    *((rank, "end", "measuring ok") for rank in (0, 1)),
+)
+_WRITES = {"kv/put": "request_put", "kv/deleterange": "request_delete_range"}
+
+
+class Bundling(Etcd):
+    """One by one, nine million writes take hours. etcd keeps the last 5,000 requests or more
+    whatever their size, so bundles cost it more memory."""
+
+    def __init__(self, endpoint, size):
+        super().__init__(plain_access(endpoint))
+        self._size, self._waiting = size, []
+
+    def _call(self, path, **request):
+        if path not in _WRITES:
+            return super()._call(path, **request)
+        self._waiting.append({_WRITES[path]: request})
+        return {}
+
+    def read(self, prefix):
+        return {}, None  # with no revision, no watch starts
+
+    def flush(self):
+        """A bundle is not sent again, so it may take as long as a busy machine needs."""
+        writes, self._waiting = self._waiting, []
+        bundles = [writes[at : at + self._size] for at in range(0, len(writes), self._size)]
+        in_parallel(lambda own: next(self._replies("kv/txn", {"success": own}, 60)), bundles, 4)
+
+
+def write_keys(endpoint, tests, bundle):
+    """Round after round, through the workers' own code: signed, on leases, and discarded."""
+    names = [f"gpu-{number:04d}.cluster.example.com" for number in range(NODES)]
+    etcd, done = Bundling(endpoint, bundle), 0
+    config = {"token": "0123456789ab", "address": "127.0.0.1", "key": "secret"}
+    peers = {name: Peers(etcd, config | {"node": name}, threading.Condition()) for name in names}
+    inboxes = f"nixlops/{config['token']}/inbox/"
+    for pairs in itertools.cycle(schedule.pair_rounds(names, "all")):
+        numbered = list(enumerate(pairs, done + 1))
+        for (rank, signal, value), (number, pair) in itertools.product(SIGNALS, numbered):
+            peers[pair[rank]].send(pair[1 - rank], f"{number}/1/{signal}", value)
+        etcd.flush()
+        done += len(pairs)
+        if done >= tests:
+            break
+        for (number, pair), rank in itertools.product(numbered, (0, 1)):
+            peers[pair[rank]].discard(f"{number}/1/")
+        etcd.flush()
+    assert len(Etcd.plain(endpoint).read(inboxes)[0]) == len(pairs) * len(SIGNALS)
+    return done
+
+
+def peak_mb(workspace):
+    states = (Path(f"/proc/{pid}/status").read_text() for pid in workspace.processes())
+    return max(int(state.split("VmHWM:")[1].split()[0]) for state in states) * 1024 / 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--etcd", type=Path, help="another binary than a run would take")
+    parser.add_argument("--workers", type=int, default=NODES)
+    parser.add_argument("--tests", type=int, default=TESTS)
+    parser.add_argument("--bundle", type=int, default=64, help="writes in a request")
+    given, figures = parser.parse_args(), Figures()
+
+    def measure(what, work):
+        with (
+            tempfile.TemporaryDirectory() as name,
+            private_etcd(Path(name), given.etcd) as (endpoint, workspace),
+        ):
+            started = time.monotonic()
+            tests = work(Path(name), endpoint)
+            rate = tests / (time.monotonic() - started)
+            files = sum(path.stat().st_size for path in workspace.path.rglob("*")) / 1e6
+            print(f"{tests:,} tests at {rate:,.0f} a second; etcd's files have {files:.0f} MB")
+            figures.at_most(f"etcd's peak memory {what}, MB", peak_mb(workspace), MAX_MB)
+
+    # First, since it forks.
+    if given.workers:
+        measure("under real workers", lambda folder, url: fleet.run(folder, given.workers, url))
+    if given.tests:
+        measure("through the keys", lambda _, url: write_keys(url, given.tests, given.bundle))
+    return figures.missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
