@@ -117,18 +117,26 @@ def write_inventory(folder, pid, count):
     (folder / "hosts.yml").write_text(yaml.safe_dump(inventory))
 
 
-def start_host(folder, name, address):
+def sshd_script(folder, config):
+    """For a mount namespace of its own."""
     tree = CACHE / "test-sshd"
     libraries = next(tree.rglob("libwrap.so.0")).parent
     at = shlex.quote(str(folder))
-    script = f"""
-        echo ready; read -r plugged_in
-        hostname {name}
-        mount -t sysfs none /sys
+    return f"""
         mount -t tmpfs none /run
         mkdir /run/sshd /run/home {WORK_DIR}
         mount --bind {at}/passwd /etc/passwd
         mount --bind {at}/shadow /etc/shadow
+        export LD_LIBRARY_PATH={shlex.quote(str(libraries))}
+        exec {shlex.quote(str(tree))}/usr/sbin/sshd -D -e -f {shlex.quote(str(config))}
+    """
+
+
+def start_host(folder, name, address):
+    script = f"""
+        echo ready; read -r plugged_in
+        hostname {name}
+        mount -t sysfs none /sys
         ip link set lo up
         ip address add {address}/24 dev eth0
         ip link set eth0 up
@@ -136,8 +144,7 @@ def start_host(folder, name, address):
         ip address add {address.replace("10.77.", "10.78.")}/24 dev eth1
         ip link set eth1 up
         tc qdisc add dev eth1 root {LINK}
-        export LD_LIBRARY_PATH={shlex.quote(str(libraries))}
-        exec {shlex.quote(str(tree))}/usr/sbin/sshd -D -e -f {at}/sshd_config
+        {sshd_script(folder, folder / "sshd_config")}
     """
     namespaces = ["--net", "--pid", "--mount", "--uts", "--ipc", "--fork", "--mount-proc"]
     host = subprocess.Popen(

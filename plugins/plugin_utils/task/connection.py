@@ -10,6 +10,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ...module_utils.errors import NixlopsError
+from . import redial
 from .remote import Remote, Unreachable
 
 # Without these, ssh waits for hours on a node that drops off the network.
@@ -31,15 +32,7 @@ class Connection(Remote):
             arguments = connection.get_option("ssh_common_args") or ""
             if _KEEP_ALIVE not in arguments:
                 connection.set_option("ssh_common_args", arguments + _KEEP_ALIVE)
-
-    def _explained(self, error: AnsibleConnectionFailure) -> AnsibleConnectionFailure:
-        """Ansible drops what ssh said if that hung up on its input, so ask again with none."""
-        if isinstance(error.__cause__, BrokenPipeError):
-            try:
-                self._action._low_level_execute_command("true", sudoable=False)
-            except AnsibleConnectionFailure as with_cause:
-                return with_cause
-        return error
+            redial.install(connection)
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[None]:
@@ -48,7 +41,7 @@ class Connection(Remote):
             yield
         except AnsibleConnectionFailure as error:
             self._action._connection._shell.tmpdir = None  # or Ansible would try to remove it
-            words = str(self._explained(error)).split()
+            words = str(error).split()
             raise Unreachable(f"unreachable: {' '.join(words)}") from error
         except AnsibleError as error:
             raise NixlopsError(str(error)) from error
