@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+import subprocess
+import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +30,11 @@ _THIS_MACHINE = _COLLECTION / "inventories/local"
 # Ansible's own list is not to be had without its settings, which the caller's process lacks.
 _SKIPPED = re.compile(rb"^\.|^(host|group)_vars$|\.(bak|orig|md|rst|txt|cfg)$|~$")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_FORKS = 32  # as in the checkout's ansible.cfg
+_PRINT_FORKS_ORIGIN = (
+    "from ansible.config.manager import ConfigManager;"
+    "print(ConfigManager().get_config_value_and_origin('DEFAULT_FORKS')[1])"
+)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -142,6 +149,7 @@ class Playbooks:
                     "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join(
                         filter(None, [str(_COLLECTION.parents[2]), _user_collections()])
                     ),
+                    **_default_forks(),
                 },
                 settings={"pexpect_timeout": 0.2},
                 suppress_env_files=True,
@@ -154,6 +162,16 @@ class Playbooks:
             raise raised[0]
         failure = failures[0] if failures else "\n".join(output).strip()
         return Outcome(runner.rc == 0, runner.status == "canceled", failure)
+
+
+def _default_forks() -> dict[str, str]:
+    """The variable would beat the user's ansible.cfg, but not a --forks.
+
+    Ansible is asked in a process of its own, since importing it patches the standard library.
+    """
+    command = [sys.executable, "-P", "-c", _PRINT_FORKS_ORIGIN]
+    asked = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return {"ANSIBLE_FORKS": str(_FORKS)} if asked.stdout.strip() == b"default" else {}
 
 
 def _user_collections() -> str:
