@@ -9,8 +9,8 @@ all:
     nixlops_registry: registry.example.com/bench
     # nixlops_pull_secrets: [registry-login]
 
-    # tcp, restricted, infiniband, roce or efa.
-    nixlops_pod_profile: infiniband
+    # By default from what the nodes offer. Or tcp, restricted, infiniband, roce or efa.
+    # nixlops_pod_profile: infiniband
 
     # By default, every GPU node is tested.
     # nixlops_node_selector: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}

@@ -7,10 +7,17 @@ from types import SimpleNamespace
 import pytest
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils.overlay import merge
-from ansible_collections.nixlops.bench.plugins.plugin_utils.kube import checks, nodes, pods, survey
-from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.api import RESOURCES, Api, ApiError
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kube import (
+    checks,
+    nodes,
+    pods,
+    survey,
+    waiting,
+)
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.api import RESOURCES, Api
 from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.demand import Demand
 from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.manifests import Manifests, on_node
+from ansible_collections.nixlops.bench.plugins.plugin_utils.kube.patience import ApiError
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.places import Cluster
 from hypothesis import given
 from hypothesis import strategies as st
@@ -40,10 +47,11 @@ def worker_pod(rdma=None, start=None, **given):
 
 def test_for_rails_a_pod_claims_all_devices_but_one_share_of_a_shared_resource():
     allocatable = {GPU: "8", "rdma/ib": "63", "vpc.amazonaws.com/efa": "32"}
-    assert demand().all_devices(allocatable, "rdma/ib") == {}
-    assert demand(rails="all").all_devices(allocatable, "rdma/ib") == {GPU: "8"}
+    assert demand().all_devices(allocatable, []) == {}
+    for asked in ({"rails": "all"}, {"pod_profile": "roce"}, {"rdma_resource": "rdma/ib"}):
+        assert demand(**asked).all_devices(allocatable, ["rdma/ib"]) == {GPU: "8", "rdma/ib": "1"}
     chosen = demand(rails="all", pod_resources={GPU: 4})
-    claims = chosen.all_devices(allocatable, "vpc.amazonaws.com/efa")
+    claims = chosen.all_devices(allocatable, ["vpc.amazonaws.com/efa"])
     found = chosen.resources("vpc.amazonaws.com/efa", False, claims)["limits"]
     assert (found[GPU], found["vpc.amazonaws.com/efa"]) == ("4", "32")
 
@@ -210,6 +218,8 @@ def test_a_nodes_state_and_taints():
     assert findings(node(taints=[unreachable], status=down)) == [("not Ready: silent", False)]
     broken = {"conditions": [{"type": "Ready", "status": "False", "message": "no runtime"}]}
     assert findings(node(status=broken)) == [("not Ready: no runtime", True)]
+    [(message, _)] = findings(node(taints=[taint("node.kubernetes.io/not-ready")]))
+    assert message.startswith("is Ready, but still has the taint")
     cordoned = node(taints=[taint("node.kubernetes.io/unschedulable")])
     assert findings(cordoned) == [("cordoned", False)]
     assert findings(cordoned, tolerations={"operator": "Exists"}) == []
@@ -227,14 +237,26 @@ def test_free_resources_are_counted_as_the_scheduler_does():
 
     spec = {"containers": [asks("500m"), {}], "overhead": {"cpu": "250m"}}
     spec["initContainers"] = [asks("4", restartPolicy="Always"), asks("50")]
-    others = [{"metadata": {"name": "big"}, "spec": spec}]
-    assert findings(node(), others) == [("cpu: 10 needed, 9.75 free", False)]
+    others = [{"metadata": {"name": "big", "namespace": "n"}, "spec": spec}]
+    assert findings(node(), others) == [("cpu: 10 needed, 9.75 free; n/big holds 54.25", False)]
 
 
 def test_a_gpu_node_whose_gpus_are_gone_is_still_chosen_and_fails():
     broken = node({"cpu": "64", "memory": "500Gi"}, labels={"nvidia.com/gpu.present": "true"})
     assert nodes.by_default([node({"cpu": "4"}), broken], options()) == [broken]
     assert findings(broken) == [(f"{GPU}: 1 needed, 0 free", True)]
+
+
+def test_only_rdma_devices_that_a_node_has_had_are_its_fault():
+    efa, lacking, ailing = "vpc.amazonaws.com/efa", node(), node()
+    spec = worker_pod(efa)["spec"]
+    ailing["status"] |= {"allocatable": {**ailing["status"]["capacity"], efa: "31"}}
+    ailing["status"]["capacity"][efa] = "32"
+    found = [c for each in (lacking, ailing) for c in nodes.check(each, (), spec, options(), None)]
+    assert [(check.message, check.faulty) for check in found] == [
+        (f"{efa}: 1 needed, 0 free", False),
+        (f"1 of its 32 {efa} are unhealthy", True),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -299,26 +321,64 @@ def test_a_bad_kubeconfig(tmp_path, text, message):
         Api(Cluster(str(tmp_path / "config"), None), None, tmp_path)
 
 
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    monkeypatch.setattr(waiting, "time", clock)
+    return clock
+
+
+def run_of(pod, events, clock):
+    of_pods = SimpleNamespace(get=lambda part: [pod] if pod else [])
+    of_pods.await_change = lambda part, seconds: clock.sleep(seconds)
+    return SimpleNamespace(name="run", pods=of_pods, events=SimpleNamespace(get=lambda _: events()))
+
+
+UNSCHEDULABLE = {
+    "type": "PodScheduled",
+    "reason": "Unschedulable",
+    "message": f"Insufficient {GPU}.",
+}
+
+
+@pytest.mark.parametrize(
+    ("status", "event", "told", "given_up"),
+    [
+        (None, ("Suspended", ""), "waits for its queue", 600),
+        (None, ("FailedCreate", "any security context constraint"), "add-scc-to-user", 15),
+        (None, ("FailedCreate", "the object has been modified"), "has not started", 600),
+        ({}, ("FailedMount", 'configmap "run" not found'), "has not started", 600),
+        ({}, ("FailedMount", 'secret "certificates" not found'), "cannot start", 15),
+        ({"conditions": [UNSCHEDULABLE]}, ("", ""), "ask for less in nixlops_pod_resources", 15),
+    ],
+)
+def test_no_pod_is_waited_for_without_end(clock, status, event, told, given_up):
+    pod = status is not None and {"metadata": {"name": "p"}, "spec": {}, "status": status}
+    events = [{"reason": event[0], "message": event[1], "involvedObject": {"name": "p"}}]
+    with pytest.raises(NixlopsError, match=told):
+        pods.Pod(run_of(pod, lambda: events, clock), "1", "w").await_start(600, lambda _: False)
+    assert clock.now == pytest.approx(given_up, abs=2)
+
+
 @pytest.mark.parametrize(
     ("pulling", "given_up"),
     [((0, 0), 15), ((12, 14.5), 15), ((14, 18), 18), ((12, 100), 115)],
     ids=["no retry", "a brief retry", "a retry at the limit", "a long pull"],
 )
-def test_a_retry_that_fails_at_once_does_not_prolong_the_wait(monkeypatch, pulling, given_up):
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
-    monkeypatch.setattr(pods, "time", clock)
+def test_a_retry_that_fails_at_once_does_not_prolong_the_wait(clock, pulling, given_up):
     state = {"waiting": {"reason": "ErrImagePull"}}
     pod = {
         "metadata": {"name": "p"},
+        "spec": {},
         "status": {"containerStatuses": [{"name": "w", "state": state}]},
     }
 
-    def items(kind, **selectors):
+    def events():
         reason = "Pulling" if pulling[0] <= clock.now < pulling[1] else "Failed"
-        return [pod if kind == "Pod" else {"reason": reason, "message": ""}]
+        return [{"reason": reason, "message": "", "involvedObject": {"name": "p"}}]
 
-    watched = pods.Pod(SimpleNamespace(path=str, items=items), "token", "1", "job", "w")
+    watched = pods.Pod(run_of(pod, events, clock), "1", "w")
     with pytest.raises(NixlopsError, match="cannot pull its image"):
         watched.await_start(600, lambda _: False)
     assert clock.now == pytest.approx(given_up, abs=2)

@@ -90,7 +90,7 @@ def test_bad_variables_are_refused(variables, cause):
 def test_a_pod_claims_every_gpu_only_for_nixl_ep():
     def claimed(**variables):
         pod = Demand(elastic(**variables))
-        return pod.resources(None, False, pod.all_devices({"nvidia.com/gpu": "8"}, None))["limits"]
+        return pod.resources(None, False, pod.all_devices({"nvidia.com/gpu": "8"}, []))["limits"]
 
     assert (claimed()["nvidia.com/gpu"], claimed()["memory"]) == ("8", "10240Mi")
     assert claimed(elastic_tests="drill")["nvidia.com/gpu"] == "1"

@@ -1,8 +1,9 @@
 import secrets
 
 import pytest
-from support.cluster import INVENTORIES, Namespace, kubectl
+from support.cluster import INVENTORIES, KUBECONFIG, Namespace, kubectl
 from support.runs import Bench, wait_until
+from support.throttling_proxy import Proxy
 
 
 @pytest.fixture
@@ -16,12 +17,20 @@ def namespace():
 
 
 @pytest.fixture
-def new_bench(tmp_path_factory, namespace):
-    """Runs use the image that the scenario's own run has built."""
+def proxy(tmp_path_factory):
+    with Proxy(KUBECONFIG, tmp_path_factory.mktemp("proxy")) as proxy:
+        yield proxy
+        proxy.shutdown()
+
+
+@pytest.fixture
+def new_bench(tmp_path_factory, namespace, proxy):
+    """Runs use the image that the scenario's own run has built, and go through the proxy."""
 
     def make(inventory=INVENTORIES):
         folder = tmp_path_factory.mktemp("user")
-        return Bench(folder, inventory, nixlops_namespace=namespace.name, nixlops_steps="deploy")
+        own = {"nixlops_namespace": namespace.name, "nixlops_kubeconfig": proxy.kubeconfig}
+        return Bench(folder, inventory, nixlops_steps="deploy", **own)
 
     return make
 

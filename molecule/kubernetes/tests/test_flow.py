@@ -4,13 +4,16 @@ import json
 import os
 import re
 import signal
+import time
 
 from support.cluster import KINDS, NODES, kubectl
 from support.containers import INVENTORY, SCENARIO_RUN, assert_secret, docker, login, read
 from support.runs import ROOT, read_results, wait_until
+from support.throttling_proxy import TOKEN_SECONDS
 from testbed.engines import REGISTRY
 
 PAIRS = set(itertools.permutations(NODES, 2))
+QUEUE = "kueue.x-k8s.io/queue-name"
 
 
 def test_every_pair_was_measured_in_the_image_that_the_run_built():
@@ -28,6 +31,37 @@ def test_every_pair_was_measured_in_the_image_that_the_run_built():
     assert "ready to serve" in (SCENARIO_RUN / "etcd/pod.log").read_text()
     assert {"Scheduled", "Pulled"} <= {e["reason"] for e in read(SCENARIO_RUN / "events.json")}
     assert kubectl("get", KINDS, "--selector=nixlops.bench/run", "--output=name") == ""
+
+
+def test_a_run_passes_while_it_is_throttled_and_its_token_expires(bench, namespace, proxy):
+    """Its Jobs collide on a quota, and wait in a queue, whose part the test plays."""
+    namespace.kubectl("create", "quota", "jobs", "--hard=count/jobs.batch=9")
+    wait_until(lambda: namespace.get("quota")[0]["status"].get("used"))
+    playbook = bench.start(pod_metadata={"labels": {QUEUE: "team"}})
+    wait_until(lambda: "The Jobs are in a queue" in bench.output or playbook.poll() is not None)
+    time.sleep(TOKEN_SECONDS)
+    jobs = namespace.get("jobs", f"--selector={QUEUE}=team")
+    assert [job["spec"]["suspend"] for job in jobs] == [True] * 3, bench.output
+    names = [f"job/{job['metadata']['name']}" for job in jobs]
+    namespace.kubectl("patch", *names, '--patch={"spec": {"suspend": false}}')
+    assert playbook.wait(300) == 0, bench.output
+    assert bench.statuses == dict.fromkeys(PAIRS, "pass")
+    assert proxy.answers[429] == proxy.answers.total() // 3 > 20
+    assert proxy.answers[401] > 0
+
+
+def test_the_probes_image_has_all_that_ucx_needs_for_mlx5_and_cuda_but_the_driver():
+    script = (
+        "import ctypes, glob\n"
+        "for path in glob.glob('/opt/nixl-probe/*.libs/ucx/libuct_*.so*'):\n"
+        "    try: ctypes.CDLL(path); print(path.split('/')[-1].split('.')[0], 'loads')\n"
+        "    except OSError as error: print(path.split('/')[-1].split('.')[0], error)"
+    )
+    image = "localhost:5001/nixl-probe:1.5.1-x86_64"
+    lines = docker("run", "--rm", "--network=none", image, "python3", "-c", script).splitlines()
+    outcomes = dict(line.split(":")[0].split() for line in lines)
+    assert outcomes["libuct_ib"] == outcomes["libuct_ib_mlx5"] == "loads"
+    assert outcomes["libuct_cuda"] in ("libcuda.so.1", "libnvidia-ml.so.1")
 
 
 def test_the_elastic_drill_runs_in_a_pod(bench):
@@ -91,11 +125,12 @@ def test_two_runs_share_a_namespace_under_the_least_privileges(new_bench, namesp
         "nixlops_judge_speed": False,
         "nixlops_pod_profile": "restricted",
         "nixlops_image": push_to_private_registry(),
-        "nixlops_kubeconfig": str(least_privileged_kubeconfig(namespace, tmp_path)),
     }
     own = {n: {"nixlops_env": {**shared["nixlops_env"], "NIXL_OWN": f"$({n})"}} for n in NODES[:2]}
     first, second = (new_bench({"nixl_nodes": {"hosts": own, "vars": shared}}) for _ in range(2))
+    kubeconfig = least_privileged_kubeconfig(namespace, tmp_path)
     for bench, arguments in {first: ["deploy", "-vvv"], second: ["full"]}.items():
+        bench.variables["nixlops_kubeconfig"] = kubeconfig
         bench.passes(*arguments)
         namespace.kubectl("wait", "--for=condition=Complete", "jobs", "--all")
         assert bench.statuses == dict.fromkeys(itertools.permutations(own), "pass")

@@ -24,7 +24,8 @@ def checks(bench, level):
 
 
 @pytest.fixture
-def gpus():
+def gpus(bench):
+    bench.variables["nixlops_pod_profile"] = "tcp"
     resources = {"nvidia.com/gpu": "1", "rdma/site_name": "8", "vpc.amazonaws.com/efa": "4"}
     for node in NODES:
         offer(node, resources)
@@ -72,13 +73,13 @@ def test_each_worker_inspects_its_node_from_inside_its_pod(bench, gpus, tmp_path
     for node, standin in {A: GpuNode(gpus=1), B: GpuNode(gpus=1, instead=lost), C: old}.items():
         standin.install_smi(tmp_path / node)
         docker("cp", f"{tmp_path / node}/usr", f"{node}:/opt/gpu")
-    worker = {"name": "worker", "volumeMounts": [{"name": "gpu", "mountPath": "/opt/gpu"}]}
+    as_on_gke = {"name": "gpu", "mountPath": "/usr/local/nvidia"}
+    worker = {"name": "worker", "volumeMounts": [as_on_gke]}
     bench.fails(
         "preflight",
         preflight_workers=True,
         gpus="auto",
         cuda_version="13.0",
-        env={"PATH": "/opt/gpu/bin:/usr/bin"},
         pod_resources=SMALL_PODS,
         pod_spec={
             "containers": [worker],
@@ -97,7 +98,7 @@ def test_each_worker_inspects_its_node_from_inside_its_pod(bench, gpus, tmp_path
     [
         ("infiniband", "rdma/site_name"),
         ("roce", "rdma/site_name"),
-        ("efa", "vpc.amazonaws.com/efa"),
+        ("auto", "vpc.amazonaws.com/efa"),
     ],
 )
 def test_the_api_server_admits_each_profile(bench, gpus, profile, resource):
@@ -127,7 +128,7 @@ def test_all_findings_come_at_once(bench, namespace, gpus):
     assert f"not ready: {namespace.name}/operator" in failed.pop(("gpu-operator", None))
     assert "IPC_LOCK" in failed.pop(("admission", None))
     assert failed == {
-        ("resources", A): "nvidia.com/gpu: 1 needed, 0 free",
+        ("resources", A): f"nvidia.com/gpu: 1 needed, 0 free; {namespace.name}/operator holds 1",
         ("node", B): "has the taint repair=yes:NoSchedule",
         ("resources", C): "rdma/site_name: 1 needed, 0 free",
         **{("image", node): "no image is built for x86_64" for node in NODES},

@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from ...module_utils.contract.names import FAKE_GPU_LABEL, GPU_LABEL
 from ..model.checks import Check, Level
-from .api import ApiError
 from .manifests import Object
+from .patience import ApiError
 from .survey import Listed, Survey
 
 NO_GPUS = "or set nixlops_gpus=none to test host memory only"
+NEEDS_SCC = (
+    "RDMA needs root and IPC_LOCK, so grant the pods' service account an SCC that allows them, "
+    "as with oc adm policy add-scc-to-user privileged -z default"
+)
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
@@ -122,6 +126,8 @@ def admission(refusals: Sequence[ApiError | None], namespace: str) -> Check:
             "pod-security.kubernetes.io/enforce=privileged, or without RDMA set "
             "nixlops_pod_profile=restricted"
         )
+    elif "security context constraint" in str(error):
+        fix = NEEDS_SCC
     elif error.status == 404:
         fix = f"kubectl create namespace {namespace}, or set nixlops_namespace"
     return Check("admission", "fail", str(error), fix)

@@ -1,23 +1,12 @@
-"""Wait for pods that serve nodes, and say early why they will not."""
+"""Say why the pods that serve nodes are not ready."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from ...module_utils.errors import NixlopsError
-from ..model.text import listed, printable
-from .api import Api, ApiError
+from .api import Api
 from .checks import is_ready
 from .manifests import Object
-from .pods import OUTAGE_SECONDS, event_time, waiting_cause
-
-_OBSTACLE_SECONDS = 30
-_QUIET_SECONDS = 60
-
-
-class Outstanding(NamedTuple):
-    what: str
-    is_stuck: bool = False  # waiting is unlikely to help
+from .pods import event_time, waiting_cause
+from .waiting import Outstanding
 
 
 def trouble(api: Api, pod: Object) -> str | None:
@@ -56,30 +45,3 @@ def unready(
         owners = {owner["name"] for owner in pod["metadata"].get("ownerReferences", [])}
         if owners.intersection(behind) and (cause := trouble(api, pod)):
             yield Outstanding(cause, True)
-
-
-def await_all(
-    look: Callable[[], Iterable[Outstanding]], seconds: int, say: Callable[[str], None]
-) -> None:
-    began = answered = unhindered = said = time.monotonic()
-    while True:
-        now = time.monotonic()
-        try:
-            outstanding, answered = list(look()), now
-        except ApiError as error:
-            if 400 <= error.status < 500 or now > answered + OUTAGE_SECONDS:
-                raise
-            outstanding = [Outstanding(str(error))]
-        if not outstanding:
-            return
-        stuck = [item.what for item in outstanding if item.is_stuck]
-        unhindered = unhindered if stuck else now
-        if now > unhindered + _OBSTACLE_SECONDS:
-            raise NixlopsError(listed(stuck, 3))
-        waiting = printable(listed((item.what for item in outstanding), 5))
-        if now > began + seconds:
-            raise NixlopsError(f"not done within {seconds} s: {waiting}")
-        if now > said + _QUIET_SECONDS:
-            say(f"nixlops: still waiting: {waiting}")
-            said = now
-        time.sleep(min(0.5 + (now - began) / 20, 5))

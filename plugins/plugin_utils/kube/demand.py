@@ -1,6 +1,6 @@
 """The resources that a worker's pod asks for, given its tests."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...module_utils.contract.workload import MEMORY_SHARE, bytes_needed, process_roles
 from ...module_utils.errors import NixlopsError
@@ -9,6 +9,7 @@ from ..settings import values
 from ..settings.elastic import runs_ep
 from ..settings.flags import DEFAULTS
 from ..settings.groups import Settings
+from .nodes import amount
 
 _MIB = 1 << 20
 # Dynamo's figures, and ours for a pod without a GPU.
@@ -17,11 +18,19 @@ _IDLE_CPU = "250m"
 _ENGINE_BYTES = {True: 2048 * _MIB, False: 384 * _MIB}  # beside its buffer, with and without CUDA
 
 
+def _is_shared(resource: str) -> bool:
+    """One share of such a resource has all its NICs."""
+    return resource.startswith("rdma/")
+
+
 class Demand:
     def __init__(self, settings: Settings) -> None:
         self._pods, self._entries = settings.pods, settings.tests.entries
         self._elastic = settings.elastic
-        self._claims_all = settings.links.insists_on_rails or runs_ep(self._elastic)
+        has_rdma = self._pods.profile.rdma_resources or self._pods.rdma_resource
+        has_rails = settings.links.rails and has_rdma and settings.tests_links
+        insists = settings.links.insists_on_rails or runs_ep(self._elastic)
+        self.claims_all = bool(has_rails or insists)
         self.gpus = self._gpus_needed() if self._pods.with_gpus else 0
 
     def check_same(self, other: "Demand") -> None:
@@ -52,15 +61,33 @@ class Demand:
                 needs.append(int(buffers) + processes * _ENGINE_BYTES[has_vram])
         return max(needs)
 
+    def _claimable(self, rdma_resources: Sequence[str]) -> list[str]:
+        names = [self._pods.gpu_resource] * bool(self.gpus) + list(rdma_resources)
+        return [name for name in names if self.claims_all and name not in self._pods.resources]
+
     def all_devices(
-        self, allocatable: Mapping[str, str], rdma_resource: str | None
+        self, allocatable: Mapping[str, str], rdma_resources: Sequence[str]
     ) -> dict[str, str]:
-        """What a pod claims for rails or nixl_ep. One share of an `rdma/` resource has all NICs."""
-        names = [self._pods.gpu_resource] if self.gpus else []
-        names += [rdma_resource] if rdma_resource and not rdma_resource.startswith("rdma/") else []
-        offered = (name for name in names if allocatable.get(name, "0") != "0")
-        claims = {name: allocatable[name] for name in offered if name not in self._pods.resources}
-        return claims if self._claims_all else {}
+        """What a pod claims for rails or nixl_ep. That includes what its node has lost."""
+        least = {self._pods.gpu_resource: self.gpus}
+        return {
+            name: "1"
+            if _is_shared(name)
+            else str(max(amount(allocatable, name), least.get(name, 1)))
+            for name in self._claimable(rdma_resources)
+        }
+
+    def uncounted(self, known: Mapping[str, str], rdma_resources: Sequence[str]) -> list[str]:
+        """Of a node that cannot be read: those of which a pod might get only some."""
+        names = self._claimable(rdma_resources)
+        return [name for name in names if name not in known and not _is_shared(name)]
+
+    def left_out(self, allocatable: Mapping[str, str]) -> Iterator[str]:
+        """Of the devices that the rails need, by the user's own choice."""
+        for name, given in self._pods.resources.items() if self.claims_all else ():
+            is_fewer = given and amount({name: given}, name) < amount(allocatable, name)
+            if is_fewer and "/" in name and not _is_shared(name):
+                yield f"only {given} of its {allocatable[name]} {name}"
 
     def resources(
         self,

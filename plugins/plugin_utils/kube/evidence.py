@@ -4,7 +4,8 @@ import contextlib
 from pathlib import Path
 
 from ..store.files import write_json, write_text
-from .api import Api, ApiError
+from .api import Api
+from .patience import ApiError
 from .pods import Pod, event_time
 
 

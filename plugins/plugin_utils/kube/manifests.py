@@ -2,13 +2,13 @@
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.contract import layout
 from ...module_utils.contract.layout import Access
-from ...module_utils.contract.names import GO_ARCHITECTURES, RUN_LABEL
+from ...module_utils.contract.names import GO_ARCHITECTURES, RUN_LABEL, TCP_IS_GUESSED
 from ...module_utils.etcd.client import plain_access
 from ...module_utils.overlay import merge
 from ..settings.pods import Pods
@@ -19,12 +19,17 @@ PART_LABEL = "nixlops.bench/part"
 MANAGED = {"app.kubernetes.io/managed-by": "nixlops"}
 WORKER = "worker"
 ETCD = "etcd"
+_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _ETCD_PORT = 2379
 _KEPT_SECONDS = 24 * 3600  # after a Job has ended, for a late collect.yml
 
 
 def name_of(item: Object) -> str:
     return str(item["metadata"]["name"])
+
+
+def run_name(token: str) -> str:
+    return f"nixlops-{token}"
 
 
 def literal(text: str) -> str:
@@ -46,15 +51,42 @@ def on_node(name: str) -> Object:
     return {"affinity": {"nodeAffinity": required}}
 
 
+def pod_template(
+    labels: Mapping[str, str],
+    container: Object,
+    pull_secrets: Sequence[str],
+    tolerations: Sequence[Object],
+    **further: Any,
+) -> Object:
+    """A pod of one container, which gets nothing from the cluster that it has not asked for."""
+    spec = {
+        "automountServiceAccountToken": False,
+        # A Service named etcd would otherwise set ETCD_* variables, which etcd obeys.
+        "enableServiceLinks": False,
+        "imagePullSecrets": [{"name": name} for name in pull_secrets],
+        "tolerations": list(tolerations),
+        "containers": [{**container, "terminationMessagePolicy": "FallbackToLogsOnError"}],
+    }
+    labels = {**labels, "sidecar.istio.io/inject": "false"}
+    return {"metadata": {"labels": labels}, "spec": spec | further}
+
+
+def security(wanted: Object, assigns_users: bool) -> Object:
+    """Where the cluster assigns each namespace its users, as OpenShift does, it admits no other."""
+    is_any_user = assigns_users and wanted.get("runAsNonRoot")
+    return {key: v for key, v in wanted.items() if key != "runAsUser" or not is_any_user}
+
+
 @dataclass(frozen=True)
 class Manifests:
     token: str
     namespace: str | None
     options: Pods
     pull_secrets: tuple[str, ...]
+    assigns_users: bool = False
 
     def name(self, part: str | None = None) -> str:
-        return "-".join(filter(None, ("nixlops", self.token, part)))
+        return "-".join(filter(None, (run_name(self.token), part)))
 
     def _labels(self, part: str | None = None) -> dict[str, str]:
         return {RUN_LABEL: self.token, **({PART_LABEL: part} if part else {})}
@@ -64,18 +96,22 @@ class Manifests:
         metadata = {"name": self.name(part), "namespace": self.namespace, "labels": labels}
         return {"apiVersion": version, "kind": kind, "metadata": merge({}, metadata), **content}
 
-    def _pod_spec(self, container: Object, volumes: Mapping[str, Object]) -> Object:
+    @property
+    def _queue(self) -> dict[str, str]:
+        return {k: v for k, v in self.options.metadata["labels"].items() if k == _QUEUE_LABEL}
+
+    def _pod(
+        self, labels: Mapping[str, str], container: Object, volumes: Mapping[str, Object]
+    ) -> Object:
         names = {path: path.strip("/").replace("/", "-") for path in volumes}
         mounts = [{"name": name, "mountPath": path} for path, name in names.items()]
-        return {
-            "automountServiceAccountToken": False,
-            # A Service named etcd would otherwise set ETCD_* variables, which etcd obeys.
-            "enableServiceLinks": False,
-            "imagePullSecrets": [{"name": name} for name in self.pull_secrets],
-            "tolerations": self.options.tolerations,
-            "containers": [{**container, "volumeMounts": mounts}],
-            "volumes": [{"name": names[path], **source} for path, source in volumes.items()],
-        }
+        return pod_template(
+            labels,
+            {**container, "volumeMounts": mounts},
+            self.pull_secrets,
+            self.options.tolerations,
+            volumes=[{"name": names[path], **source} for path, source in volumes.items()],
+        )
 
     def on_any_node(self, architecture: str, labels: Mapping[str, str]) -> Object:
         apart = {
@@ -97,6 +133,7 @@ class Manifests:
         start: layout.Start,
         resources: Object,
         placement: Object,
+        guesses_tcp: bool = False,
     ) -> Object:
         options = self.options
         env: list[Object] = [
@@ -106,21 +143,23 @@ class Manifests:
         # A CUDA image asks for all GPUs where nvidia is the default runtime.
         if not options.with_gpus:
             env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"})
+        if guesses_tcp:
+            env.append({"name": TCP_IS_GUESSED, "value": "1"})
         container = {
             "name": WORKER,
             "image": image,
             "command": list(map(literal, layout.container_command(python))),
             "env": env,
             "resources": resources,
-            "securityContext": options.profile.security,
-            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": security(options.profile.security, self.assigns_users),
         }
         volumes: dict[str, Object] = {
             layout.CODE_DIR: {"configMap": {"name": self.name()}},
             layout.CONTAINER_DIR: {"emptyDir": {}},
             "/dev/shm": {"emptyDir": {"medium": "Memory"}},
         }
-        spec = self._pod_spec(container, volumes | options.profile.volumes)
+        pod = self._pod({"app": "nixl-benchmark"}, container, volumes | options.profile.volumes)
+        spec = pod["spec"]
         spec.update(runtimeClassName=options.runtime_class, terminationGracePeriodSeconds=15)
         if options.host_network:
             spec.update(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")
@@ -128,10 +167,7 @@ class Manifests:
         spec = merge(
             merge(spec, options.spec), {**placement, "nodeName": None, "restartPolicy": "Never"}
         )
-        labels = {"app": "nixl-benchmark", "sidecar.istio.io/inject": "false"}
-        metadata = merge(
-            merge({"labels": labels}, options.metadata), {"labels": self._labels(part)}
-        )
+        metadata = merge(merge(pod["metadata"], options.metadata), {"labels": self._labels(part)})
         return {"metadata": metadata, "spec": spec}
 
     def job(self, part: str, pod: Object, seconds: int) -> Object:
@@ -141,7 +177,12 @@ class Manifests:
             "ttlSecondsAfterFinished": _KEPT_SECONDS,
             "template": pod,
         }
+        if self._queue:  # only the queue may start it
+            spec["suspend"] = True
         job = self._object("batch/v1", "Job", part, spec=spec)
+        # Queues and policies read the Job's labels and annotations.
+        given = {kind: values for kind, values in self.options.metadata.items() if values}
+        job["metadata"] = merge(job["metadata"] | given, job["metadata"])
         job["metadata"]["labels"]["app"] = "nixl-benchmark"
         return job
 
@@ -186,26 +227,20 @@ class Manifests:
                 "requests": {"cpu": "100m", "memory": "128Mi"},
                 "limits": {"cpu": "2", "memory": "1Gi"},
             },
-            "securityContext": LOCKED_DOWN,
-            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": security(LOCKED_DOWN, self.assigns_users),
         }
-        spec = self._pod_spec(container, {"/data": {"emptyDir": {}}})
-        spec.update(terminationGracePeriodSeconds=1, nodeSelector={"kubernetes.io/os": "linux"})
-        labels = {"sidecar.istio.io/inject": "false", **self._labels(ETCD)}
-        return {"metadata": {"labels": labels}, "spec": spec}
+        pod = self._pod(self._queue | self._labels(ETCD), container, {"/data": {"emptyDir": {}}})
+        on_linux = {"kubernetes.io/os": "linux"}
+        pod["spec"].update(terminationGracePeriodSeconds=1, nodeSelector=on_linux)
+        return pod
 
     def etcd(self) -> list[Object]:
         labels = self._labels(ETCD)
         service = {"selector": labels, "ports": [{"port": _ETCD_PORT}]}
-        deployment = {
-            "replicas": 1,
-            "selector": {"matchLabels": labels},
-            "template": self.etcd_pod(),
-        }
-        return [
-            self._object("v1", "Service", ETCD, spec=service),
-            self._object("apps/v1", "Deployment", ETCD, spec=deployment),
-        ]
+        spec = {"replicas": 1, "selector": {"matchLabels": labels}, "template": self.etcd_pod()}
+        deployment = self._object("apps/v1", "Deployment", ETCD, spec=spec)
+        deployment["metadata"]["labels"] |= self._queue
+        return [self._object("v1", "Service", ETCD, spec=service), deployment]
 
     def etcd_access(self) -> Access:
         return plain_access(f"http://{self.name(ETCD)}:{_ETCD_PORT}")

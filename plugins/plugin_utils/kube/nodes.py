@@ -1,22 +1,20 @@
 """Choose a cluster's nodes, and judge whether a worker's pod can run on each."""
 
-import fnmatch
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from ...module_utils.contract.names import ARCHITECTURES, RUN_ID, RUN_LABEL
 from ..model.checks import Check
+from ..model.text import listed
 from ..settings.pods import Pods
-from ..settings.profiles import PROFILES
-from .api import ApiError
-from .checks import NO_GPUS, condition, is_gpu_node, is_ready, offers
-from .manifests import Object
+from .checks import NO_GPUS, condition, is_gpu_node, is_ready
+from .manifests import Object, name_of
+from .patience import ApiError
 from .survey import Listed
 
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
-_STATE_TAINTS = ("not-ready", "unreachable", "unschedulable")  # each has a check of its own
+_LAGGING_TAINTS = ("not-ready", "unreachable")
 
 
 def architecture(node: Object) -> str:
@@ -54,29 +52,20 @@ def by_default(nodes: Sequence[Object], options: Pods) -> list[Object]:
     return without_control_plane(nodes, options.tolerations)
 
 
-def _most_offered(nodes: Sequence[Object], patterns: Iterable[str]) -> str | None:
-    offered = Counter(
-        name
-        for node in nodes
-        for name in sorted(node["status"]["allocatable"])
-        if offers(node, name)
-    )
-    names = [name for name, _ in offered.most_common()]
-    return next((name for p in patterns for name in fnmatch.filter(names, p)), None)
+def _state(taint: Object) -> str:
+    return str(taint["key"].removeprefix("node.kubernetes.io/"))
 
 
-def rdma_resource(nodes: Sequence[Object], options: Pods) -> str | None:
-    """Sites choose these names themselves, so take the one that most nodes offer."""
-    patterns = options.profile.rdma_resources
-    return options.rdma_resource or _most_offered(nodes, patterns) or next(iter(patterns), None)
+def is_settling(node: Object) -> bool:
+    """The control plane takes these taints off some seconds after the node is Ready."""
+    taints = node.get("spec", {}).get("taints") or []
+    return is_ready(node) and any(_state(taint) in _LAGGING_TAINTS for taint in taints)
 
 
-def unused_fabric(nodes: Sequence[Object], resources: Mapping[str, str]) -> Iterator[Check]:
-    patterns = [pattern for profile in PROFILES.values() for pattern in profile.rdma_resources]
-    offered = _most_offered(nodes, patterns)
-    if offered and not any(fnmatch.filter(resources, pattern) for pattern in patterns):
-        message = f"the nodes offer {offered}, but the pods would use TCP"
-        yield Check("fabric", "warn", message, "set nixlops_pod_profile")
+def shares_gpus(node: Object) -> bool:
+    """Several of its shares may be one GPU."""
+    strategy = node["metadata"].get("labels", {}).get("nvidia.com/gpu.sharing-strategy", "none")
+    return bool(strategy != "none")
 
 
 def other_run(workers: Sequence[Object], token: str) -> str | None:
@@ -121,23 +110,43 @@ def _show(resource: str, number: Decimal) -> str:
     return f"{number / 2**30:.1f}Gi" if in_bytes else f"{float(number):g}"
 
 
+def _unhealthy(node: Object, spec: Object, options: Pods) -> Iterator[Check]:
+    """A pod cannot claim these, so its tests would leave them out."""
+    devices = [name for name in spec["containers"][0]["resources"]["requests"] if "/" in name]
+    for resource in dict.fromkeys([options.gpu_resource] * options.with_gpus + devices):
+        found = amount(node["status"]["allocatable"], resource)
+        if found < (installed := amount(node["status"].get("capacity"), resource)):
+            kind = "gpu-health" if resource == options.gpu_resource else "resources"
+            message = f"{installed - found} of its {installed} {resource} are unhealthy"
+            yield Check(kind, "fail", message, "see its device plugin's log", name_of(node), True)
+
+
 def _resources(node: Object, pods: Listed, spec: Object, options: Pods) -> Iterator[Check]:
-    name, others = node["metadata"]["name"], [] if isinstance(pods, ApiError) else pods
+    others = [] if isinstance(pods, ApiError) else pods
     for resource in spec["containers"][0]["resources"]["requests"]:
         total, needed = amount(node["status"]["allocatable"], resource), requested(spec, resource)
-        held = {pod["metadata"]["name"]: requested(pod["spec"], resource) for pod in others}
+        held = {
+            f"{pod['metadata']['namespace']}/{name_of(pod)}": requested(pod["spec"], resource)
+            for pod in others
+        }
         free = total - sum(held.values())
         if free >= needed:
             continue
         message = f"{resource}: {_show(resource, needed)} needed, {_show(resource, free)} free"
-        fix = "lower it in nixlops_pod_resources"
+        fix, is_gpu = "lower it in nixlops_pod_resources", resource == options.gpu_resource
         if total >= needed:
-            fix = f"stop a pod such as {max(held, key=held.__getitem__)}, or {fix}"
-        elif resource == options.gpu_resource:
+            holders = sorted(filter(held.get, held), key=held.__getitem__, reverse=True)
+            message += "; " + listed(f"{pod} holds {_show(resource, held[pod])}" for pod in holders)
+            if "/" in resource:
+                fix = f"test the free ones with nixlops_pod_resources: {{{resource}: {free}}}"
+            fix = "run again once that is free" + f", or {fix}" * (free > 0)
+        elif is_gpu:
             fix = f"repair the node's driver and device plugin, {NO_GPUS}"
         elif "/" in resource:
             fix = "repair the node's device plugin, or set nixlops_rdma_resource"
-        yield Check("resources", "fail", message, fix, name, faulty="/" in resource and not total)
+        # A node that has never had an RDMA resource may be of another kind.
+        has_lost = is_gpu or ("/" in resource and resource in node["status"].get("capacity", {}))
+        yield Check("resources", "fail", message, fix, name_of(node), has_lost and not total)
 
 
 def check(
@@ -151,18 +160,17 @@ def check(
         yield Check("node", "fail", f"not Ready: {cause}", "repair its kubelet", name, says_so)
     blocking = list(blocking_taints(node, spec["tolerations"]))
     for taint in blocking:
-        state = taint["key"].removeprefix("node.kubernetes.io/")
-        if state == "unschedulable":
+        if _state(taint) == "unschedulable":
             fix = f"kubectl uncordon {name}, or add {taint['key']} to nixlops_tolerations"
             yield Check("node", "fail", "cordoned", fix, name)
-        elif state not in _STATE_TAINTS or is_ready(node):
+        elif _state(taint) not in _LAGGING_TAINTS:
             message = f"has the taint {taint['key']}={taint.get('value', '')}:{taint['effect']}"
             yield Check("node", "fail", message, "add it to nixlops_tolerations", name)
+        elif is_ready(node):
+            message = f"is Ready, but still has the taint {taint['key']}"
+            yield Check("node", "fail", message, "wait until the cluster has removed it", name)
     found = amount(node["status"]["allocatable"], options.gpu_resource)
-    installed = amount(node["status"].get("capacity"), options.gpu_resource)
-    if options.with_gpus and found < installed:
-        message = f"{installed - found} of its {installed} {options.gpu_resource} are unhealthy"
-        yield Check("gpu-health", "fail", message, "see its device plugin's log", name, faulty=True)
+    yield from _unhealthy(node, spec, options)
     if expected_gpus and found != expected_gpus:
         message = f"offers {found} GPU(s), but nixlops_gpus is {expected_gpus}"
         yield Check("resources", "fail", message, "see its device plugin's log", name, faulty=True)

@@ -1,23 +1,23 @@
 """Watch one pod of a run, and say why it does not start or has ended."""
 
 import contextlib
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ...module_utils.contract.names import RUN_LABEL
-from ...module_utils.errors import NixlopsError
-from .api import Api, ApiError
-from .checks import condition
-from .manifests import PART_LABEL, Object
+from .api import Api
+from .checks import NEEDS_SCC, condition
+from .manifests import PART_LABEL, Object, name_of, run_name
+from .mirror import Mirror
+from .patience import ApiError
+from .waiting import Outstanding, await_all
 
 # The cluster tries again by itself, and a pod of an earlier run may be about to make room.
 _OBSTACLE_SECONDS = 15
-_RETRY_SECONDS = 5  # an obstacle that is back within this time has not been gone
-OUTAGE_SECONDS = 90
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 _NO_SANDBOX = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady")
-_WHY_DELETED = ("Preempted", "Evicted", "TaintManagerEviction")
+_WHY_DELETED = ("Preempted", "Evicted", "TaintManagerEviction", "Stopped")  # the last is Kueue's
 _PULL_FIX = "check the image's name, and nixlops_pull_secrets or nixlops_registry_password"
+_ROOM_FIX = " Other pods may hold that; wait for them, or ask for less in nixlops_pod_resources"
 
 
 def _states(pod: Object, state: str, kind: str = "containerStatuses") -> list[Object]:
@@ -41,7 +41,8 @@ def waiting_cause(pod: Object, events: list[Object]) -> str | None:
         return None
     scheduling = condition(pod, "PodScheduled")
     if scheduling.get("reason") == "Unschedulable":
-        return f"cannot be scheduled: {scheduling.get('message', '').split(' preemption:')[0]}"
+        cause = scheduling.get("message", "").split(" preemption:")[0]
+        return f"cannot be scheduled: {cause}{_ROOM_FIX if 'Insufficient' in cause else ''}"
     for state in _states(pod, "waiting", "initContainerStatuses") + _states(pod, "waiting"):
         if state.get("reason") in ("ErrImagePull", "ImagePullBackOff", "InvalidImageName"):
             # While the kubelet backs off, only the events still have the registry's answer.
@@ -76,77 +77,105 @@ def ending(pod: Object, container: str) -> str | None:
     return "has failed" if pod["status"].get("phase") == "Failed" else None
 
 
+class RunPods:
+    """The pods of a run and their events, by the part of the run that they belong to."""
+
+    def __init__(self, api: Api, token: str) -> None:
+        self.api, self.name = api, run_name(token)
+        self.pods = Mirror(
+            api,
+            "Pod",
+            lambda pod: pod["metadata"]["labels"].get(PART_LABEL),
+            labelSelector=f"{RUN_LABEL}={token}",
+        )
+        self.events = Mirror(api, "Event", self._part_of)
+
+    def _part_of(self, event: Object) -> str | None:
+        """A pod's name begins with that of its Job or Deployment."""
+        _, ours, rest = event["involvedObject"].get("name", "").partition(f"{self.name}-")
+        return rest.partition("-")[0] if ours else None
+
+    def close(self) -> None:
+        self.pods.close()
+        self.events.close()
+        self.api.rest()
+
+
 class Pod:
     """The pod of one part of a run, whose Job or Deployment is `owner`."""
 
-    def __init__(self, api: Api, token: str, part: str, owner: str, container: str) -> None:
-        self._api = api
-        self._selector = f"{RUN_LABEL}={token},{PART_LABEL}={part}"
-        self.owner = owner
+    def __init__(self, run: RunPods, part: str, container: str, name: str | None = None) -> None:
+        self._run, self._part, self._name = run, part, name
+        self.owner = f"{run.name}-{part}"
         self.container = container
         self.seen: Object | None = None  # as it last was
 
     @property
     def name(self) -> str:
-        return str(self.seen["metadata"]["name"]) if self.seen else self.owner
+        return self._name or self.owner
 
     def look(self) -> Object | None:
-        found = self._api.items(self._api.path("Pod"), labelSelector=self._selector)
-        self.seen = found[0] if found else self.seen
-        return found[0] if found else None
+        """Always the same one: after a queue has evicted it, another may take its place."""
+        pods = self._run.pods.get(self._part)
+        if found := next((pod for pod in pods if self._name in (None, name_of(pod))), None):
+            self.seen, self._name = found, name_of(found)
+        return found
 
-    def _events(self, selector: str) -> list[Object]:
-        events = self._api.items(self._api.path("Event"), fieldSelector=selector)
-        return sorted(events, key=event_time)
+    def await_change(self, seconds: float) -> None:
+        self._run.pods.await_change(self._part, seconds)
+
+    def _events(self) -> list[Object]:
+        """Also those of its owner."""
+        return sorted(self._run.events.get(self._part), key=event_time)
+
+    def has_ended(self) -> bool:
+        pod = self.look()
+        return not pod or bool(ending(pod, self.container))
 
     def why_ended(self) -> str | None:
-        pod = self.look()
+        pod, api = self.look(), self._run.api
         cause = ending(pod, self.container) if pod else "was deleted"
         if cause == "was deleted":
-            reasons = [
-                e
-                for e in self._events(f"involvedObject.name={self.name}")
-                if e["reason"] in _WHY_DELETED
-            ]
+            reasons = [event for event in self._events() if event["reason"] in _WHY_DELETED]
             with contextlib.suppress(ApiError):
-                failure = condition(
-                    self._api.call("GET", self._api.path("Job", self.owner)), "Failed"
-                )
+                failure = condition(api.call("GET", api.path("Job", self.owner)), "Failed")
                 reasons += [failure] if failure.get("reason") == "DeadlineExceeded" else []
             cause += "".join(f" ({_told(reason)})" for reason in reasons[-1:])
         return cause and f"its pod {self.name} {cause}"
 
     def _obstacle(self, pod: Object | None) -> str | None:
+        events = self._events()
         if pod:
-            return waiting_cause(pod, self._events(f"involvedObject.name={self.name}"))
-        for event in self._events("reason=FailedCreate"):
-            if f"{event['involvedObject']['name']}-".startswith(f"{self.owner}-"):
-                return f"is not admitted: {event['message']}"
+            own = [event for event in events if event["involvedObject"]["name"] == self.name]
+            # Jobs come before the ConfigMap that they own, and the kubelet tries again.
+            early = f'configmap "{self._run.name}" not found'
+            return waiting_cause(pod, [e for e in own if early not in e.get("message", "")])
+        for event in events:
+            # Pods that are made at the same time collide on a quota, and are tried again.
+            if event["reason"] == "FailedCreate" and "has been modified" not in event["message"]:
+                fix = f"; {NEEDS_SCC}" if "security context constraint" in event["message"] else ""
+                return f"is not admitted: {event['message']}{fix}"
         return None
+
+    def _is_queued(self, pod: Object | None) -> bool:
+        if pod:
+            return bool(pod["spec"].get("schedulingGates"))
+        return any(event["reason"] == "Suspended" for event in self._events())
 
     def await_start(self, seconds: int, has_started: Callable[[Object], bool]) -> None:
         """Return once it has started, or has ended, which `why_ended` then tells."""
-        began = answered = unhindered = time.monotonic()
-        hindered = began - _RETRY_SECONDS
-        while True:
-            now = time.monotonic()
-            try:
-                pod = self.look()
-                if self.seen and (not pod or has_started(pod) or ending(pod, self.container)):
-                    return
-                obstacle, answered = self._obstacle(pod), now
-            except ApiError:
-                if now > answered + OUTAGE_SECONDS:
-                    raise
-                obstacle = None
-            if obstacle:
-                hindered = now
-            elif now >= hindered + _RETRY_SECONDS:
-                unhindered = now
-            if (obstacle and now > unhindered + _OBSTACLE_SECONDS) or now > began + seconds:
-                late = f"has not started within {seconds} s (nixlops_start_timeout)"
-                raise NixlopsError(f"its pod {self.name} {obstacle or late}")
-            time.sleep(min(0.2 + (now - began) / 20, 2))
+
+        def outstanding() -> Iterator[Outstanding]:
+            pod = self.look()
+            if self.seen and (not pod or has_started(pod) or ending(pod, self.container)):
+                return
+            if obstacle := self._obstacle(pod):
+                yield Outstanding(f"its pod {self.name} {obstacle}", is_stuck=True)
+            else:
+                state = "waits for its queue" if self._is_queued(pod) else "has not started"
+                yield Outstanding(f"its pod {self.name} {state}; see nixlops_start_timeout")
+
+        await_all(outstanding, seconds, None, _OBSTACLE_SECONDS, self.await_change)
 
 
 def is_running(pod: Object) -> bool:

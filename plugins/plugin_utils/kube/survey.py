@@ -1,20 +1,23 @@
 """Read what preflight needs from a cluster. What may not be read is kept as its error."""
 
+import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from ...module_utils.parallel import in_parallel
-from .api import RESOURCES, Api, ApiError
+from .api import RESOURCES, Api
 from .manifests import Object
+from .patience import ApiError
 
 Listed = list[Object] | ApiError
+_FEW_NODES = 16
 # By kind and subresource. docs/kubernetes.md has the same as a Role.
 PERMISSIONS = {
     "Job": ("create", "get", "patch", "delete"),
-    "Pod": ("create", "list"),
+    "Pod": ("create", "list", "watch"),
     "Pod/log": ("get",),
     "Pod/exec": ("create", "get"),
-    "Event": ("list",),
+    "Event": ("list", "watch"),
     **dict.fromkeys(
         ("ConfigMap", "NetworkPolicy", "Deployment", "Service", "Secret"), ("create", "delete")
     ),
@@ -56,6 +59,7 @@ def take(api: Api, selector: str | None, unused_kinds: set[str]) -> Survey:
         for kind in PERMISSIONS
         if kind not in unused_kinds
         for verb in PERMISSIONS[kind]
+        if verb != "watch"  # lists do as well, at more cost
     ]
     denials = in_parallel(lambda permission: _denial(api, permission), wanted)
     return Survey(
@@ -69,11 +73,19 @@ def take(api: Api, selector: str | None, unused_kinds: set[str]) -> Survey:
 
 
 def pods_on(api: Api, nodes: Collection[str]) -> list[Listed]:
+    """Each list may make the server read all pods, so many nodes share one."""
     holding = "status.phase!=Succeeded,status.phase!=Failed"
-    return in_parallel(
-        lambda node: _listed(api, "/api/v1/pods", fieldSelector=f"spec.nodeName={node},{holding}"),
-        nodes,
-    )
+    if len(nodes) <= _FEW_NODES:
+        selectors = [f"spec.nodeName={node},{holding}" for node in nodes]
+        return in_parallel(lambda own: _listed(api, "/api/v1/pods", fieldSelector=own), selectors)
+    found: dict[str, list[Object]] = {node: [] for node in nodes}
+    try:
+        for page in api.pages("/api/v1/pods", fieldSelector=holding):
+            for pod in page["items"] or []:
+                found.get(pod["spec"].get("nodeName"), []).append(pod)
+    except ApiError as error:
+        return [error] * len(nodes)
+    return list(found.values())
 
 
 def workers_on(api: Api, nodes: Collection[str]) -> list[Object]:
@@ -85,11 +97,28 @@ def workers_on(api: Api, nodes: Collection[str]) -> list[Object]:
     return []
 
 
+def _admitted(api: Api, name: str, pod: Object) -> Object:
+    """As admission has changed it. A dry run stores nothing."""
+    whole = {"apiVersion": "v1", "kind": "Pod", **pod}
+    return api.create({**whole, "metadata": {**pod["metadata"], "name": name}}, dry_run=True)
+
+
 def refusal(api: Api, name: str, pod: Object) -> ApiError | None:
-    """What admission says to a pod. A dry run stores nothing."""
-    metadata = {**pod["metadata"], "name": name}
     try:
-        api.create({"apiVersion": "v1", "kind": "Pod", **pod, "metadata": metadata}, dry_run=True)
+        _admitted(api, name, pod)
     except ApiError as error:
         return error
     return None
+
+
+def assigns_users(api: Api, name: str, pod: Object) -> bool:
+    """Whether the cluster gives a user to this pod, which names none."""
+    with contextlib.suppress(ApiError):
+        # A dry run cannot tell there: an administrator's own pod may run as any user.
+        if api.find("/apis/security.openshift.io/v1"):
+            return True
+    with contextlib.suppress(ApiError):
+        spec = _admitted(api, name, pod)["spec"]
+        places = (spec, spec["containers"][0])
+        return any(place.get("securityContext", {}).get("runAsUser") for place in places)
+    return False

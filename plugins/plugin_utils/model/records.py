@@ -94,6 +94,7 @@ class NodeState(TypedDict, total=False):
     probe_packages: str
     workspace: str | None  # set while the node may hold one; with Docker, the container's name
     job: str  # on Kubernetes: how the name of the node's Job ends
+    pod: str  # once it has started
     working: bool  # the worker has started, and its last record has not arrived
     dismissed: bool  # the worker takes no more retests
     stopped: bool  # by clean-up, before it had finished
@@ -106,9 +107,12 @@ class ClusterState(TypedDict):
     context: str | None
     namespace: str | None
     nodes: dict[str, str | None]  # to the architecture, if nodes may be read
+    profile: NotRequired[str | None]  # None if the user has yet to say
+    assigns_users: NotRequired[bool]  # the cluster chooses as whom a pod runs
     rdma_resource: str | None
     devices: NotRequired[dict[str, dict[str, str]]]  # what each node's pod claims for its rails
     fake_gpus: NotRequired[list[str]]  # the nodes whose pods claim one
+    shared_gpus: NotRequired[list[str]]  # the nodes that offer each GPU several times
     checks: list[dict[str, Any]]
 
 
@@ -119,7 +123,7 @@ class SlurmState(TypedDict):
     own_job: bool  # not one that the user brought
     whole_nodes: NotRequired[bool]  # the job is sure to see every GPU of its nodes
     manages_gpus: NotRequired[bool]
-    minutes: NotRequired[int]  # the time limit to ask for
+    shares: NotRequired[dict[str, str]]  # "part" or "none", where a step lacks some or all GPUs
     granted: bool
     relay: str | None  # its folder, while the login node may hold one
 

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.contract.workload import STORAGE_BACKENDS
 from ...module_utils.errors import NixlopsError
 from ..analysis import resume, suspects
 from ..analysis.given import load_baseline
@@ -15,6 +14,7 @@ from ..model.records import Baseline
 from ..plan import inheritance, limits, planner, unseen
 from ..settings import paths
 from ..settings.groups import SUITE
+from ..settings.profiles import FOUND
 from ..settings.tests import SUSPECTS
 from ..store import runs
 from ..store.files import write_json
@@ -84,8 +84,7 @@ def _suspects(task: Task, earlier: RunFolder) -> object:
 def _check_benchmark(task: Task, inventory: list[str], nodes: list[str]) -> None:
     settings, extra = task.settings, task.play.extra_variables
     pairs, traits = settings.tests.pairs, settings.traits
-    is_paired = any(e.options["backend"] not in STORAGE_BACKENDS for e in settings.tests.entries)
-    limits.check_nodes(len(nodes), pairs if is_paired and pairs != SUSPECTS else None)
+    limits.check_nodes(len(nodes), pairs if settings.tests_links and pairs != SUSPECTS else None)
     if inventory:
         planner.check_selection(pairs, inventory, nodes)
     if traits.unseen:
@@ -115,6 +114,8 @@ def open_run(task: Task) -> None:
         inherited = inheritance.of_run(earlier, task.is_set)
         if not unfinished:
             inherited["given"].pop("nixlops_pairs", None)
+        if (cluster := earlier.cluster) and cluster.get("profile"):
+            inherited["given"][FOUND] = cluster["profile"]
         task.inherit(inherited)
     settings = task.settings
     settings.check(*OF_NODE, "toolkit")
@@ -140,8 +141,10 @@ def open_run(task: Task) -> None:
     run = create_run(task, inventory, nodes, **info)
     if baseline:
         write_json(run.baseline_file, baseline)
+    if earlier or settings.traits.in_pods:  # whose preflight adds the profile
+        nothing = inheritance.Inheritance(given={}, fallback={}, by_node={})
+        write_json(run.inheritance_file, task.inheritance or nothing)
     if earlier:
-        write_json(run.inheritance_file, task.inheritance)
         task.say(f"Settings that are not given again are those of run {earlier_id}.")
     traits = settings.traits
     with_workers = bool(traits.unseen) and (settings.launch.preflight_workers or traits.queues)

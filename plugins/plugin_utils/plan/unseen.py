@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ...module_utils.contract.layout import Candidate
-from ...module_utils.contract.schedule import Case, Plan, PlanNode
+from ...module_utils.contract.schedule import Case, Plan, PlanNode, Rail
 from ...module_utils.errors import NixlopsError
 from ..model.records import FORMAT
 from ..settings.flags import AFTER_1_4, FLAGS
@@ -39,11 +39,18 @@ def valid_cases(
 
 
 def candidates(
-    settings: Settings, engine: str, run_id: str, gpus_by_node: Mapping[str, int]
+    settings: Settings,
+    engine: str,
+    run_id: str,
+    gpus_by_node: Mapping[str, int],
+    each_gpu: bool = False,
 ) -> list[Candidate]:
+    """With `each_gpu`, every GPU is a rail, for which the backend takes the nearest NICs."""
     if settings.links.insists_on_rails or settings.tests.pairs == SUSPECTS:
         raise NixlopsError("rails and suspects are chosen by a controller, which a file lacks")
     nodes = [PlanNode(name=name, gpus=n, engine_version="") for name, n in gpus_by_node.items()]
+    for node in nodes if each_gpu and max(gpus_by_node.values()) > 1 else ():
+        node["rails"] = [Rail(gpu=str(n), nic=None, cpus=None) for n in range(node["gpus"])]
     pairs = planner.pairing(settings.tests.pairs, len(nodes), gpus_by_node)
     found = []
     for flag, cases in valid_cases(settings, engine, set(gpus_by_node.values())).items():

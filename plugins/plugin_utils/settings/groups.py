@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from ...module_utils.containers.build import FAKE_GPU
+from ...module_utils.contract.workload import STORAGE_BACKENDS
 from ..model.records import ElasticRequest
 from ..model.traits import Traits
 from . import rails, values
@@ -23,7 +24,7 @@ from .launch import Docker, Launch
 from .places import Cluster, Host, Output
 from .pods import Pods
 from .preflight import Preflight
-from .profiles import PROFILES, Profile
+from .profiles import AUTO, FOUND, PROFILES, TCP, Profile
 from .slurm import Slurm
 from .tests import SUSPECTS, Tests
 from .toolkit import Toolkit
@@ -68,12 +69,23 @@ class Settings:
         return self._launchers[self.launcher]
 
     @property
+    def profile_name(self) -> str:
+        """Until preflight has seen the nodes, `auto` stands for tcp."""
+        name = self.launch.pod_profile if self.traits.in_pods else TCP
+        return str(self.variables.given.get(FOUND, TCP)) if name == AUTO else name
+
+    @property
     def profile(self) -> Profile:
-        return PROFILES[self.launch.pod_profile if self.traits.in_pods else "tcp"]
+        return PROFILES[self.profile_name]
 
     @cached_property
     def tests(self) -> Tests:
         return Tests.for_profile(self.variables, self.profile)
+
+    @property
+    def tests_links(self) -> bool:
+        backends = {entry.options["backend"] for entry in self.tests.entries}
+        return not (self.is_elastic or backends.issubset(STORAGE_BACKENDS))
 
     @property
     def wants_suspects(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...module_utils.errors import NixlopsError
 from . import values
-from .profiles import PROFILES
+from .profiles import AUTO, PROFILES
 from .variables import Group, variable
 
 _STEPS = ("build", "render", "deploy")
@@ -24,7 +24,7 @@ class Launch(Group):
     steps: frozenset[str] = variable(_steps)
     start_timeout: int = variable(values.duration, 10)
     preflight_workers: bool = variable(values.boolean)
-    pod_profile: str = variable(values.choice, PROFILES)
+    pod_profile: str = variable(values.choice, (AUTO, *PROFILES))
 
 
 def _container_options(name: str, written: Any) -> dict[str, Any]:

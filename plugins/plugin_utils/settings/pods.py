@@ -80,6 +80,10 @@ class Pods(Group):
         return [of_gpus, *self.own_tolerations]
 
     @property
+    def names_network(self) -> bool:
+        return any(name in self.metadata["annotations"] for name in _NETWORK_ANNOTATIONS)
+
+    @property
     def host_network(self) -> bool:
-        has_network = any(name in self.metadata["annotations"] for name in _NETWORK_ANNOTATIONS)
-        return bool(self.spec.get("hostNetwork", self.profile.host_network and not has_network))
+        by_default = self.profile.host_network and not self.names_network
+        return bool(self.spec.get("hostNetwork", by_default))

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+AUTO, TCP = "auto", "tcp"
+FOUND = "_nixlops_found_profile"  # the variable that says what `auto` stands for in a run
+GKE_NETWORKS = "networking.gke.io.networks/rdma-[0-9]"
 LOCKED_DOWN = {
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"]},
@@ -28,7 +31,7 @@ class Profile:
 
 
 PROFILES = {
-    "tcp": Profile(),
+    TCP: Profile(),
     "restricted": Profile(security=LOCKED_DOWN),
     "infiniband": Profile(
         security=_PINS_MEMORY,
@@ -37,7 +40,7 @@ PROFILES = {
     ),
     "roce": Profile(
         security=_PINS_MEMORY,
-        rdma_resources=("rdma/roce_gdr", "nvidia.com/roce_gdr", "rdma/*"),
+        rdma_resources=("rdma/roce_gdr", "nvidia.com/roce_gdr", "rdma/*", GKE_NETWORKS),
         host_network=True,
         env=_VERBS,
     ),

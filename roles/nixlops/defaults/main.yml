@@ -71,7 +71,7 @@ nixlops_kubeconfig: null
 nixlops_kube_context: null
 nixlops_namespace: null
 nixlops_node_selector: null
-nixlops_pod_profile: tcp
+nixlops_pod_profile: auto
 nixlops_gpu_resource: nvidia.com/gpu
 nixlops_rdma_resource: null
 nixlops_pod_resources: {}

@@ -335,8 +335,8 @@ argument_specs:
         type: raw
         default: 1800
         description: >-
-          How long a container may take to start, with its image pull, a device plugin to offer
-          GPUs, and a Slurm job to get its nodes. In seconds, or as in `30m`.
+          How long a container may take to start, with its queue and its image pull, a device plugin
+          to offer GPUs, and a Slurm job to get its nodes. In seconds, or as in `30m`.
       nixlops_docker_host:
         type: str
         description: >-
@@ -365,10 +365,11 @@ argument_specs:
           Labels that choose the nodes, as a mapping or as for `kubectl -l`.
       nixlops_pod_profile:
         type: str
-        choices: [tcp, restricted, infiniband, roce, efa]
-        default: tcp
+        choices: [auto, tcp, restricted, infiniband, roce, efa]
+        default: auto
         description: >-
           What a pod needs for the fabric: `tcp`, `restricted`, `infiniband`, `roce` or `efa`.
+          `auto` takes it from what the nodes offer, and asks where that is ambiguous.
       nixlops_gpu_resource:
         type: str
         default: nvidia.com/gpu
@@ -409,7 +410,7 @@ argument_specs:
         type: dict
         default: {}
         description: >-
-          `labels` and `annotations` for the workers' pods.
+          `labels` and `annotations` for the workers' pods and Jobs.
       nixlops_etcd_image:
         type: str
         default: registry.k8s.io/etcd:3.5.21-0

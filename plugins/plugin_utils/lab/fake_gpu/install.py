@@ -8,9 +8,11 @@ from ....module_utils.contract.names import FAKE_GPU_LABEL, GO_ARCHITECTURES
 from ....module_utils.errors import NixlopsError
 from ...images import choice
 from ...kube import daemons, nodes
-from ...kube.api import Api, ApiError
+from ...kube.api import Api
 from ...kube.checks import has_fake_gpus, is_ready
 from ...kube.manifests import Object, name_of
+from ...kube.patience import ApiError
+from ...kube.waiting import Outstanding, await_all
 from ...model.text import listed, suggestion
 from ...task.task import Task
 from . import nodes as fake_nodes
@@ -140,19 +142,19 @@ class Installer:
                 patch = {"metadata": {"annotations": {_CONFIG_MARK: mark}}}
                 self._api.find(self._api.path("Pod", name_of(pod)), "PATCH", patch)
 
-    def _outstanding(self, names: Sequence[str]) -> Iterator[daemons.Outstanding]:
+    def _outstanding(self, names: Sequence[str]) -> Iterator[Outstanding]:
         self._hasten_config()
         yield from daemons.unready(self._api, self._own("DaemonSet"), _SELECTOR, len(names))
         resource = self._options.resource
         for node in filter(lambda node: name_of(node) in names, self._fake_nodes()):
             found = tuple(fake_nodes.amount(node, k, resource) for k in ("capacity", "allocatable"))
             if found != self._options.offered(name_of(node)):
-                yield daemons.Outstanding(f"{name_of(node)} offers {found[1]} of {found[0]}")
+                yield Outstanding(f"{name_of(node)} offers {found[1]} of {found[0]}")
 
     def _await_offers(self, names: Sequence[str]) -> None:
         task = self._task
         try:
-            daemons.await_all(
+            await_all(
                 lambda: self._outstanding(names), task.settings.launch.start_timeout, task.say
             )
         except NixlopsError:
@@ -189,13 +191,13 @@ class Installer:
         resource = self._faked_resource() or self._pods.gpu_resource
         self._delete_all_but([])
 
-        def outstanding() -> Iterator[daemons.Outstanding]:
+        def outstanding() -> Iterator[Outstanding]:
             for node in filter(is_ready, self._fake_nodes()):
                 if fake_nodes.amount(node, "allocatable", resource):
-                    yield daemons.Outstanding(f"{name_of(node)} still offers {resource}")
+                    yield Outstanding(f"{name_of(node)} still offers {resource}")
 
         if not self._task.check_mode:
-            daemons.await_all(outstanding, _REMOVAL_SECONDS, self._task.say)
+            await_all(outstanding, _REMOVAL_SECONDS, self._task.say)
         for node in self._fake_nodes():
             # The kubelet leaves a zero, by which the node would still count as a GPU node.
             gone = {kind: {resource: None} for kind in ("capacity", "allocatable")}

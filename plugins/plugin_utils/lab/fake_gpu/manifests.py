@@ -9,7 +9,7 @@ from typing import Any
 
 from ....module_utils.contract.names import FAKE_GPU_LABEL
 from ...images.fake_gpu import places
-from ...kube.manifests import MANAGED, Object, literal, login_content
+from ...kube.manifests import MANAGED, Object, literal, login_content, pod_template
 from ...settings.profiles import LOCKED_DOWN
 from .options import FakeGpus
 
@@ -40,22 +40,15 @@ class Manifests:
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **content}
 
     def _pod(self, part: str, container: Object, **further: Any) -> Object:
-        own = {
-            "name": part,
-            "image": self.image,
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-        }
-        spec = {
-            "automountServiceAccountToken": False,
-            "enableServiceLinks": False,
-            "imagePullSecrets": [{"name": name} for name in self.pull_secrets],
-            "nodeSelector": {FAKE_GPU_LABEL: "true"},
-            "tolerations": list(self.tolerations),
-            "terminationGracePeriodSeconds": 10,
-            "containers": [own | container],
-        }
-        labels = {**OWN, PART_LABEL: part, "sidecar.istio.io/inject": "false"}
-        return {"metadata": {"labels": labels}, "spec": spec | further}
+        return pod_template(
+            {**OWN, PART_LABEL: part},
+            {"name": part, "image": self.image, **container},
+            self.pull_secrets,
+            self.tolerations,
+            nodeSelector={FAKE_GPU_LABEL: "true"},
+            terminationGracePeriodSeconds=10,
+            **further,
+        )
 
     def _daemon(self, part: str, flag: str, folder: Object, **further: Any) -> Object:
         from_pod = {"NODE": "spec.nodeName", "ADDRESS": "status.podIP"}

@@ -12,8 +12,8 @@ from ....module_utils.parallel import in_parallel
 from ...kube import daemons
 from ...kube.api import Api
 from ...kube.checks import condition, has_fake_gpus, is_ready, offers
-from ...kube.daemons import Outstanding
 from ...kube.manifests import Object, name_of
+from ...kube.waiting import Outstanding, await_all
 from ...model.text import listed
 from ...report.checks import checks_text
 from ...settings import paths
@@ -161,7 +161,7 @@ class Installer:
     def _verify(self, is_ours: bool) -> None:
         options = self._options
         self._task.say(f"Waiting for {options.resource}, for up to {options.seconds} s.")
-        daemons.await_all(lambda: self._outstanding(is_ours), options.seconds, self._task.say)
+        await_all(lambda: self._outstanding(is_ours), options.seconds, self._task.say)
         nodes = [n for n in self._nodes(self._pods.selector) if offers(n, options.resource)]
         lister = Lister(self._api, options, self._pods, self._runtime_class())
         checks = in_parallel(lister.check, nodes)
@@ -184,7 +184,7 @@ class Installer:
             task.result["changed"] = True
             if not task.check_mode:
                 self._helm.uninstall(release, self._options.seconds)
-                daemons.await_all(outstanding, _REMOVAL_SECONDS, task.say)
+                await_all(outstanding, _REMOVAL_SECONDS, task.say)
 
     def run(self) -> None:
         if self._options.state == "absent":

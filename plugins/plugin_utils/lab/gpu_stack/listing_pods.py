@@ -3,14 +3,16 @@
 import contextlib
 import secrets
 from collections.abc import Iterator
+from functools import partial
 
 from ....module_utils.contract.names import RUN_LABEL
 from ....module_utils.errors import NixlopsError
 from ....module_utils.facts import smi
 from ...kube import nodes, survey
-from ...kube.api import Api, ApiError
-from ...kube.manifests import MANAGED, PART_LABEL, Object, on_node
-from ...kube.pods import Pod
+from ...kube.api import Api
+from ...kube.manifests import MANAGED, PART_LABEL, Object, on_node, pod_template, security
+from ...kube.patience import ApiError
+from ...kube.pods import Pod, RunPods
 from ...model.checks import Check
 from ...settings.gpu_stack import GpuStack
 from ...settings.pods import Pods
@@ -37,36 +39,33 @@ class Lister:
         self._pods = pods
         self._runtime_class = runtime_class
 
-    def _job(self, token: str, node: str, claimed: int) -> Object:
-        labels = {**MANAGED, RUN_LABEL: token, PART_LABEL: _CONTAINER}
+    def _pod(self, token: str, node: str, claimed: int, assigns_users: bool) -> Object:
         container = {
             "name": _CONTAINER,
             "image": self._options.image,
             "command": ["nvidia-smi", "-L"],
             "resources": {"limits": {self._options.resource: str(claimed)}},
-            "securityContext": LOCKED_DOWN,
-            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": security(LOCKED_DOWN, assigns_users),
         }
-        pod = {
+        return pod_template(
+            {**MANAGED, RUN_LABEL: token, PART_LABEL: _CONTAINER},
+            container,
+            self._pods.pull_secrets,
+            self._pods.tolerations,
+            restartPolicy="Never",
+            runtimeClassName=self._runtime_class,
             **on_node(node),
-            "automountServiceAccountToken": False,
-            "containers": [container],
-            "imagePullSecrets": [{"name": name} for name in self._pods.pull_secrets],
-            "restartPolicy": "Never",
-            "runtimeClassName": self._runtime_class,
-            "tolerations": self._pods.tolerations,
-        }
+        )
+
+    def _job(self, name: str, pod: Object) -> Object:
         # The cluster removes it by itself if the controller dies.
         spec = {
             "activeDeadlineSeconds": self._options.seconds,
             "backoffLimit": 0,
             "ttlSecondsAfterFinished": 600,
-            "template": {
-                "metadata": {"labels": labels | {"sidecar.istio.io/inject": "false"}},
-                "spec": pod,
-            },
+            "template": pod,
         }
-        metadata = {"name": f"nixlops-{token}", "labels": labels}
+        metadata = {"name": name, "labels": pod["metadata"]["labels"]}
         return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
 
     def _free(self, node: Object) -> int:
@@ -80,11 +79,15 @@ class Lister:
     @contextlib.contextmanager
     def _started(self, node: str, claimed: int) -> Iterator[Pod]:
         token = secrets.token_hex(6)
-        name = self._api.create(self._job(token, node, claimed))["metadata"]["name"]
-        try:
-            yield Pod(self._api, token, _CONTAINER, name, _CONTAINER)
-        finally:
-            self._api.delete("Job", name)
+        template = partial(self._pod, token, node, claimed)
+        with contextlib.closing(RunPods(self._api, token)) as run:
+            pod = Pod(run, _CONTAINER, _CONTAINER)
+            assigns_users = survey.assigns_users(self._api, pod.owner, template(True))
+            self._api.create(self._job(pod.owner, template(assigns_users)))
+            try:
+                yield pod
+            finally:
+                self._api.delete("Job", pod.owner)
 
     def check(self, node: Object) -> Check:
         """A node's status lags its plugin by some seconds, so the first claim may be stale."""
@@ -96,14 +99,13 @@ class Lister:
         return found
 
     def _check_once(self, node: Object) -> Check:
-        name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
+        name = node["metadata"]["name"]
         try:
             free = self._free(node)
             if free < 1 or node.get("spec", {}).get("unschedulable"):
                 cause = "other pods hold its GPUs" if free < 1 else "it is cordoned"
                 return Check(_CHECK, "warn", f"not checked: {cause}", "run this again later", name)
-            # Several shares may be one GPU, and the plugin may refuse more than one.
-            is_shared = labels.get("nvidia.com/gpu.sharing-strategy", "none") != "none"
+            is_shared = nodes.shares_gpus(node)  # the plugin may then refuse more than one
             claimed = 1 if is_shared else free
             with self._started(name, claimed) as pod:
                 pod.await_start(self._options.seconds, lambda _: False)

@@ -1,22 +1,24 @@
 """The `kubernetes` launcher. Each task runs once on the controller, with a thread for each node."""
 
 import contextlib
-import time
 from dataclasses import replace
+from functools import cached_property
 
 from ....module_utils.containers.reference import Reference
 from ....module_utils.contract.names import RUN_ID, RUN_LABEL
 from ....module_utils.errors import NixlopsError, about
 from ....module_utils.parallel import in_parallel
+from ....module_utils.waiting import until
 from ...images import choice, lookup
 from ...kube import evidence, nodes, survey
 from ...kube.checks import is_ready
 from ...kube.demand import Demand
-from ...kube.manifests import ETCD, WORKER, Manifests, Object, on_node
-from ...kube.pods import Pod, is_running
+from ...kube.manifests import ETCD, WORKER, Manifests, Object, name_of, on_node
+from ...kube.pods import Pod, RunPods, is_running
 from ...model.checks import Check
 from ...model.node import Node
 from ...model.records import EtcdState
+from ...model.text import listed
 from ...model.traits import Traits
 from ...plan.planner import needs_etcd
 from ...store.files import read_json, write_json
@@ -57,14 +59,19 @@ class Kubernetes(Session):
     def judge(self, fleet: list[Node]) -> list[Check]:
         return super().judge([replace(node, in_pod=True) for node in fleet])
 
-    def _pod(self, part: str, container: str) -> Pod:
-        token = self.run.info["token"]
-        return Pod(self.api, token, part, f"nixlops-{token}-{part}", container)
+    @cached_property
+    def _pods(self) -> RunPods:
+        return RunPods(self.api, self.run.info["token"])
+
+    @cached_property
+    def _fleet_size(self) -> int:
+        return len(self.run.info["nodes"])
 
     def channel(self, node: Task) -> PodWorker:
         if node.node not in self._workers:
-            pod = self._pod(self.run.state(node.node)["job"], WORKER)
-            self._workers[node.node] = PodWorker(node, self.api, pod)
+            state = self.run.state(node.node)
+            pod = Pod(self._pods, state["job"], WORKER, state.get("pod"))
+            self._workers[node.node] = PodWorker(node, self.api, pod, self._fleet_size)
         return self._workers[node.node]
 
     def has_worker(self, node: str) -> bool:
@@ -75,6 +82,7 @@ class Kubernetes(Session):
             try:
                 work(worker.task)
             except NixlopsError as error:
+                self._check_serves()  # or it is no problem of this node
                 self.run.add_problem(worker.task.node, str(error))
                 self.task.warn(f"{worker.task.node}: {error}")
                 worker.keep_evidence()
@@ -82,9 +90,15 @@ class Kubernetes(Session):
         names = filter(among, filter(self.has_worker, self.run.info["nodes"]))
         # Outside the threads, so that a cluster that is out of reach is no node's failure.
         workers = [self.channel(self.task.on(name)) for name in names]
-        in_parallel(guarded, workers, threads=None)
+        if workers:
+            with contextlib.closing(self._pods):
+                in_parallel(guarded, workers, threads=None)
 
-    def _create(self, objects: list[Object]) -> None:
+    def _check_serves(self) -> None:
+        with about("the API server does not serve"):
+            self.api.call("GET", "/version")
+
+    def _create(self, objects: list[Object]) -> list[Object]:
         """Noted first, so that clean-up finds them. What the Jobs own expires with the Jobs."""
         noted = read_json(self.run.objects_file, [])
         owners = [entry for entry in noted if "uid" in entry]
@@ -98,6 +112,7 @@ class Kubernetes(Session):
                 name.update(apiVersion=created["apiVersion"], uid=created["metadata"]["uid"])
         write_json(self.run.objects_file, noted + names)
         self.task.result["changed"] = True
+        return made
 
     def _with_login(self) -> tuple[Manifests, list[Object]]:
         """The run's manifests, and the pull secret that they name if a password is given."""
@@ -111,8 +126,8 @@ class Kubernetes(Session):
 
     def acquire(self) -> None:
         image, (manifests, secrets) = choice.chosen(self.task), self._with_login()
-        alone = len(self.run.info["inventory"]) == 1
-        jobs = []
+        info, jobs = self.run.info, []
+        alone = len(info["inventory"]) == 1
         for number, node in enumerate(self.run.healthy_nodes(), start=1):
             try:
                 reference = lookup.for_architecture(image, self.state["nodes"][node])
@@ -123,23 +138,25 @@ class Kubernetes(Session):
             resources = self.resources(node, alone)
             pod = self.worker_pod(manifests, part, own, reference, on_node(node), resources)
             jobs.append(manifests.job(part, pod, start_seconds(self.task)))
-            pod["metadata"].setdefault("annotations", {})[RUN_ID] = self.run.info["run_id"]
-            jobs[-1]["spec"]["suspend"] = True  # until the objects that it owns are there
+            pod["metadata"].setdefault("annotations", {})[RUN_ID] = info["run_id"]
             self.run.update_state(node, {"job": part})
         if jobs:
-            self._create(jobs)
-            self._create([manifests.code(bundle.build()), manifests.network_policy(), *secrets])
+            is_queued = any(job["spec"].get("suspend") for job in self._create(jobs))
+            self._create([manifests.network_policy(), *secrets])
+            self._create([manifests.code(bundle.build())])  # last, since no pod starts without it
+            if is_queued:
+                seconds = self.task.settings.launch.start_timeout
+                self.task.say(f"The Jobs are in a queue. Waiting for up to {seconds} s.")
         self.each(self.run.is_healthy, self._start_one)
         # Preflight has not seen a run that started at the same time.
         workers = survey.workers_on(self.api, set(self.run.healthy_nodes()))
-        if self.task.will_measure and (rival := nodes.other_run(workers, self.run.info["token"])):
+        if self.task.will_measure and (rival := nodes.other_run(workers, info["token"])):
             raise NixlopsError(rival)
 
     def _start_one(self, node: Task) -> None:
         worker = self.channel(node)
-        worker.patch_job(suspend=False)
         worker.pod.await_start(node.settings.launch.start_timeout, is_running)
-        self.run.update_state(node.node, {"working": True})
+        self.run.update_state(node.node, {"working": True, "pod": worker.pod.name})
         worker.follow("facts", INSPECT_SECONDS)
         placed = (worker.pod.seen or {}).get("spec", {}).get("nodeName")
         if placed != node.node:
@@ -153,9 +170,9 @@ class Kubernetes(Session):
         elif not self.task.settings.etcd.access:
             manifests, _ = self._with_login()
             self._create(manifests.etcd())
-            pod = self._pod(ETCD, ETCD)
+            pod = Pod(self._pods, ETCD, ETCD)
             seconds = min(self.task.settings.launch.start_timeout, _ETCD_SECONDS)
-            with about("etcd (nixlops_etcd_image)"):
+            with about("etcd (nixlops_etcd_image)"), contextlib.closing(self._pods):
                 pod.await_start(seconds, is_ready)
                 if cause := pod.why_ended():
                     raise NixlopsError(cause)
@@ -173,19 +190,22 @@ class Kubernetes(Session):
         if not self.run.objects_file.exists():
             return
         self.each(lambda _: True, lambda node: self.channel(node).keep_evidence())
-        evidence.keep_pod(self.api, self._pod(ETCD, ETCD), self.run.path / "etcd")
+        with contextlib.closing(self._pods):
+            evidence.keep_pod(self.api, Pod(self._pods, ETCD, ETCD), self.run.path / "etcd")
         noted = read_json(self.run.objects_file)
         owners = tuple(entry["name"] for entry in noted if entry["kind"] in ("Job", "Deployment"))
         evidence.keep_events(self.api, owners, self.run.path / "events.json")
 
     def _await_removal(self) -> None:
-        deadline = time.monotonic() + _REMOVAL_SECONDS
-        selector = f"{RUN_LABEL}={self.run.info['token']}"
-        while left := self.api.items(self.api.path("Pod"), labelSelector=selector):
-            if time.monotonic() > deadline:
-                names = ", ".join(pod["metadata"]["name"] for pod in left)
-                raise NixlopsError(f"the cluster has not yet removed the pods {names}")
-            time.sleep(0.3)
+        def left() -> list[Object]:
+            selector = f"{RUN_LABEL}={self.run.info['token']}"
+            return self.api.items(self.api.path("Pod"), labelSelector=selector)
+
+        # The cluster's controllers delete some tens of objects a second.
+        seconds, pause = _REMOVAL_SECONDS + self._fleet_size / 4, 0.3 + self._fleet_size / 200
+        if not until(lambda: not left(), seconds, pause):
+            names = listed(map(name_of, left()))
+            raise NixlopsError(f"the cluster has not yet removed the pods {names}")
 
     def remove_workers(self) -> None:
         """Deletes by name, and only what the run has noted."""
@@ -195,7 +215,7 @@ class Kubernetes(Session):
         if self.task.check_mode:
             return
         # A spool that is merely out of reach is not given up.
-        self.api.call("GET", "/version")
+        self._check_serves()
         self.each(self.run.is_working, lambda node: self.channel(node).remove())
         self.keep_evidence()
         noted = [(entry["kind"], entry["name"]) for entry in read_json(self.run.objects_file)]

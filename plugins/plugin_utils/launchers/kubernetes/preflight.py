@@ -4,26 +4,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from ....module_utils.errors import NixlopsError, about
+from ....module_utils.waiting import until
 from ...images import lookup
-from ...kube import checks, nodes, survey
-from ...kube.api import Api, ApiError, require_sdk
+from ...kube import checks, fabric, nodes, survey
+from ...kube.api import Api
 from ...kube.demand import Demand
-from ...kube.manifests import ETCD, WORKER, Object, on_node
+from ...kube.login import require_sdk
+from ...kube.manifests import ETCD, WORKER, Object, name_of, on_node
+from ...kube.patience import ApiError
 from ...model.checks import Check, with_levels, without_failures
 from ...model.records import ClusterState
-from ...model.text import suggestion
+from ...model.text import listed, suggestion
 from ...plan import planner
 from ...report.checks import checks_text
 from ...store.files import write_json
 from ...workers import inspection
+from . import profile
 from .session import Session
+
+_SETTLING_SECONDS = 30
 
 
 class _Preflight:
     def __init__(self, session: Session, state: ClusterState) -> None:
         self._session = session
         self._task = session.task
-        self._options = session.options
         self._state = state
         self.names = session.run.info["nodes"]
 
@@ -31,17 +36,17 @@ class _Preflight:
         unused = {"Deployment", "Service"} if self._task.settings.etcd.access else set()
         return unused if self._task.settings.images.password else {*unused, "Secret"}
 
-    def _select(self, listed: survey.Listed) -> tuple[list[Object], list[Check]]:
-        selector = self._options.selector
-        if isinstance(listed, ApiError):
-            check = checks.unread("node", listed, "list on nodes")
+    def _select(self, every: survey.Listed) -> tuple[list[Object], list[Check]]:
+        selector = self._session.options.selector
+        if isinstance(every, ApiError):
+            check = checks.unread("node", every, "list on nodes")
             if selector or not self.names:
                 fix = f"name them in the group nixl_nodes with no selector, or {check.fix}"
-                check = Check("node", "fail", f"cannot choose nodes: {listed}", fix)
+                check = Check("node", "fail", f"cannot choose nodes: {every}", fix)
             return [], [check]
-        by_name = {node["metadata"]["name"]: node for node in listed}
+        by_name = {node["metadata"]["name"]: node for node in every}
         if not self.names:
-            chosen = listed if selector else nodes.by_default(listed, self._options)
+            chosen = every if selector else nodes.by_default(every, self._session.options)
             self.names = [node["metadata"]["name"] for node in chosen]
         where = f"that matches {selector}" if selector else "in the cluster"
         fix = "use the names that kubectl get nodes shows"
@@ -54,6 +59,42 @@ class _Preflight:
             fix = "set nixlops_node_selector, or name nodes in the group nixl_nodes"
             failures.append(Check("node", "fail", f"there is no node to test {where}", fix))
         return [by_name[name] for name in self.names if name in by_name], failures
+
+    def _settled(self, api: Api, chosen: list[Object]) -> list[Object]:
+        """Wait for nodes that have only just become Ready."""
+        by_name = {name_of(node): node for node in chosen}
+
+        def have_settled() -> bool:
+            anew = api.items("/api/v1/nodes", labelSelector=self._session.options.selector)
+            by_name.update((name_of(node), node) for node in anew if name_of(node) in by_name)
+            return not any(map(nodes.is_settling, by_name.values()))
+
+        if any(map(nodes.is_settling, chosen)):
+            until(have_settled, _SETTLING_SECONDS, 2)
+        return list(by_name.values())
+
+    def _devices(self, chosen: Sequence[Object]) -> Iterator[Check]:
+        """Settle the profile, and what each node's pod claims. `chosen` may lack unread nodes."""
+        session, state = self._session, self._state
+        state["profile"], found = profile.settle(self._task, chosen)
+        yield from found
+        _check_variables(session)
+        rdma = fabric.rdma_resources(chosen, session.options)
+        state["rdma_resource"] = next(iter(rdma), None)
+        demand = session.demand
+        state["devices"] = {
+            name_of(node): demand.all_devices(node["status"]["allocatable"], rdma)
+            for node in chosen
+        }
+        state["shared_gpus"] = [name_of(node) for node in chosen if nodes.shares_gpus(node)]
+        for name in [] if chosen else self.names or [self._task.node]:
+            if unknown := listed(demand.uncounted(session.stated(name), rdma)):
+                message = (
+                    f"a pod must claim all {unknown} for its rails, and their count is unknown"
+                )
+                fix = "give it in nixlops_pod_resources, or set nixlops_rails=none to test one"
+                yield Check("resources", "fail", message, fix)
+                break
 
     def _image(self) -> Iterator[Check]:
         options = self._task.settings.images
@@ -87,14 +128,17 @@ class _Preflight:
                 yield Check("image", "fail", str(error), f"build it for {kind}", name)
 
     def _pods(self, api: Api, chosen: Sequence[Object], may_create: bool) -> Iterator[Check]:
-        session, options = self._session, self._options
+        session, options = self._session, self._session.options
+        any_user = replace(session.manifests(api.namespace), assigns_users=True)
+        assigns_users = survey.assigns_users(api, any_user.name(ETCD), any_user.etcd_pod())
+        self._state["assigns_users"] = assigns_users
         manifests = session.manifests(api.namespace)
         first, alone = next(iter(self._state["nodes"]), "any"), len(self.names) == 1
         resources = session.resources(first, alone)
         image = str(self._task.settings.images.given or "nixlbench")
         pod = session.worker_pod(manifests, WORKER, self._task, image, on_node(first), resources)
-        if not options.rdma_resource:
-            yield from nodes.unused_fabric(chosen, resources["limits"])
+        if self._state["profile"] and not options.rdma_resource:
+            yield from fabric.unused(chosen, resources["limits"])
         if may_create:
             pods = {WORKER: pod} | (
                 {} if self._task.settings.etcd.access else {ETCD: manifests.etcd_pod()}
@@ -119,32 +163,32 @@ class _Preflight:
             found = list(nodes.check(node, others, placed["spec"], options, expected_gpus))
             fit += not found
             yield from found
+            for share in session.demand.left_out(node["status"]["allocatable"]):
+                fix = "leave that out of nixlops_pod_resources, once all are free"
+                yield Check("resources", "warn", f"{share} are tested", fix, name)
         if fit:
             yield Check("node", "pass", f"{fit} of {len(self.names)} can take a worker")
 
     def checks(self) -> Iterator[Check]:
-        options, state = self._options, self._state
+        options, state = self._session.options, self._state
         try:
             api = Api(self._task.settings.cluster, options.namespace, self._task.play.private_dir)
             found = survey.take(api, options.selector, self._unused_kinds())
         except NixlopsError as error:
             fix = "check nixlops_kubeconfig and nixlops_kube_context with kubectl get nodes"
             yield Check("connection", "fail", str(error), fix)
+            if not self._task.selects("deploy"):
+                yield from self._devices([])
             return
         yield Check("connection", "pass", f"Kubernetes {found.version} at {api.server}")
         yield checks.permissions(found, api.namespace)
         yield checks.storage_class(found.storage_classes)
         chosen, failures = self._select(found.nodes)
+        chosen = self._settled(api, chosen)
         state.update({"server": api.server, "context": api.context, "namespace": api.namespace})
-        state["rdma_resource"] = nodes.rdma_resource(chosen, options)
         state["nodes"] = dict.fromkeys(self.names)
         state["nodes"] |= {node["metadata"]["name"]: nodes.architecture(node) for node in chosen}
-        state["devices"] = {
-            node["metadata"]["name"]: self._session.demand.all_devices(
-                node["status"]["allocatable"], state["rdma_resource"]
-            )
-            for node in chosen
-        }
+        yield from self._devices(chosen)
         if options.with_gpus:
             selected = found if isinstance(found.nodes, ApiError) else replace(found, nodes=chosen)
             yield checks.gpu_nodes(selected.nodes, options.gpu_resource)
@@ -171,13 +215,12 @@ def _check_variables(session: Session) -> None:
 def inspect(session: Session) -> None:
     task, run = session.task, session.run
     require_sdk()
-    _check_variables(session)
     state = ClusterState(
         server=None,
         context=None,
         namespace=session.options.namespace,
         nodes=dict.fromkeys(run.info["nodes"]),
-        rdma_resource=nodes.rdma_resource([], session.options),
+        rdma_resource=None,
         checks=[],
     )
     session.state = state

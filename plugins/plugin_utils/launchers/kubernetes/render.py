@@ -16,6 +16,7 @@ from ...images import choice, lookup
 from ...kube.manifests import Manifests, Object, on_node
 from ...model.text import listed
 from ...plan import unseen
+from ...settings.profiles import TCP
 from ...store.files import write_text
 from ...task.task import Task
 from ...workers import bundle
@@ -79,7 +80,9 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
     manifests = session.manifests(options.namespace, token)
     placements = _placements(session, manifests, architecture)
     gpus = {name: session.real_gpus(name) for name in placements}
-    plans = unseen.candidates(settings, choice.engine(task), info["run_id"], gpus)
+    plans = unseen.candidates(
+        settings, choice.engine(task), info["run_id"], gpus, session.demand.claims_all
+    )
     seconds = 2 * settings.launch.start_timeout + max(time_limit(entry["plan"]) for entry in plans)
     key = secrets.token_hex(16)
     yield _code(task, manifests, plans)
@@ -106,6 +109,9 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
 
 
 def render(session: Session) -> None:
+    if session.state.get("profile", TCP) is None:
+        [question] = (check for check in session.run.all_checks if check.id == "fabric")
+        raise NixlopsError(question.text)
     task, image = session.task, choice.chosen(session.task)
     known = list(image["architectures"]) or choice.architectures(task) or list(GO_ARCHITECTURES)
     failures = {}

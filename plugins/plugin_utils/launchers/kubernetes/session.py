@@ -8,11 +8,13 @@ from ....module_utils.errors import NixlopsError
 from ...kube.api import Api
 from ...kube.demand import Demand
 from ...kube.manifests import Manifests, Object
+from ...kube.nodes import amount
 from ...model.records import ClusterState
 from ...settings.pods import Pods
 from ...task.task import Task
 from ...workers import messages
 from ..base import Launcher
+from . import profile
 
 
 class Session(Launcher):
@@ -22,6 +24,7 @@ class Session(Launcher):
 
     @cached_property
     def demand(self) -> Demand:
+        """Only once the profile is settled."""
         return Demand(self.task.settings)
 
     @cached_property
@@ -36,7 +39,7 @@ class Session(Launcher):
         """Of the cluster that preflight saw, even if the current context has changed since."""
         cluster = self.task.settings.cluster
         cluster = replace(cluster, context=cluster.context or self.state["context"])
-        api = Api(cluster, self.state["namespace"], self.task.play.private_dir)
+        api = Api(cluster, self.state["namespace"], self.task.play.private_dir, is_known=True)
         if api.server != self.state["server"]:
             raise NixlopsError(f"the run is on {self.state['server']}, not on {api.server}")
         return api
@@ -46,17 +49,28 @@ class Session(Launcher):
 
     def real_gpus(self, node: str) -> int:
         """How many its worker must see."""
-        claimed = self.state.get("devices", {}).get(node, {})
-        given = claimed.get(self.options.gpu_resource, self.demand.gpus)
-        return 0 if self.is_fake(node) else int(given)
+        if self.is_fake(node) or not self.demand.gpus:
+            return 0
+        claimed = amount(self.resources(node, False)["limits"], self.options.gpu_resource)
+        return 1 if node in self.state.get("shared_gpus", ()) else int(claimed or self.demand.gpus)
+
+    def stated(self, node: str) -> dict[str, str]:
+        """What a node that cannot be read offers, by the user's word."""
+        gpus = self.task.on(node).settings.preflight.gpus
+        return {self.options.gpu_resource: str(gpus)} if gpus else {}
 
     def resources(self, node: str, alone: bool) -> dict[str, dict[str, str]]:
-        state, devices = self.state, self.state.get("devices", {}).get(node)
-        return self.demand.resources(state["rdma_resource"], alone, devices, self.is_fake(node))
+        devices = self.state.get("devices", {}).get(node)
+        if devices is None:
+            devices = self.demand.all_devices(self.stated(node), [])
+        return self.demand.resources(
+            self.state["rdma_resource"], alone, devices, self.is_fake(node)
+        )
 
     def manifests(self, namespace: str | None, token: str | None = None) -> Manifests:
         secrets = tuple(self.options.pull_secrets)
-        return Manifests(token or self.run.info["token"], namespace, self.options, secrets)
+        token, assigns_users = token or self.run.info["token"], self.state.get("assigns_users")
+        return Manifests(token, namespace, self.options, secrets, bool(assigns_users))
 
     def worker_pod(
         self,
@@ -69,5 +83,5 @@ class Session(Launcher):
         alone: layout.Alone | None = None,
     ) -> Object:
         start = messages.start(node, manifests.token, bool(self.real_gpus(node.node)), alone=alone)
-        python = node.settings.host.image_python
-        return manifests.worker_pod(part, image, python, start, resources, placement)
+        python, guesses_tcp = node.settings.host.image_python, profile.guesses_tcp(node.settings)
+        return manifests.worker_pod(part, image, python, start, resources, placement, guesses_tcp)
