@@ -4,7 +4,15 @@ from typing import ClassVar
 
 from ..plugin_utils.lab.kind.steps import provide_cluster
 from ..plugin_utils.launchers.registry import TRAITS
-from ..plugin_utils.phases import benchmark, cleanup, collect, containers, preflight, retests
+from ..plugin_utils.phases import (
+    benchmark,
+    cleanup,
+    collect,
+    containers,
+    preflight,
+    pulling,
+    retests,
+)
 from ..plugin_utils.task.action import StepAction
 
 
@@ -13,6 +21,7 @@ class ActionModule(StepAction):
     steps: ClassVar = {
         "inspect": preflight.inspect,
         "install_probe": benchmark.install_probe,
+        "pull_image": pulling.pull,
         "start_container": containers.start,
         "provide_etcd": benchmark.provide_etcd,
         "start_worker": benchmark.start_workers,

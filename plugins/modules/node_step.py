@@ -15,8 +15,8 @@ options:
   step:
     description: The step.
     type: str
-    choices: [inspect, install_probe, start_container, provide_etcd, start_worker, hand_over,
-              follow, fetch, remove_worker, remove_etcd, retest, provide_kind]
+    choices: [inspect, install_probe, pull_image, start_container, provide_etcd, start_worker,
+              hand_over, follow, fetch, remove_worker, remove_etcd, retest, provide_kind]
     required: true
 """
 

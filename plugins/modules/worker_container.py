@@ -30,6 +30,10 @@ options:
     description: Further arguments for the SDK's C(containers.create).
     type: dict
     default: {}
+  pull_timeout:
+    description: The seconds after which a pull that shows no progress is given up.
+    type: int
+    default: 1800
   python:
     description: The image's Python.
     type: str
@@ -38,9 +42,9 @@ options:
     description: What the worker is told at its start.
     type: dict
   state:
-    description: V(read) changes nothing.
+    description: V(pulled) only brings the image, and V(read) changes nothing.
     type: str
-    choices: [started, read, absent]
+    choices: [pulled, started, read, absent]
     required: true
 """
 
@@ -55,11 +59,11 @@ EXAMPLES = r"""
 RETURN = r"""
 ended:
   description: Why the container has ended; null while it runs.
-  returned: unless O(state=absent)
+  returned: if O(state) is V(started) or V(read)
   type: str
 log:
   description: Its output.
-  returned: unless O(state=absent)
+  returned: if O(state) is V(started) or V(read)
   type: str
 """
 
@@ -81,17 +85,24 @@ ARGUMENTS = {
     "name": {"type": "str", "required": True},
     "options": {"type": "dict", "default": {}},
     "password": {"type": "str", "no_log": True},
+    "pull_timeout": {"type": "int", "default": 1800},
     "python": {"type": "str", "default": "python3"},
     "run": {"type": "str", "required": True},
     "start": {"type": "dict"},
-    "state": {"type": "str", "choices": ["started", "read", "absent"], "required": True},
+    "state": {"type": "str", "choices": ["pulled", "started", "read", "absent"], "required": True},
     "username": {"type": "str"},
 }
 
 
+def _pull(client: Any, params: dict[str, Any]) -> bool:
+    image = Reference.parse(params["image"])
+    login = engine.login_for(image, params["username"], params["password"])
+    return worker.pull(client, image, login, params["pull_timeout"])
+
+
 def _start(client: Any, params: dict[str, Any]) -> Any:
     image, start = Reference.parse(params["image"]), params["start"]
-    worker.pull(client, image, engine.login_for(image, params["username"], params["password"]))
+    _pull(client, params)  # it may have been pruned since
     devices = worker.device_options(start["request"]["gpus"], host.rdma_devices())
     files = {layout.BUNDLE: base64.b64decode(params["bundle"])}
     options = merge(devices, params["options"])
@@ -104,6 +115,8 @@ def _start(client: Any, params: dict[str, Any]) -> Any:
 
 def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     with engine.connect(params["docker_host"]) as client:
+        if params["state"] == "pulled":
+            return {"changed": _pull(client, params)}
         if params["state"] == "started":
             return {"changed": True, **worker.describe(_start(client, params))}
         container = worker.find(client, params["name"], params["run"])
@@ -115,10 +128,8 @@ def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 
 
 def main() -> None:
-    finish(
-        AnsibleModule(ARGUMENTS, required_if=[("state", "started", ("bundle", "image", "start"))]),
-        reconcile,
-    )
+    needs = [("state", "pulled", ("image",)), ("state", "started", ("bundle", "image", "start"))]
+    finish(AnsibleModule(ARGUMENTS, required_if=needs), reconcile)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import itertools
+import time
 
 import pytest
 from support.containers import (
@@ -23,6 +24,13 @@ def bench(tmp_path):
     assert processes_of(bench.token) == []
     for host in HOSTS:
         assert docker("ps", "--all", "--quiet", "--filter=label=nixlops.bench/run", host=host) == ""
+
+
+def times_of(since, *filters):
+    """Of such events on the hosts a and b."""
+    asked = [f"--since={since:.6f}", f"--until={time.time():.6f}", "--format={{.TimeNano}}"]
+    asked += [f"--filter={each}" for each in filters]
+    return [int(at) for host in "ab" for at in docker("events", *asked, host=host).split()]
 
 
 def test_every_pair_was_measured_in_the_image_that_the_run_built():
@@ -57,7 +65,12 @@ def test_a_build_host_of_the_inventory_builds_a_nixlbench_image_that_is_then_run
     bench.inventory = read(INVENTORY) | {"nixl_build_hosts": {"hosts": {"c": {}}}}
     release = standin_release(tmp_path / "nixl")
     settings = {"engine": "auto", "steps": "1,3", "nixl_source": release, "build_disk": "1GB"}
-    bench.passes("full", "--limit=a,b", **settings)
+    began = time.time()
+    bench.passes("full", "--limit=a,b", "--forks=1", **settings)
+    # No container waits for a pull, however long those of later batches take.
+    pulls = times_of(began, "event=pull")
+    containers = times_of(began, "event=create", "label=nixlops.bench/run")
+    assert len(pulls) == len(containers) == 2 and max(pulls) < min(containers)
     assert (bench.results["engine"], len(bench.statuses)) == ("nixlbench", 2)
     assert f"{REGISTRY}/nixlbench" in docker("images", host="c")
     assert f"{REGISTRY}/nixlbench" not in docker("images")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+import signal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..contract import layout
@@ -31,17 +33,40 @@ def device_options(gpus: bool, rdma_devices: Sequence[str]) -> dict[str, Any]:
     return options
 
 
-def pull(client: Any, image: Reference, login: Login | None) -> None:
+def _download(client: Any, image: Reference, login: Login | None) -> Iterator[Mapping[str, Any]]:
     try:
+        yield from client.api.pull(
+            image.name, image.version, stream=True, decode=True, auth_config=login
+        )
+    except engine.sdk().errors.APIError as error:
+        yield {"error": error.explanation}
+
+
+def _unless_silent(events: Iterable[Any], seconds: int, action: str) -> Iterator[Any]:
+    """The SDK sets no time-out on a pull, and one that hangs would hold up every node."""
+
+    def give_up(*_: object) -> None:
+        raise NixlopsError(f"cannot {action}: no progress for {seconds} s")
+
+    earlier = signal.signal(signal.SIGALRM, give_up)
+    try:
+        signal.alarm(seconds)
+        for event in events:
+            signal.alarm(seconds)
+            yield event
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, earlier)
+
+
+def pull(client: Any, image: Reference, login: Login | None, silent_seconds: int = 1800) -> bool:
+    """Returns whether the image was missing."""
+    with contextlib.suppress(engine.sdk().errors.ImageNotFound):
         client.images.get(str(image))
-    except engine.sdk().errors.ImageNotFound:
-        try:
-            events = client.api.pull(
-                image.name, image.version, stream=True, decode=True, auth_config=login
-            )
-        except engine.sdk().errors.APIError as error:
-            events = [{"error": error.explanation}]
-        engine.follow(events, f"pull the image {image}")
+        return False
+    action = f"pull the image {image}"
+    engine.follow(_unless_silent(_download(client, image, login), silent_seconds, action), action)
+    return True
 
 
 def launch(

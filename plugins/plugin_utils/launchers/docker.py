@@ -18,6 +18,9 @@ from ..workers import bundle, inspection, messages
 from ..workers.channel import Channel
 from .base import Launcher
 
+# Ansible starts containers in batches of forks, and the first must wait for the last.
+_START_SECONDS_A_NODE = 15
+
 
 class Container(Channel):
     @property
@@ -47,20 +50,33 @@ class Container(Channel):
             said = [line for line in lines if not line.startswith('{"type"')]
             raise NixlopsError(": ".join([container["ended"], *said[-1:]]))
 
+    def _image_arguments(self) -> dict[str, Any]:
+        task = self.task
+        architecture = task.run.docker_host(task.node)["docker"]["architecture"]
+        image = lookup.for_architecture(choice.chosen(task), architecture)
+        return {
+            "image": image,
+            "pull_timeout": task.settings.launch.start_timeout,
+            **task.settings.images.login_arguments(Reference.parse(image)),
+        }
+
+    def pull(self) -> None:
+        self._module("pulled", **self._image_arguments())
+
     def create(self) -> None:
-        task, images = self.task, self.task.settings.images
+        task, image = self.task, self._image_arguments()
         host = task.run.docker_host(task.node)
-        image = lookup.for_architecture(choice.chosen(task), host["docker"]["architecture"])
         gpus = len(host["gpus"]["devices"])
+        start = messages.start(task, task.run.info["token"], bool(gpus), host["address"])
+        start["patience"] += _START_SECONDS_A_NODE * len(task.run.info["nodes"])
         task.run.update_state(task.node, {"workspace": self._name})  # first, for clean-up
         container = self._module(
             "started",
             bundle=bundle.as_text(),
-            image=image,
             options=task.settings.docker.options,
-            python=images.python,
-            start=messages.start(task, task.run.info["token"], bool(gpus), host["address"]),
-            **images.login_arguments(Reference.parse(image)),
+            python=task.settings.images.python,
+            start=start,
+            **image,
         )
         task.run.update_state(task.node, {"working": True})
         self._read_log(container, "facts")
@@ -123,6 +139,9 @@ class Docker(Launcher):
                 failure = Check("toolkit", "fail", "Docker cannot pass GPUs in", fix)
                 checks += judge.leveled(node, [failure])
         return checks
+
+    def pull(self) -> None:
+        self.each(self.run.is_healthy, lambda node: Container(node).pull())
 
     def acquire(self) -> None:
         self.each(self.run.is_healthy, lambda node: Container(node).create())

@@ -336,7 +336,8 @@ argument_specs:
         default: 1800
         description: >-
           How long a container may take to start, with its queue and its image pull, a device plugin
-          to offer GPUs, and a Slurm job to get its nodes. In seconds, or as in `30m`.
+          to offer GPUs, and a Slurm job to get its nodes. In seconds, or as in `30m`. Under Docker,
+          a pull may take longer as long as it makes progress.
       nixlops_docker_host:
         type: str
         description: >-

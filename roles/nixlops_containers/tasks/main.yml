@@ -8,6 +8,12 @@
     step: choose_image
   run_once: true
 
+- name: Pull the image, where Ansible starts the containers
+  nixlops.bench.node_step:
+    step: pull_image
+  run_once: "{{ _nixlops_run.once | default(false) }}"
+  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
+
 - name: Start the containers or the Slurm job, and inspect the nodes from inside
   nixlops.bench.node_step:
     step: start_container
