@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from ansible_collections.nixlops.bench.plugins.module_utils.etcd import server
 from ansible_collections.nixlops.bench.plugins.module_utils.overlay import merge
 from ansible_collections.nixlops.bench.plugins.plugin_utils.kube import (
     checks,
@@ -86,6 +87,13 @@ def test_resources_follow_the_suite_unless_they_are_given():
     assert limits(options={"num_initiator_dev": 4, "num_target_dev": 4})[GPU] == "4"
     chosen = {"memory": "2 Gi", "cpu": None}
     assert limits(options=on_host, pod_resources=chosen) == {"memory": "2Gi", GPU: "1"}
+
+
+def test_etcds_pod_keeps_its_memory_bounded_as_a_hosts_etcd_does():
+    [container] = Manifests("t", "ns", options(), ()).etcd_pod()["spec"]["containers"]
+    assert set(container["command"]) > set(server.FLAGS)
+    assert any(flag.startswith("--auto-compaction") for flag in container["command"])
+    assert {entry["name"]: entry["value"] for entry in container["env"]} == server.ENVIRONMENT
 
 
 def test_profiles():

@@ -9,6 +9,7 @@ from typing import Any
 from ...module_utils.contract import layout
 from ...module_utils.contract.layout import Access
 from ...module_utils.contract.names import GO_ARCHITECTURES, RUN_LABEL, TCP_IS_GUESSED
+from ...module_utils.etcd import server
 from ...module_utils.etcd.client import plain_access
 from ...module_utils.overlay import merge
 from ..settings.pods import Pods
@@ -209,13 +210,13 @@ class Manifests:
             f"--listen-client-urls={url}",
             f"--advertise-client-urls={url}",
             "--data-dir=/data/etcd",
+            *server.FLAGS,
         ]
-        # A lone member waits out one election before it serves.
-        flags += ["--heartbeat-interval=20", "--election-timeout=200"]
         container = {
             "name": ETCD,
             "image": self.options.etcd_image,
             "command": ["etcd", *flags],
+            "env": [{"name": name, "value": value} for name, value in server.ENVIRONMENT.items()],
             "ports": [{"containerPort": _ETCD_PORT}],
             "readinessProbe": {
                 "httpGet": {"path": "/health", "port": _ETCD_PORT},
