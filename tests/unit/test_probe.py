@@ -1,10 +1,11 @@
 import ctypes
 import json
+import os
 import sys
 from unittest import mock
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.probe import install, memory
+from ansible_collections.nixlops.bench.plugins.module_utils.probe import install, main, memory
 from ansible_collections.nixlops.bench.plugins.module_utils.probe.transfer import Transfers
 from support import standin_cuda
 from support.plans import pair_plan
@@ -66,7 +67,9 @@ def test_the_probe_prefers_a_python_that_has_or_can_get_the_wheel(
     tmp_path, monkeypatch, own, wheels, other, chosen
 ):
     def stand_in(name, minor, installed):
-        (tmp_path / name).write_text(f"#!/bin/sh\necho '{json.dumps([[3, minor], installed])}'\n")
+        (tmp_path / name).write_text(
+            f"#!/bin/sh\necho '{json.dumps([[3, minor], installed, False])}'\n"
+        )
         (tmp_path / name).chmod(0o755)
 
     stand_in("python", own, wheels)
@@ -76,3 +79,13 @@ def test_the_probe_prefers_a_python_that_has_or_can_get_the_wheel(
     found = install.find_interpreter(None, {"PATH": str(tmp_path)})
     assert found["python"] == (chosen and str(tmp_path / chosen))
     assert bool(found["error"]) is (chosen is None)
+
+
+@pytest.mark.parametrize(("uses_gpu", "cache"), [(True, "n"), (False, "y")])
+def test_ucx_keeps_no_registration_of_a_freed_gpu_buffer(monkeypatch, uses_gpu, cache):
+    monkeypatch.setattr(os, "environ", {"UCX_RCACHE_ENABLE": "y"})
+    seen = {}
+    api = mock.Mock(**{"nixl_agent.side_effect": lambda *_: seen.update(os.environ) or mock.Mock()})
+    monkeypatch.setitem(sys.modules, "standin._api", api)
+    main.create_agent("standin", pair_plan(None)["cases"][0]["effective"], uses_gpu)
+    assert seen == {"UCX_RCACHE_ENABLE": cache, "UCX_MEMTYPE_CACHE": "n"}

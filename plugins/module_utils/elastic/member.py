@@ -38,7 +38,7 @@ class Member:
         self._channel = channel
         self._rank: int = setup["rank"]
         cuda = memory.Cuda() if setup["memory"] == "VRAM" else None
-        self._agent = create_agent(setup["module"], _AGENT_OPTIONS)
+        self._agent = create_agent(setup["module"], _AGENT_OPTIONS, uses_gpu=bool(cuda))
         size = setup["ranks"] * BLOCK_BYTES
         self._buffer = memory.GpuBuffer(cuda, size) if cuda else memory.HostBuffer(size)
         self._agent.register_memory([(self._buffer.address, size, 0, "")], self._buffer.kind)
@@ -146,7 +146,6 @@ class Member:
 
 
 def main() -> None:
-    os.environ.setdefault("UCX_MEMTYPE_CACHE", "n")  # as for the probe's tests
     setup = json.loads(sys.argv[2])
     channel = Channel(socket.socket(fileno=setup["socket"]))
     try:

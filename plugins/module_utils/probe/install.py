@@ -21,13 +21,15 @@ _MINIMUM_PYTHON = [3, 10]
 _NEWEST_PYTHON = [3, 14]  # for which the default version of the wheel is built
 _DESCRIBE = """
 import importlib.metadata as metadata, json, sys
-wheels = {}
+wheels, files = {}, []
 for name in ("nixl", "nixl-cu12", "nixl-cu13"):
     try:
         wheels[name] = metadata.version(name)
+        files += metadata.files(name) or []
     except metadata.PackageNotFoundError:
         pass
-print(json.dumps([sys.version_info[:2], wheels]))
+is_own_build = bool(wheels) and not any(file.name.startswith("libibverbs") for file in files)
+print(json.dumps([sys.version_info[:2], wheels, is_own_build]))
 """
 # Distributions package pip apart from Python, but ensurepip often carries a copy.
 PIP = """
@@ -49,6 +51,7 @@ class Interpreter(TypedDict):
     python: str | None
     version: list[int]
     wheel: str | None  # the NIXL wheel that it already has, as "nixl-cu12 1.5.1"
+    uses_system_verbs: bool  # a published wheel has its own libibverbs, which drives only mlx5
     error: str | None
 
 
@@ -58,14 +61,20 @@ def wheel_name(driver: str | None) -> str:
     return "nixl-cu13" if major and int(major[0]) >= 580 else "nixl-cu12"
 
 
+def _unusable(error: str) -> Interpreter:
+    return Interpreter(python=None, version=[], wheel=None, uses_system_verbs=False, error=error)
+
+
 def _describe(python: str, env: Mapping[str, str]) -> Interpreter:
     finished = commands.run([python, "-c", _DESCRIBE], 30, env)
     try:
-        version, wheels = json.loads(finished.stdout.splitlines()[-1])
+        version, wheels, is_own_build = json.loads(finished.stdout.splitlines()[-1])
     except (ValueError, IndexError, TypeError):
-        return Interpreter(python=None, version=[], wheel=None, error=finished.summary)
+        return _unusable(finished.summary)
     wheel = next((f"{name} {number}" for name, number in wheels.items()), None)
-    return Interpreter(python=python, version=version, wheel=wheel, error=None)
+    return Interpreter(
+        python=python, version=version, wheel=wheel, uses_system_verbs=is_own_build, error=None
+    )
 
 
 def find_interpreter(wanted: str | None, env: Mapping[str, str]) -> Interpreter:
@@ -86,7 +95,7 @@ def find_interpreter(wanted: str | None, env: Mapping[str, str]) -> Interpreter:
         elif found["version"] >= _MINIMUM_PYTHON:
             return found
     error = "the probe needs Python 3.10 or later; install one, or set nixlops_probe_python"
-    return too_new or Interpreter(python=None, version=[], wheel=None, error=error)
+    return too_new or _unusable(error)
 
 
 def entry_name(python_version: Sequence[int], wheel: str, version: str, architecture: str) -> str:

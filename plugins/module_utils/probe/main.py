@@ -26,7 +26,12 @@ AGENT_OPTIONS = ("backend", "enable_pt", "device_list", "posix_api_type")
 _POSIX_PARAMETERS = {"AIO": "use_aio", "URING": "use_uring", "POSIXAIO": "use_posix_aio"}
 
 
-def create_agent(module: str | None, options: Mapping[str, Any]) -> Any:
+def create_agent(module: str | None, options: Mapping[str, Any], uses_gpu: bool) -> Any:
+    # UCX's caches learn of freed GPU memory through hooks that need libcudart, which may be absent.
+    # A new buffer at an old address would then get the old one's registration.
+    os.environ.setdefault("UCX_MEMTYPE_CACHE", "n")
+    if uses_gpu:
+        os.environ["UCX_RCACHE_ENABLE"] = "n"
     installed = filter(importlib.util.find_spec, ("nixl", "nixl_cu12", "nixl_cu13"))
     api = importlib.import_module(f"{module or next(installed, 'nixl')}._api")
     config = api.nixl_agent_config(enable_prog_thread=options["enable_pt"], backends=[])
@@ -54,8 +59,6 @@ def _run(transfers: Transfers, request: Mapping[str, Any]) -> None:
 
 
 def main() -> None:
-    # UCX's cache of memory types relies on hooks in libcudart, which the probe does not load.
-    os.environ.setdefault("UCX_MEMTYPE_CACHE", "n")
     # numpy, which NIXL imports, would start a spinning thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     agent = cuda = None
@@ -65,7 +68,7 @@ def main() -> None:
             if agent is None:
                 # The context comes first, so that UCX sees the GPU when it sets itself up.
                 cuda = Cuda() if request["uses_gpu"] else None
-                agent = create_agent(request["module"], request["options"])
+                agent = create_agent(request["module"], request["options"], request["uses_gpu"])
             _run(Transfers(agent, request["options"], cuda), request)
             for stream in (sys.stderr, sys.stdout):
                 print(END_OF_TEST, file=stream, flush=True)
