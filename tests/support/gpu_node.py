@@ -1,4 +1,4 @@
-"""A stand-in for a node with eight GPUs and eight RDMA NICs: nvidia-smi, /sys and /proc."""
+"""A stand-in for a GPU node: nvidia-smi, /sys, /proc and /dev. By default it has eight rails."""
 
 import struct
 from dataclasses import dataclass, field
@@ -44,6 +44,30 @@ def _switch_port(acs_control):
     return bytes(space)
 
 
+def _link_files(width=16, gt_s=32, max_width=16, max_gt_s=32):
+    return {
+        "current_link_width": f"{width}\n",
+        "current_link_speed": f"{gt_s:.1f} GT/s PCIe\n",
+        "max_link_width": f"{max_width}\n",
+        "max_link_speed": f"{max_gt_s:.1f} GT/s PCIe\n",
+    }
+
+
+@dataclass
+class Nic:
+    name: str
+    address: str
+    switch: int | None = None  # the PCIe switch that it shares with GPUs
+    numa: int = 0
+    rate: int = 400  # 0 for one that is down
+    link_layer: str = "InfiniBand"
+    board: str = "MT_0000000838"
+    vendor: str = "0x15b3"
+    members: tuple = ()  # the rates of its bond's ports
+    has_default_route: bool = False
+    is_open: bool = True
+
+
 @dataclass
 class GpuNode:
     gpus: int = 8
@@ -65,10 +89,34 @@ class GpuNode:
     iommu: str = "identity"
     instead: str = ""  # shell code that nvidia-smi runs first
     files: dict = field(default_factory=dict)
+    report: str = ""  # further XML for each GPU, which counts first
+    nvlinks: dict = field(default_factory=dict)  # by the GPU's number; 18 for the others
+    pcie: dict = field(default_factory=dict)  # by address, the arguments of `_link_files`
+    slots: dict = field(default_factory=dict)  # the same for the ports above them
+    layout: list | None = None  # of `Nic`, in place of `nics`, `nic_link` and `rates`
+    gpus_per_switch: int = 1  # in a layout
+    is_grace: bool = False
+
+    def __post_init__(self):
+        self.ports = self.layout or [
+            Nic(f"mlx5_{n}", f"0000:{0x40 + n:02x}:00.0", rate=self.rates.get(n, 400))
+            for n in range(self.nics)
+        ]
+
+    def _numa(self, gpu):
+        return 2 * gpu // self.gpus if self.layout else None
+
+    def _way(self, gpu, number, nic):
+        if not self.layout:
+            return self.nic_link if number // 2 == gpu // 2 else "SYS"
+        if nic.switch == gpu // self.gpus_per_switch:
+            return "PXB"
+        return "NODE" if nic.numa == self._numa(gpu) and not self.is_grace else "SYS"
 
     def _report(self):
         gpus = (
-            f'<gpu id="00000000:{0x1A + n:02X}:00.0"><product_name>{self.model}</product_name>'
+            f'<gpu id="00000000:{0x1A + n:02X}:00.0">{self.report}'
+            f"<product_name>{self.model}</product_name>"
             f"<uuid>{uuid(n)}</uuid><vbios_version>{self.vbios}</vbios_version>"
             f"<mig_mode><current_mig>{self.mig}</current_mig></mig_mode>"
             f"<gpu_recovery_action>{self.recovery}</gpu_recovery_action>"
@@ -83,16 +131,19 @@ class GpuNode:
         )
 
     def _topology(self):
-        gpus, nics = range(self.gpus), range(self.nics)
-        names = [*(f"GPU{n}" for n in gpus), *(f"NIC{n}" for n in nics)]
+        gpus = range(self.gpus)
+        nics = [nic for nic in self.ports if nic.vendor == "0x15b3"]  # it lists no others
+        names = [*(f"GPU{n}" for n in gpus), *(f"NIC{n}" for n in range(len(nics)))]
         lines = [
             "\t\x1b[4m" + "\t".join([*names, "CPU Affinity\tNUMA Affinity\tGPU NUMA ID\x1b[0m"])
         ]
         for gpu in gpus:
-            links = [" X " if other == gpu else "NV18" for other in gpus]
-            links += [self.nic_link if nic // 2 == gpu // 2 else "SYS" for nic in nics]
+            counts = (min(self.nvlinks.get(n, 18) for n in (gpu, other)) for other in gpus)
+            links = [f"NV{count}" if count else "SYS" for count in counts]
+            links[gpu] = " X "
+            links += [self._way(gpu, number, nic) for number, nic in enumerate(nics)]
             lines.append("\t".join([f"GPU{gpu}", *links, f"0-55\t{gpu // 4}\t\tN/A"]))
-        lines += ["", "NIC Legend:", "", *(f"  NIC{n}: mlx5_{n}" for n in nics)]
+        lines += ["", "NIC Legend:", "", *(f"  NIC{n}: {x.name}" for n, x in enumerate(nics))]
         return "\n".join(lines) + "\n"
 
     def install_smi(self, root):
@@ -111,35 +162,84 @@ class GpuNode:
         (root / "usr/bin/nvidia-smi").chmod(0o755)
         return root / "usr/bin"
 
-    def _pci_device(self, sysfs, bus, files):
-        """Each sits behind a root port and a switch."""
-        bridges = [f"0000:{bus:02x}:{slot:02x}.0" for slot in (1, 2)]
-        address = f"0000:{bus:02x}:00.0"
+    def _pci_device(self, sysfs, address, switch, numa, files):
+        """Each sits behind a root port and a switch, which is its own unless it has a number."""
+        bus = address[5:7]
+        bridges = [f"0000:{bus}:01.0", f"0000:{bus}:02.0"]
+        if switch is not None:
+            bridges = [f"0000:00:{switch:02x}.0", f"0000:{0xE0 + switch:02x}:00.0", bridges[1]]
         device = sysfs.joinpath("devices/pci0000:00", *bridges, address)
-        write(device, {"config": b"\xde\x10\x30\x23", **files})
-        write(device.parent, {"config": _switch_port(self.acs_control)})
-        write(device.parent.parent, {"config": _switch_port(0x1D)})
+        own = {"config": b"\xde\x10\x30\x23", "numa_node": f"{-1 if numa is None else numa}\n"}
+        write(device, own | files | _link_files(**self.pcie.get(address, {})))
+        slot = _link_files(**self.slots.get(address, {}))
+        write(device.parent, {"config": _switch_port(self.acs_control), **slot})
+        if switch is None:
+            write(device.parents[1], {"config": _switch_port(0x1D)})
+        else:
+            uplink = _link_files(**self.pcie.get(bridges[1], {}))
+            write(device.parents[1], {"config": bytes(4096), **uplink})
+            write(device.parents[2], {"config": _switch_port(0x1D), **_link_files()})
         link(sysfs / "bus/pci/devices" / address, device)
         return device
+
+    def _interface(self, sysfs, function, name, rate):
+        interface = function / "net" / name
+        write(interface, {"speed": f"{rate * 1000 or -1}\n", "operstate": "up" if rate else "down"})
+        link(interface / "device", function)
+        link(sysfs / "class/net" / name, interface)
+        return interface
+
+    def _network(self, root, number, nic, function):
+        """Returns the name of the interface that has the address."""
+        sysfs, name = root / "sys", f"bond{number}" if nic.members else f"eth{number}"
+        if not nic.members:
+            self._interface(sysfs, function, name, nic.rate)
+            return name
+        bond = sysfs / "devices/virtual/net" / name
+        write(bond, {"bonding/mode": "802.3ad 4\n", "bonding/active_slave": ""})
+        link(sysfs / "class/net" / name, bond)
+        for place, rate in enumerate(nic.members):
+            sibling = function.with_suffix(f".{place}")
+            member = self._interface(sysfs, sibling, f"eth{number}p{place}", rate)
+            link(member / "master", bond)
+            link(bond / f"lower_{member.name}", member)
+        return name
+
+    def _install_nic(self, root, number, nic):
+        sysfs, numa = root / "sys", nic.numa if self.layout else None
+        function = self._pci_device(sysfs, nic.address, nic.switch, numa, {"vendor": nic.vendor})
+        device = sysfs / "class/infiniband" / nic.name
+        write(device, {"board_id": f"{nic.board}\n", "fw_ver": f"{self.nic_firmware}\n"})
+        port = {
+            "state": "4: ACTIVE\n" if nic.rate else "1: DOWN\n",
+            "phys_state": "5: LinkUp\n" if nic.rate else "2: Polling\n",
+            "rate": f"{nic.rate or 10} Gb/sec (4X NDR)\n",
+            "link_layer": f"{nic.link_layer}\n",
+        }
+        write(device / "ports/1", port)
+        link(device / "device", function)
+        link(function / "infiniband" / nic.name, device)
+        write(sysfs, {f"class/infiniband_verbs/uverbs{number}/ibdev": f"{nic.name}\n"})
+        if nic.is_open:
+            write(root, {f"dev/infiniband/uverbs{number}": ""})
+        if nic.link_layer == "Ethernet":
+            name = self._network(root, number, nic, function)
+            route = f"{name}\t00000000\t0100000A\t0003\t0\t0\t100\t00000000\t0\t0\t0\n"
+            if nic.has_default_route:
+                write(root, {"proc/net/route": f"Iface\tDestination\tGateway\n{route}"})
 
     def install(self, root):
         sysfs = root / "sys"
         (sysfs / "bus/pci/drivers/nvidia").mkdir(parents=True)
+        shares_switches = any(nic.switch is not None for nic in self.ports)
         for n in range(self.gpus if self.on_bus is None else self.on_bus):
             files = {"vendor": "0x10de\n", "class": "0x030200\n", "iommu_group/type": self.iommu}
-            device = self._pci_device(sysfs, 0x1A + n, files)
+            switch = n // self.gpus_per_switch if shares_switches else None
+            address = f"0000:{0x1A + n:02x}:00.0"
+            device = self._pci_device(sysfs, address, switch, self._numa(n), files)
             link(device / "driver", sysfs / "bus/pci/drivers/nvidia")
-        for n in range(self.nics):
-            nic, rate = sysfs / f"class/infiniband/mlx5_{n}", self.rates.get(n, 400)
-            write(nic, {"board_id": "MT_0000000838\n", "fw_ver": f"{self.nic_firmware}\n"})
-            port = {
-                "state": "4: ACTIVE\n" if rate else "1: DOWN\n",
-                "phys_state": "5: LinkUp\n" if rate else "2: Polling\n",
-                "rate": f"{rate or 10} Gb/sec (4X NDR)\n",
-                "link_layer": "InfiniBand\n",
-            }
-            write(nic / "ports/1", port)
-            link(nic / "device", self._pci_device(sysfs, 0x40 + n, {"vendor": "0x15b3\n"}))
+        for number, nic in enumerate(self.ports):
+            self._install_nic(root, number, nic)
         banner = f"NVRM version: NVIDIA UNIX {self.module} for x86_64  {self.driver}  Release Build"
         write(root, {"proc/driver/nvidia/version": banner, "proc/1/comm": "systemd\n"})
         write(root, {"proc/sys/kernel/osrelease": "6.8.0-51-generic\n", **self.files})

@@ -43,7 +43,7 @@ def node(name, release=None, gpus=0, **changes):
         "memory_bytes": 64 << 30,
         "work_dir": "/tmp",
         "work_dir_writable": True,
-        "stack": {"free_bytes": {}, "ports": []},
+        "stack": {"free_bytes": {}, "ports": [], "interfaces": {}},
         "gpus": {"devices": [H100] * gpus, "error": None},
         "nixlbench": {
             "path": "/bin/nixlbench" if release else None,
@@ -57,6 +57,7 @@ def node(name, release=None, gpus=0, **changes):
         "facts": facts | changes,
         "names_nixlbench": False,
         "probe_version": "1.5.1",
+        "expected": {"gpus": None, "cuda": None, "levels": {}, "repairs": []},
         "fabric": {"expected_gb_s": None, "expect_rdma": None, "rails": None},
         "environment": {"env": {}, "install_dir": None},
     }

@@ -9,11 +9,12 @@ from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import
 from ansible_collections.nixlops.bench.plugins.plugin_utils.checks import judge
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.checks import Check
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.node import CudaNeed, Node
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.ports import line_rate
 from ansible_collections.nixlops.bench.plugins.plugin_utils.phases.checking import engine_cuda
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.checks import checks_text
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.preflight import ADJUSTABLE
 from support import plans
-from support.gpu_node import MISMATCH, GpuNode, link, uuid, write
+from support.gpu_node import MISMATCH, GpuNode, Nic, link, uuid, write
 from support.runs import ROOT
 
 from nixlops import NixlopsError
@@ -21,6 +22,13 @@ from nixlops import NixlopsError
 UNLIMITED = {"proc/self/status": "CapEff:\t0000000000004000\n"}
 NVSWITCH = {"sys/bus/pci/devices/s/vendor": "0x10de", "sys/bus/pci/devices/s/class": "0x068000"}
 SPEC = '{"kind": "nvidia.com/gpu", "devices": [{"name": "%s"}], "mounts": [{"hostPath": "%s"}]}'
+MANAGED = NVSWITCH | {"proc/7/comm": "nv-fabricmanage\n"}
+VIRTUAL = {"proc/cpuinfo": "flags : fpu hypervisor"}
+REMAP = "<remapped_rows><remapped_row_%s>Yes</remapped_row_%s></remapped_rows>"
+HEALTH = "<fabric><health>%s</health></fabric>"
+GPU, NIC = "0000:1a:00.0", "0000:40:00.0"
+TOPO = "usr/share/nvidia-smi/topo -m"
+FAULTS = ROOT.parent / "shared/samples/faults"
 LOST = "echo 'Unable to determine the device handle for GPU%s'"
 
 
@@ -78,7 +86,19 @@ def test_a_healthy_fleet_passes_every_check_that_applies(node):
         ({"instead": "echo 'No devices were found'; exit 6"}, "nvidia-smi", "fail"),
         ({"expected": {"gpus": 4}}, "gpu-count", "fail"),
         ({"recovery": "Reset"}, "gpu-recovery", "fail"),
-        ({"instead": '[ "$1" != -q ] || exit 2'}, "gpu-recovery", "warn"),
+        ({"report": REMAP % ("pending", "pending")}, "gpu-recovery", "fail"),
+        ({"report": REMAP % ("failure", "failure")}, "gpu-recovery", "fail"),
+        ({"report": HEALTH % "<summary>Unhealthy</summary>"}, "fabric-manager", "fail"),
+        ({"report": HEALTH % "<route_unhealthy>True</route_unhealthy>"}, "fabric-manager", "fail"),
+        ({"report": HEALTH % "<bandwidth>Degraded</bandwidth>"}, "fabric-manager", "warn"),
+        ({"nvlinks": {2: 0}, "files": MANAGED}, "nvlink", "fail"),
+        ({"nvlinks": dict.fromkeys(range(8), 0), "files": MANAGED}, "nvlink", "fail"),
+        ({"nvlinks": {2: 0}}, "nvlink", "warn"),
+        ({"pcie": {GPU: {"width": 8}}}, "pcie-link", "fail"),
+        ({"pcie": {NIC: {"gt_s": 16}}}, "pcie-link", "fail"),
+        ({"pcie": {NIC: {"gt_s": 16}}, "slots": {NIC: {"max_gt_s": 16}}}, "pcie-link", "warn"),
+        ({"pcie": {NIC: {"gt_s": 16}}, "files": VIRTUAL}, "pcie-link", "warn"),
+        ({"pcie": {NIC: {"width": 255}}}, "pcie-link", "warn"),
         ({"driver": "575.51.03", "cuda": "12.9"}, "cuda-driver", "fail"),
         ({"mig": "Enabled"}, "mig", "warn"),
         ({"fabric": "In Progress"}, "fabric-manager", "fail"),
@@ -111,9 +131,14 @@ def test_each_fault_is_found_by_its_check_alone(node, traits, check, level):
     "traits",
     [
         {"module": "Kernel Module", "files": {"sys/module/nvidia_peermem/version": "580"}},
-        {"acs_control": 0x1D, "iommu": "DMA", "files": {"proc/cpuinfo": "flags : fpu hypervisor"}},
+        {"acs_control": 0x1D, "iommu": "DMA", "files": VIRTUAL},
+        {"pcie": {GPU: {"gt_s": 2.5}}},  # idle
+        {"pcie": {GPU: {"width": 8}}, "slots": {GPU: {"max_width": 8}}},
+        {"slots": {NIC: {"max_width": 1, "max_gt_s": 2.5}}, "files": VIRTUAL},
+        {"nvlinks": dict.fromkeys(range(8), 0)},
+        {"report": HEALTH % "<summary>Healthy</summary>"},
         {"fabric": "N/A"},
-        {"fabric": "N/A", "files": NVSWITCH | {"proc/7/comm": "nv-fabricmanage\n"}},
+        {"fabric": "N/A", "files": MANAGED},
         {"gpus": 1, "on_bus": 8, "in_pod": True, "expected": {"gpus": 8}},
         {"gpus": 1, "on_bus": 8, "files": {".dockerenv": ""}},
         {"driver": "535.104.05", "cuda": "13.0"},  # with an image's compatibility libraries
@@ -127,6 +152,62 @@ def test_each_fault_is_found_by_its_check_alone(node, traits, check, level):
 )
 def test_what_only_looks_like_a_fault_passes(node, traits):
     assert findings(node(**traits)) == {}
+
+
+@pytest.mark.parametrize(
+    ("traits", "checks"),
+    [
+        ({"instead": '[ "$1" != -q ] || exit 2'}, {"gpu-recovery", "mig", "fabric-manager"}),
+        ({"instead": '[ "$1" != topo ] || { echo Failed; exit 255; }'}, {"gpu-nic", "nvlink"}),
+        ({"on_bus": 0}, {"acs", "iommu", "pcie-link"}),
+        ({"files": {"proc/driver/nvidia/version": ""}}, {"gpudirect"}),
+        (
+            {"then": lambda root: [p.unlink() for p in root.glob("sys/*/*/*/ports/1/rate")]},
+            {"port-rate"},
+        ),
+    ],
+)
+def test_a_check_that_cannot_read_its_subject_says_so(node, traits, checks):
+    found = [check for check in judge.hosts([node(**traits)]) if check.level != "pass"]
+    assert {check.id for check in found} == checks
+    assert all(c.level == "warn" and c.message.startswith("not checked") for c in found)
+
+
+@pytest.mark.skipif(not FAULTS.is_dir(), reason="the optional samples of faults are not there")
+@pytest.mark.parametrize(
+    ("name", "check", "level"),
+    [
+        ("dra-626-fabric-unhealthy.xml", "fabric-manager", "fail"),
+        ("gpud-80-remap-pending.xml", "gpu-recovery", "fail"),
+        ("azhpc-443-nvlink-gone.topo", "nvlink", "fail"),
+        ("nvsentinel-1485-topo-fails.topo", "gpu-nic", "warn"),
+    ],
+)
+def test_reported_faults(node, name, check, level):
+    text = (FAULTS / name).read_text()
+    odd = (
+        {"report": text}
+        if name.endswith("xml")
+        else {"then": lambda root: write(root, {TOPO: text})}
+    )
+    found = findings(node("a", gpus=2), node("b", gpus=2, **odd), node("c", gpus=2))
+    assert found["b", check] == level and {name for name, _ in found} == {"b"}
+
+
+def test_a_pod_counts_only_the_ports_that_it_can_open(node):
+    def close(root):
+        for number in range(1, 8):
+            (root / f"dev/infiniband/uverbs{number}").unlink()
+
+    pod = {"gpus": 1, "in_pod": True, "then": close, "files": {".dockerenv": ""}}
+    fleet = [node(name, rates={3: 0} if name == "b" else {}, **pod) for name in "abc"]
+    assert findings(*fleet) == {}
+    assert findings(node(then=close)) == {("a", "rdma"): "warn"}
+
+
+def test_a_rail_that_is_slow_on_every_node_warns(node):
+    fleet = [node(name, rates={7: 200}) for name in "ab"]
+    assert findings(*fleet) == {(name, "port-rate"): "warn" for name in "ab"}
 
 
 def test_a_hanging_nvidia_smi_is_a_finding_and_is_asked_only_once(node, tmp_path):
@@ -143,6 +224,9 @@ def test_a_hanging_nvidia_smi_is_a_finding_and_is_asked_only_once(node, tmp_path
     [
         ({"rates": {3: 0}}, {"port-down": "fail"}),
         ({"rates": {3: 200}}, {"port-rate": "fail"}),
+        ({"nvlinks": {5: 16}}, {"nvlink": "fail"}),
+        ({"nvlinks": dict.fromkeys(range(8), 0)}, {"nvlink": "fail"}),
+        ({"nvlinks": dict.fromkeys(range(8), 0), "mig": "Enabled"}, {"mig": "warn"}),
         ({"nics": 7}, {"fleet-ports": "warn"}),
         ({"gpus": 7}, {"fleet-gpus": "fail"}),
         ({"gpus": 1, "on_bus": 7, "in_pod": True}, {"fleet-gpus": "fail"}),
@@ -181,6 +265,20 @@ def test_bonds_and_efa_are_read(node):
         (None, "EFA"),
     ]
     assert findings(found) == {("a", "port-bond"): "warn"}
+
+
+@pytest.mark.parametrize(
+    ("change", "rate"),
+    [
+        (lambda net: None, 400),
+        (lambda net: write(net, {"bond0/bonding/active_slave": "eth0p1"}), 200),
+        (lambda net: (net / "eth0p0/master").unlink(), 400),  # a pod's own network hides the bond
+    ],
+)
+def test_a_bond_has_the_rate_of_its_active_members(node, change, rate):
+    bond = Nic("mlx5_bond_0", NIC, rate=200, link_layer="Ethernet", members=(200, 200))
+    [port] = node(layout=[bond], then=lambda root: change(root / "sys/class/net")).ports
+    assert line_rate(port) == rate
 
 
 def test_a_container_runtime_without_the_toolkit_and_a_full_disk_warn(node):

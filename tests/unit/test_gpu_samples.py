@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.commands import Finished
 from ansible_collections.nixlops.bench.plugins.module_utils.facts import gpus, rdma, smi
 from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import settings
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.layout import Layout
 from support.runs import ROOT
 from support.runtimes import Bare, apply, load
 
@@ -69,14 +70,22 @@ def test_topologies(name, between_gpus, nic_count, numa, cpus):
     assert found["affinity"]["GPU0"] == {"cpus": cpus, "numa": numa[0], "gpu_numa_id": None}
 
 
-def test_nearest_nics():
-    def nearest(name):
-        found = smi.read_topology(text(f"topo-{name}.txt"))
-        return [smi.nearest_nics(found, gpu, found["nics"]) for gpu in found["links"]]
-
-    first, second = ("NODE", ["mlx5_0", "mlx5_1"]), ("NODE", ["mlx5_2", "mlx5_3"])
-    assert nearest("4gpu-4nic") == [first, first, second, second]
-    assert nearest("2gpu-8nic-blank-affinity") == [("PXB", ["NIC6", "NIC7"])] * 2
+@pytest.mark.parametrize(
+    ("name", "rails"),
+    [
+        ("4gpu-4nic", [(n, f"mlx5_{n}") for n in range(4)]),
+        ("2gpu-8nic-blank-affinity", [(0, "NIC6"), (1, "NIC7")]),
+    ],
+)
+def test_rails(name, rails):
+    topology = smi.read_topology(text(f"topo-{name}.txt"))
+    ports = [
+        {"name": f"{nic}:1", "device": nic, "state": "ACTIVE", "rate_gbit_s": 200}
+        for nic in topology["nics"]
+    ]
+    devices = [{"uuid": gpu} for gpu in topology["links"]]
+    layout = Layout({"devices": devices}, {"topology": topology, "ports": ports, "gpu_details": []})
+    assert [(gpu, port["device"]) for gpu, port in layout.pairs(layout.compute_ports)] == rails
 
 
 def test_queries():

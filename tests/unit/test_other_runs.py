@@ -71,7 +71,7 @@ def test_each_node_hands_on_its_own_rate(tmp_path):
     run = store(tmp_path / "r", nodes("ab", expected_gb_s=50) | {"c": node("c", expected_gb_s=25)})
     found = inheritance.of_run(RunFolder(run), lambda _: False)
     assert found["fallback"]["nixlops_expected_gb_s"] == 50
-    assert found["by_node"] == {"c": {"nixlops_expected_gb_s": 25}}
+    assert found["by_node"] == {"c": {"nixlops_expected_gb_s": 25, "nixlops_rails": "none"}}
 
 
 def test_what_may_be_secret_is_not_stored_and_must_be_given_again(tmp_path):

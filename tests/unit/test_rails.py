@@ -6,11 +6,16 @@ from ansible_collections.nixlops.bench.plugins.module_utils.facts import stack
 from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import Machine
 from ansible_collections.nixlops.bench.plugins.module_utils.worker import engines
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import rails
+from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.fabric import NodeFabric
 from support import stored_runs
 from support.gpu_node import GpuNode, uuid
-from support.plans import pair_plan, plan_for, settings
+from support.plans import fabric, node, pair_plan, plan_for, settings
 
 from nixlops import NixlopsError
+
+
+def refuse(name, problem):
+    raise NixlopsError(problem)
 
 
 @pytest.fixture
@@ -18,7 +23,8 @@ def rails_of(tmp_path):
     def rails_of(written, **traits):
         machine = Machine({"PATH": str(GpuNode(**traits).install(tmp_path))}, tmp_path)
         facts = stack.survey(machine, traits.get("gpus") != 0, 30, [])
-        return rails.of_node(settings(rails=written).links.rails, facts)
+        inspection = node("a") | {"facts": facts, "fabric": fabric(rails=written)}
+        return rails.of_nodes({"a": NodeFabric(inspection)}, refuse)["a"]
 
     return rails_of
 
@@ -31,7 +37,7 @@ def test_each_gpu_gets_a_near_nic_of_its_own(rails_of):
 @pytest.mark.parametrize(
     ("written", "traits", "expected"),
     [
-        ("all", {"gpus": 2, "rates": {0: 0}}, [(0, "mlx5_1:1"), (1, "mlx5_1:1")]),
+        ("all", {"gpus": 2, "rates": {0: 0}}, [(0, None), (1, "mlx5_1:1")]),
         ("all", {"gpus": 0, "nics": 2}, [(None, "mlx5_0:1"), (None, "mlx5_1:1")]),
         ("mlx5_4, mlx5_5:1", {}, [(4, "mlx5_4:1"), (5, "mlx5_5:1")]),
         ('[{gpu: 7}, {GPU: "0", nic: mlx5_3}]', {}, [(7, "mlx5_6:1"), (0, "mlx5_3:1")]),

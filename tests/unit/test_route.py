@@ -79,6 +79,22 @@ def test_a_fall_back_or_a_wrong_path_fails_and_is_diagnosed(judged, traits, outc
     assert [finding.kind for finding in results.findings].count("diagnosis") == 1
 
 
+@pytest.mark.parametrize(
+    ("memory", "method", "status"),
+    [
+        ("DRAM", "copy-in", "pass"),
+        ("DRAM", "software emulation", "failed"),
+        ("DRAM", "rndv using fragmented copy-in copy-out", "failed"),
+        ("VRAM", "copy-in", "failed"),
+    ],
+)
+def test_a_copy_of_host_memory_is_no_staging(tmp_path, memory, method, status):
+    suite = [{"start_block_size": "32MiB", "initiator_seg_type": memory, "target_seg_type": "VRAM"}]
+    outcome = {"protocol": f"{method} | rc_mlx5/mlx5_0:1"}
+    run = store(tmp_path / "run", nodes("ab", gpus=1), lambda _: outcome, suite=suite)
+    assert {test.status for test in nixlops.analyze(run).tests} == {status}
+
+
 def test_tcp_may_be_intended(judged):
     assert judged({"expect_rdma": False}, protocol=TCP, gb_s=12)[0].status == "pass"
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypedDict
 
+from . import pcie
 from .machine import Machine, children, exists, read
 
 _NVIDIA = "0x10de"
@@ -23,6 +24,7 @@ class PciGpu(TypedDict):
     driver: str | None
     answers: bool
     iommu: str | None  # the type of its IOMMU group: identity, DMA or DMA-FQ
+    numa_node: int | None
 
 
 class Acs(TypedDict):
@@ -73,6 +75,7 @@ def gpus(machine: Machine) -> list[PciGpu]:
             driver=_link_name(device / "driver"),
             answers=_answers(device),
             iommu=read(device / "iommu_group/type") or None,
+            numa_node=pcie.numa_node(device),
         )
         for device in _nvidia_devices(machine, _DISPLAY_CLASSES)
     ]

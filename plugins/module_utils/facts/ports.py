@@ -21,7 +21,7 @@ def _number(path: Path) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def _rate(interface: Path) -> float | None:
+def rate(interface: Path) -> float | None:
     driver = (interface / "device/driver").resolve().name
     if not exists(interface / "device") or driver in _PARAVIRTUAL:
         return None
@@ -31,7 +31,22 @@ def _rate(interface: Path) -> float | None:
 
 def interfaces(root: Path) -> dict[str, float | None]:
     """Each interface's rate in Gbit/s. Loopback and virtual interfaces have none."""
-    return {entry.name: _rate(entry) for entry in children(root / "sys/class/net")}
+    return {entry.name: rate(entry) for entry in children(root / "sys/class/net")}
+
+
+def _beneath(interface: Path) -> set[str]:
+    lower = (entry for entry in children(interface) if entry.name.startswith("lower_"))
+    return {interface.name}.union(*(_beneath(entry.resolve()) for entry in lower))
+
+
+def under_default_route(root: Path) -> set[str]:
+    """The default route's interface, and those beneath it if it is a bond, bridge or VLAN."""
+    routes = re.findall(
+        r"^(\S+)\s+0{8}(?:\s+\w+){4}\s+(\d+)\s+0{8}\s", read(root / "proc/net/route"), re.M
+    )
+    # Each rail may have a default route of its own, with a higher metric.
+    name, _ = min(routes, key=lambda route: int(route[1]), default=(None, None))
+    return _beneath(root / "sys/class/net" / name) if name else set()
 
 
 def counters(root: Path = Path("/")) -> dict[str, int]:

@@ -15,6 +15,14 @@ _GPU_LINE = re.compile(r"GPU \d+: (.*) \(UUID: (GPU-[^)]+)\)")
 _MIG_LINE = re.compile(r"\s+MIG (\S+)\s+Device\s+\d+:")
 _LINK = re.compile(r"X|NV\d+|PIX|PXB|PHB|NODE|SYS|SOC|C2C")
 _AFFINITIES = {"CPU Affinity": "cpus", "NUMA Affinity": "numa", "GPU NUMA ID": "gpu_numa_id"}
+# Older drivers have no gpu_recovery_action, and answer Yes to one of these instead.
+_NEEDS = {
+    "remapped_rows/remapped_row_failure": "a row remap has failed: replace it",
+    "remapped_rows/remapped_row_pending": "a row remap is pending: reset it",
+    "retired_pages/pending_retirement": "a page retirement is pending: reset it",
+    "gpu_reset_status/reset_required": "Reset",
+    "gpu_reset_status/drain_and_reset_recommended": "Drain and Reset",
+}
 NEAR_TO_FAR = ("PIX", "PXB", "PHB", "NODE", "SYS")
 
 
@@ -38,8 +46,10 @@ class Details(TypedDict):
     mig_mode: str | None
     fabric_state: str | None
     fabric_status: str | None
+    fabric_health: str | None  # Healthy, Unhealthy or Limited Capacity
     nvlink_cluster: str | None
     recovery: str | None  # what the driver asks for, such as a reset
+    is_on_c2c: bool  # as on Grace, where its data bypasses its PCIe link
 
 
 class Topology(TypedDict):
@@ -90,6 +100,13 @@ def _details(gpu: ElementTree.Element) -> Details:
         return _known(gpu.findtext(path))
 
     cluster, recovery = at("fabric/clusterUuid"), at("gpu_recovery_action")
+    needs = (need for path, need in _NEEDS.items() if at(path) == "Yes")
+    health = at("fabric/health/summary")  # older drivers give only its parts
+    if not health and at("fabric/health/route_unhealthy") == "True":
+        health = "Unhealthy"
+    elif not health and at("fabric/health/bandwidth") == "Degraded":
+        health = "Limited Capacity"
+    is_grace = re.search(r"\bG[HB]\d", at("product_name") or "")
     return Details(
         uuid=at("uuid"),
         name=at("product_name"),
@@ -99,8 +116,10 @@ def _details(gpu: ElementTree.Element) -> Details:
         mig_mode=at("mig_mode/current_mig"),
         fabric_state=at("fabric/state"),
         fabric_status=at("fabric/status"),
+        fabric_health=health,
         nvlink_cluster=cluster if (cluster or "").strip("0-") else None,
-        recovery=None if recovery == "None" else recovery,
+        recovery=next(needs, None if recovery == "None" else recovery),
+        is_on_c2c=bool(at("c2c_mode") == "Enabled" or is_grace),
     )
 
 
@@ -139,13 +158,3 @@ def read_topology(text: str) -> Topology:
             topology["links"][gpu] = {to: k for to, k in links if to != gpu and _LINK.fullmatch(k)}
             topology["affinity"][gpu] = _affinities(cells[len(devices) :], columns)
     return topology
-
-
-def nearest_nics(
-    topology: Topology, gpu: str, among: Sequence[str]
-) -> tuple[str | None, list[str]]:
-    """The best link from a GPU to any of these NICs, and the NICs that it leads to."""
-    for link in NEAR_TO_FAR:
-        if nics := [nic for nic in among if topology["links"][gpu].get(nic) == link]:
-            return link, nics
-    return None, []

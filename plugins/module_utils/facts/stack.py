@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from .. import commands, versions
-from . import cdi, pci, rdma, smi
+from . import cdi, pci, pcie, rdma, smi
 from . import gpus as node_gpus
 from .machine import Machine, children
 from .ports import interfaces
@@ -54,6 +54,7 @@ class Stack(TypedDict):
     mig: dict[str, list[str]]  # from a GPU's UUID to its profiles
     topology: smi.Topology
     pci_gpus: list[pci.PciGpu]
+    pcie: dict[str, pcie.Link]
     ports: list[rdma.Port]
     interfaces: dict[str, float | None]  # to the rate in Gbit/s
     memlock_bytes: int | None  # None if unlimited
@@ -138,13 +139,14 @@ def survey(machine: Machine, look_for_gpus: bool, timeout: int, folders: Sequenc
     on_bus = pci.gpus(machine) if look_for_gpus else []
     ports = rdma.ports(machine, system_info["ibv_devinfo"])
     addresses = [*(gpu["address"] for gpu in on_bus), *(port["address"] for port in ports)]
+    is_virtual = _is_virtual(machine)
     kernel = machine.read("proc/sys/kernel/osrelease")
     runtimes = {name: machine.version_of(program) for name, program in _RUNTIMES.items()}
     free = {path: machine.free_bytes(path) for path in (*folders, *_IMAGE_STORES)}
     stack = Stack(
         kernel=kernel,
         architecture=platform.machine(),
-        virtual=_is_virtual(machine),
+        virtual=is_virtual,
         in_container=machine.in_container,
         driver=driver,
         image_cuda=versions.find(machine.env.get("CUDA_VERSION", "")),
@@ -152,6 +154,7 @@ def survey(machine: Machine, look_for_gpus: bool, timeout: int, folders: Sequenc
         mig={gpu["uuid"]: gpu["mig"] for gpu in listed if gpu["mig"]},
         topology=smi.read_topology(system_info["nvidia-smi-topo"]),
         pci_gpus=on_bus,
+        pcie=pcie.links(machine, filter(None, addresses), is_virtual),
         ports=ports,
         interfaces=interfaces(machine.root),
         memlock_bytes=_memlock(machine),

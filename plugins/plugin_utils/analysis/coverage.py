@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...module_utils.contract.schedule import Plan
 from ..model.checks import Check
-from ..model.results import TestResult
+from ..model.results import Finding, TestResult
 from ..model.text import listed
-from ..results.route import Ports
+from ..results.capacity import Ports
 from ..store.folder import RunFolder
 
 
@@ -54,6 +54,33 @@ def _devices(
         is_partial = any(used < had for pairs in equipped.values() for used, had in pairs)
         advice = "; nixlops_rails=all tests each" if is_partial and not any(rails.values()) else ""
         yield f"Data was seen to cross {' and '.join(parts)} of a node{advice}."
+    if any(rails.values()):
+        on_rails = {n: {nic for r in rails[n] for nic in r.get("ports", [r["nic"]])} for n in nics}
+        if others := [p for n in nics for p in ports[n].rdma if p not in on_rails[n] | nics[n]]:
+            yield f"On no rail, as management and storage ports are: {listed(others)}."
+
+
+def untested_rails(plan: Plan, tests: Sequence[TestResult]) -> Iterator[Finding]:
+    """A node's own rails that all its tests had to skip."""
+    counts = {node["name"]: len(node.get("rails", ())) for node in plan["nodes"]}
+    skipped: dict[tuple[str, int], None] = {}
+    tried: set[tuple[str, int]] = set()
+    for test in tests:
+        for node in test.nodes:
+            if test.rail is not None and test.rail < counts[node]:
+                if test.status == "skipped":
+                    skipped[node, test.rail] = None
+                else:
+                    tried.add((node, test.rail))
+    if lacking := [key for key in skipped if key not in tried]:
+        shown = listed((f"rail {rail} of {node}" for node, rail in lacking), 4)
+        yield Finding(
+            "inconclusive",
+            list(dict.fromkeys(node for node, _ in lacking)),
+            f"not tested, since a port is down, gone or closed to the worker: {shown}",
+            "repair it; if that is by design, waive port-unused, or list them in nixlops_rails",
+            rails=sorted({rail for _, rail in lacking}),
+        )
 
 
 def of_run(

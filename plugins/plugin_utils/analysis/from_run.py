@@ -24,7 +24,7 @@ from ..verdict.judge import Brief, inquire, judge
 from ..verdict.recheck import RECHECK
 from ..verdict.speed import References
 from . import from_elastic, resumed
-from .coverage import of_run
+from .coverage import of_run, untested_rails
 
 MAX_WAVES = 12
 _LOST = "the other workers lost it during the run, though the controller reached it"
@@ -93,6 +93,8 @@ def _untested(run: RunFolder, results: Results, tested: set[str]) -> Iterator[Fi
     if idle := [node for node in skips if node not in attempted]:
         message = f"not tested, since every test was skipped: {skips[idle[0]]}"
         yield Finding("inconclusive", idle, message, "choose tests that fit, or use --limit")
+    elif run.plan:
+        yield from untested_rails(run.plan, results.tests)
     suspects, here = run.info.get("suspects"), set(run.info["nodes"])
     if suspects and (absent := [node for node in suspects["nodes"] if node not in here]):
         message = f"suspects of run {suspects['run_id']} that this run leaves out"
@@ -113,7 +115,7 @@ def _able(plan: Plan, layer: Layer, left_out: set[str]) -> list[str]:
         for node in plan["nodes"]
         if node["name"] not in left_out
         and node["gpus"] >= max(case["gpus"].values())
-        and (layer.rail is None or layer.rail < len(node["rails"]))
+        and (layer.rail is None or schedule.has_rail(node, layer.rail))
     ]
 
 

@@ -12,6 +12,8 @@ from ..model.text import listed
 # The oldest driver that runs any program of a CUDA major version.
 _MINIMUM_DRIVER = {11: "450.80.02", 12: "525.60.13", 13: "580.65.06"}
 _LOST_FIX = "look for Xid 79 in dmesg, and power-cycle the node"
+_FABRIC_FIX = "see Fabric in nvidia-smi -q and the log of the fabric manager; reset those GPUs"
+_NO_REPORT = ("not checked: nvidia-smi -q -x is unreadable", "run that on the node to see why")
 _FAULTS = {
     "mismatch": ("driver-library", "reboot, so that the kernel module matches the libraries"),
     "lost": ("gpu-lost", _LOST_FIX),
@@ -78,8 +80,7 @@ def recovery(node: Node) -> Iterator[Check]:
     elif details:
         yield Check("gpu-recovery", "pass", "the driver asks for no reset")
     elif node.has_gpus:
-        message = "not checked, nor firmware and fabric state: nvidia-smi -q -x is unreadable"
-        yield Check("gpu-recovery", "warn", message, "run that on the node to see why")
+        yield Check("gpu-recovery", "warn", *_NO_REPORT)
 
 
 def cuda(node: Node) -> Iterator[Check]:
@@ -112,8 +113,15 @@ def mig(node: Node) -> Iterator[Check]:
         profiles = listed(name for names in node.stack["mig"].values() for name in names)
         message = f"MIG is on for {partitioned} GPU(s): {profiles or 'no instances'}"
         yield Check("mig", "warn", message, "to measure whole GPUs, run nvidia-smi -mig 0")
-    elif node.has_gpus:
+    elif node.stack["gpu_details"]:
         yield Check("mig", "pass", "off")
+    elif node.has_gpus:
+        yield Check("mig", "warn", *_NO_REPORT)
+
+
+def _with_health(node: Node, health: str) -> str:
+    gpus = node.stack["gpu_details"]
+    return listed(str(gpu["bus_id"]) for gpu in gpus if gpu["fabric_health"] == health)
 
 
 def fabric_manager(node: Node) -> Iterator[Check]:
@@ -124,16 +132,23 @@ def fabric_manager(node: Node) -> Iterator[Check]:
         for gpu in stack["gpu_details"]
         if gpu["fabric_state"] not in (None, "Not Supported")
     }
-    if not (node.has_gpus and (states or stack["nvswitches"])):
+    if not (node.has_gpus and (states or stack["nvswitches"] or not stack["gpu_details"])):
         return
     manager, version = stack["fabric_manager"], stack["driver"]["version"]
     fix = f"install and start nvidia-fabricmanager {version}, and read its journal"
     if stuck := sorted(states - {("Completed", "Success")}):
         shown = listed(str(state) if state != "Completed" else status for state, status in stuck)
         yield Check(name, "fail", f"the NVLink fabric is not up: {shown}", fix, faulty=True)
+    elif unhealthy := _with_health(node, "Unhealthy"):
+        message = f"the NVLink fabric is unhealthy for {unhealthy}"
+        yield Check(name, "fail", message, _FABRIC_FIX, faulty=True)
     elif stack["nvswitches"] and manager["running"] is False:
         message = f"{stack['nvswitches']} NVSwitches, and no fabric manager runs"
         yield Check(name, "fail", message, fix, faulty=True)
+    elif not stack["gpu_details"]:
+        yield Check(name, "warn", *_NO_REPORT)
+    elif limited := _with_health(node, "Limited Capacity"):
+        yield Check(name, "warn", f"the NVLink fabric is degraded for {limited}", _FABRIC_FIX)
     elif manager["version"] not in (None, "unknown", version):
         message = f"version {manager['version']} will not start again with driver {version}"
         yield Check(name, "warn", message, fix)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..model.checks import Check, with_levels
 from ..model.node import Node
 from . import fleet as comparisons
-from . import gpus, ports, system
+from . import gpus, nvlink, pcie, ports, system
 
 NodeCheck = Callable[[Node], Iterable[Check]]
 # These depend on the worker's own process and image.
@@ -18,8 +18,9 @@ def _of_host(fleet: Sequence[Node]) -> Sequence[NodeCheck]:
     peers = ports.Peers(fleet)
     return (
         *(gpus.driver, gpus.lost, gpus.count, gpus.recovery, gpus.mig),
-        *(gpus.fabric_manager, gpus.imex, ports.overview, peers.down, peers.rate, ports.bonds),
-        *(system.gpudirect, system.gpu_nic, system.acs, system.iommu),
+        *(gpus.fabric_manager, nvlink.Peers(fleet).links, gpus.imex),
+        *(ports.overview, peers.down, peers.rate, ports.bonds),
+        *(system.gpudirect, system.gpu_nic, pcie.Peers(fleet).links, system.acs, system.iommu),
         *(system.toolkit, system.cdi_specs, system.disk),
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...module_utils.facts.rdma import Port
 from ..model.checks import Check
 from ..model.node import Node
+from ..model.ports import is_open, line_rate
 from ..model.text import listed
 
 _CABLE_FIX = "check its cable and switch port, as with ibstat and mlxlink"
@@ -20,14 +21,31 @@ def _state(port: Port) -> str:
     return f"{port['name']} ({'/'.join(filter(None, (port['state'], port['physical_state'])))})"
 
 
+def _idle_members(port: Port) -> list[str]:
+    return [
+        f"{name} of {port['name']}" for name, rate in (port["members"] or {}).items() if not rate
+    ]
+
+
 def _rates(ports: Iterable[Port]) -> list[float]:
-    return [port["rate_gbit_s"] for port in ports if port["rate_gbit_s"]]
+    return list(filter(None, map(line_rate, ports)))
 
 
 def overview(node: Node) -> Iterator[Check]:
-    if node.active_ports:
+    active = [port for port in node.stack["ports"] if port["state"] == "ACTIVE"]
+    closed = [port["name"] for port in node.active_ports if not is_open(port)]
+    if active and not node.has_rdma:
+        message = f"this worker can open none of {len(active)} active RDMA port(s)"
+        fix = (
+            "load ib_uverbs, and give access to /dev/infiniband; for a pod, see nixlops_pod_profile"
+        )
+        yield Check("rdma", "warn", message, fix)
+    elif closed:
+        message = f"this worker cannot open {listed(closed)}"
+        yield Check("rdma", "warn", message, "give it access to their files in /dev/infiniband")
+    elif node.active_ports:
         kinds = Counter(
-            f"{port['rate_gbit_s']:g} Gb/s {port['kind']}" if port["rate_gbit_s"] else port["kind"]
+            f"{rate:g} Gb/s {port['kind']}" if (rate := line_rate(port)) else port["kind"]
             for port in node.active_ports
         )
         yield Check("rdma", "pass", ", ".join(f"{n} x {kind}" for kind, n in kinds.items()))
@@ -52,10 +70,10 @@ class Peers:
         self._active: dict[object, Counter[float | None]] = defaultdict(Counter)  # by rate
         for node in fleet:
             for port in node.active_ports:
-                self._active[_identity(port)][port["rate_gbit_s"]] += 1
+                self._active[_identity(port)][line_rate(port)] += 1
 
     def _rates_elsewhere(self, port: Port) -> Counter[float]:
-        others = self._active[_identity(port)] - Counter([port["rate_gbit_s"]])
+        others = self._active[_identity(port)] - Counter([line_rate(port)])
         return Counter({rate: count for rate, count in others.items() if rate})
 
     def down(self, node: Node) -> Iterator[Check]:
@@ -70,6 +88,9 @@ class Peers:
         if failed:
             message = f"down here, and active on other nodes: {listed(map(_state, failed))}"
             yield Check("port-down", "fail", message, _CABLE_FIX, faulty=True)
+        elif down := [member for port in node.active_ports for member in _idle_members(port)]:
+            message = f"a bond's member is down: {listed(down)}"
+            yield Check("port-down", "fail", message, _CABLE_FIX, faulty=True)
         elif node.ports:
             yield Check("port-down", "pass", "no port is down that most other nodes use")
         if unused:
@@ -79,12 +100,13 @@ class Peers:
     def rate(self, node: Node) -> Iterator[Check]:
         slow: list[str] = []
         doubtful: list[str] = []
+        compute = [port for port in node.layout.compute_ports if port["state"] == "ACTIVE"]
         for port in node.active_ports:
-            rate, peers = port["rate_gbit_s"], self._rates_elsewhere(port)
-            # With no other node to compare with, the node's other adapters of that model serve.
-            alike = (p for p in node.active_ports if p["board"] == port["board"] and p is not port)
-            rates = peers or Counter(_rates(alike))
-            if rate and (faster := [other for other in rates if other > rate]):
+            rate, peers = line_rate(port), self._rates_elsewhere(port)
+            # A rail that is slow on every node shows only against the node's other rails.
+            siblings = node.active_ports if not peers else compute if port in compute else []
+            alike = _rates(other for other in siblings if other["board"] == port["board"])
+            if rate and (faster := [other for other in {*peers, *alike} if other > rate]):
                 evidence = f"{port['name']} at {rate:g} Gb/s against {max(faster):g}"
                 outvoted = peers and 2 * sum(peers[other] for other in faster) >= peers.total()
                 (slow if outvoted else doubtful).append(evidence)
@@ -96,3 +118,6 @@ class Peers:
             yield Check("port-rate", "warn", message, _CABLE_FIX)
         elif _rates(node.active_ports):
             yield Check("port-rate", "pass", "no port is slower than its peers")
+        elif node.active_ports:
+            message = "not checked: /sys/class/infiniband is hidden, or gives no rates"
+            yield Check("port-rate", "warn", message, "set nixlops_expected_gb_s")

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...module_utils.facts import cdi, smi
+from ...module_utils.facts import cdi
+from ...module_utils.facts.smi import NEAR_TO_FAR
 from ...module_utils.facts.stack import Toolkit
 from ..model.checks import Check
 from ..model.node import Node
 from ..model.text import listed, show_size
 
 _MIN_FREE_BYTES = 10**9
+_NO_BUS = "not checked: /sys/bus/pci shows no GPU"
 MANAGE = "nixlops_toolkit_manage=true"
 
 
 def memlock(node: Node) -> Iterator[Check]:
-    if not node.active_ports:
+    if not node.has_rdma:
         return
     limit = node.stack["memlock_bytes"]
     if limit is None:
@@ -28,11 +30,14 @@ def memlock(node: Node) -> Iterator[Check]:
 
 
 def gpudirect(node: Node) -> Iterator[Check]:
-    if not (node.has_gpus and node.active_ports):
+    if not (node.has_gpus and node.has_rdma):
         return
     ways = {"DMA-BUF": node.stack["dma_buf"], "peermem": node.stack["peer_memory"]}
     if any(ways.values()):
         yield Check("gpudirect", "pass", " and ".join(filter(ways.__getitem__, ways)))
+    elif node.stack["driver"]["open_module"] is None:
+        message = "not checked: there is no peermem, and /proc/driver/nvidia is hidden"
+        yield Check("gpudirect", "warn", message, "see that the open kernel module is in use")
     else:
         message = "found neither DMA-BUF nor peermem, so VRAM would be staged through host memory"
         fix = "use the open kernel module on Linux 5.12 or later, or load nvidia_peermem"
@@ -40,13 +45,19 @@ def gpudirect(node: Node) -> Iterator[Check]:
 
 
 def gpu_nic(node: Node) -> Iterator[Check]:
-    topology = node.stack["topology"]
-    nics = [port["device"] for port in node.active_ports if port["device"] in topology["nics"]]
-    best = {gpu: smi.nearest_nics(topology, gpu, nics)[0] for gpu in topology["links"]}
-    if far := [gpu for gpu, link in best.items() if link == "SYS"]:
+    layout = node.layout
+    ports = [port for port in layout.compute_ports if port["state"] == "ACTIVE"]
+    if not (node.has_gpus and node.has_rdma and ports):
+        return
+    best = [layout.distances(layout.nearest_ports(gpu, ports)[0])[gpu] for gpu in layout.gpus]
+    if not node.stack["topology"]["links"]:
+        message = "not checked: nvidia-smi topo -m is unreadable, so rails follow the PCI bus"
+        yield Check("gpu-nic", "warn", message, "run that on the node to see why")
+    elif far := [f"GPU{gpu}" for gpu in layout.gpus if best[gpu].crosses_sockets]:
         message = f"every active NIC is on another CPU socket than {listed(far)}"
         yield Check("gpu-nic", "warn", message, "expect less from those, or connect a nearer NIC")
-    elif links := [link for link in smi.NEAR_TO_FAR if link in best.values()]:
+    else:
+        links = (NEAR_TO_FAR[level] for level in sorted({distance.level for distance in best}))
         yield Check("gpu-nic", "pass", f"each GPU reaches an active NIC by {' or '.join(links)}")
 
 
@@ -64,20 +75,28 @@ def acs(node: Node) -> Iterator[Check]:
         yield Check("acs", "warn", message, "turn ACS off in the BIOS, or with setpci")
     elif node.stack["pci_gpus"]:
         yield Check("acs", "pass", f"none of {found['switch_ports']} switch ports redirects")
+    else:
+        yield Check("acs", "warn", _NO_BUS, "look for SrcValid+ in sudo lspci -vvv on the host")
 
 
 def iommu(node: Node) -> Iterator[Check]:
     """Virtual machines and Grace need theirs."""
     stack = node.stack
-    if not stack["pci_gpus"] or stack["virtual"] or stack["architecture"] != "x86_64":
+    if (
+        not (stack["pci_gpus"] or node.has_gpus)
+        or stack["virtual"]
+        or stack["architecture"] != "x86_64"
+    ):
         return
     kinds = {gpu["iommu"] for gpu in stack["pci_gpus"]} - {None, "identity"}
     if kinds:
         options = " ".join(stack["iommu_options"]) or "no IOMMU option"
         message = f"the IOMMU translates the GPUs' transfers (the kernel has {options})"
         yield Check("iommu", "warn", message, "boot with iommu=pt")
-    else:
+    elif stack["pci_gpus"]:
         yield Check("iommu", "pass", "off, or in passthrough")
+    else:
+        yield Check("iommu", "warn", _NO_BUS, "look for iommu=pt in the host's /proc/cmdline")
 
 
 def disk(node: Node) -> Iterator[Check]:

@@ -32,9 +32,10 @@ class Route:
     """How the data went."""
 
     kind: Literal["rdma", "tcp", "local"]
-    evidence: Literal["ucx", "counters"]
+    evidence: Literal["ucx", "counters", "provider"]  # the last: libfabric was confined to EFA
     staged: bool = False  # GPU memory was copied through the host
     capacity_gb_s: float | None = None  # of the physical ports
+    limit_gb_s: float | None = None  # what is left of that by uneven lanes and by PCIe
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...module_utils.contract.schedule import Case, Runtime
@@ -9,6 +10,7 @@ from ...module_utils.contract.workload import payload_bytes, process_roles, swee
 from ...module_utils.errors import NixlopsError
 from ..settings.flags import DEFAULTS
 from ..settings.groups import Settings
+from ..settings.profiles import PROFILES
 from ..settings.suites import Entry
 from .offer import PROBE_FLAGS, Nixlbench, Offer
 
@@ -89,8 +91,22 @@ def _case(number: int, entry: Entry, offers: Sequence[Offer], settings: Settings
     )
 
 
-def build_cases(settings: Settings, offers: Sequence[Offer], gpu_counts: set[int]) -> list[Case]:
+def _on_efa(entry: Entry, env: Mapping[str, str]) -> Entry:
+    """UCX reaches a fraction of EFA's rate. With its provider named, libfabric cannot fall back."""
+    efa = PROFILES["efa"]
+    options = entry.options | ({} if entry.names_backend else {"backend": efa.backend})
+    if options["backend"] != efa.backend:
+        return entry
+    defaults = {name: value for name, value in efa.env.items() if name not in env}
+    return replace(entry, options=options, env=defaults | entry.env)
+
+
+def build_cases(
+    settings: Settings, offers: Sequence[Offer], gpu_counts: set[int], on_efa: bool = False
+) -> list[Case]:
     """The cases that every one of the offered engines can run on nodes with these GPU counts."""
     applies = {None: True, "gpus": any(gpu_counts), "no_gpus": 0 in gpu_counts}
     entries = [entry for entry in settings.tests.entries if applies[entry.only_if]]
+    if on_efa:
+        entries = [_on_efa(entry, settings.tests.env) for entry in entries]
     return [_case(number, entry, offers, settings) for number, entry in enumerate(entries, start=1)]

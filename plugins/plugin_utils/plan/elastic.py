@@ -25,7 +25,7 @@ def _cases(request: ElasticRequest, nodes: Mapping[str, Inspection]) -> Iterator
     with_ports = [
         name
         for name, node in nodes.items()
-        if Node(name, node["facts"]["gpus"], node["facts"]["stack"], node["expected"]).active_ports
+        if Node(name, node["facts"]["gpus"], node["facts"]["stack"], node["expected"]).has_rdma
     ]
     present = {"VRAM" if node["facts"]["gpus"]["devices"] else "DRAM" for node in nodes.values()}
     for kind in request["kinds"]:

@@ -58,7 +58,7 @@ def of_run(earlier: RunFolder, is_set: Callable[[str], bool]) -> Inheritance:
             "template or may hold a secret; give it again"
         )
     fabrics = {
-        node: _prefixed(inspection["fabric"])
+        node: _prefixed({**inspection["fabric"], "rails": inspection["fabric"]["rails"] or "none"})
         for node, inspection in earlier.inspections(info["nodes"]).items()
     }
     counts = Counter(json.dumps(fabric) for fabric in fabrics.values())

@@ -1,20 +1,22 @@
 """From settings and facts to the plan, leaving out the nodes that cannot take part."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ...module_utils.contract import schedule, user_files
-from ...module_utils.contract.schedule import Pairing, Plan, PlanNode, Rail
-from ...module_utils.contract.workload import sweep_points
+from ...module_utils.contract.schedule import Pairing, Plan, PlanNode
+from ...module_utils.contract.workload import STORAGE_BACKENDS, sweep_points
 from ...module_utils.errors import NixlopsError
 from ...module_utils.facts.node import NodeFacts
 from ...module_utils.probe.install import wheel_name
 from ..model.records import FORMAT, Inspection, RunInfo
 from ..model.text import suggestion
 from ..settings.groups import Settings
+from ..settings.rails import AUTO
 from ..settings.tests import SUSPECTS
 from . import limits, offer, preflight, rails, suspects
 from .cases import build_cases
+from .fabric import NodeFabric
 
 
 def check_selection(pairs: Pairing, inventory: list[str], selected: list[str]) -> None:
@@ -63,21 +65,14 @@ def pairing(pairs: Pairing, inventory_size: int, nodes: Mapping[str, object]) ->
     return pairs if isinstance(pairs, str) else [p for p in pairs if nodes.keys() >= set(p)]
 
 
-def _rails(
-    nodes: dict[str, Inspection], exclude: Callable[[str, str], None]
-) -> dict[str, list[Rail]]:
-    """Takes out the nodes whose rails cannot be had."""
-    wanted = rails.decide(nodes)
-    found = {}
-    for name in wanted if any(wanted.values()) else ():
-        try:
-            found[name] = rails.of_node(wanted[name], nodes[name]["facts"])
-        except NixlopsError as error:
-            exclude(name, str(error))
-            del nodes[name]
-    if not nodes:
-        raise NixlopsError("no node passed preflight")
-    return found
+def _fabric_problems(node: NodeFabric, engine: str, settings: Settings) -> Iterator[str]:
+    if engine == "probe":
+        yield from node.probe_problems()
+    # TCP would reach the rate of its own interface, and pass. A pod has what its profile gives it.
+    is_judged_by_ports = settings.criteria.judge_speed and not node.has_rate
+    is_cut_off = node.wants_rdma and node.ports and not node.usable and node.wanted == AUTO
+    if is_cut_off and is_judged_by_ports and not settings.traits.in_pods:
+        yield node.lack()
 
 
 def make_plan(
@@ -87,26 +82,34 @@ def make_plan(
     exclude: Callable[[str, str], None],
 ) -> Plan:
     nodes = dict(inspections)
+    fabrics = {name: NodeFabric(node) for name, node in nodes.items()}
 
-    def screen(check: Callable[[NodeFacts], Iterable[str]]) -> None:
-        for name, node in list(nodes.items()):
-            for problem in check(node["facts"]):
-                exclude(name, problem)
-                nodes.pop(name, None)
+    def take_out(name: str, problem: str) -> None:
+        exclude(name, problem)
+        nodes.pop(name, None)
         if not nodes:
             raise NixlopsError("no node passed preflight")
 
+    def screen(check: Callable[[NodeFabric], Iterable[str]]) -> None:
+        for name in list(nodes):
+            for problem in check(fabrics[name]):
+                take_out(name, problem)
+
     engine = choose_engine(settings.engine.name, nodes)
-    screen(lambda facts: preflight.engine_problems(facts, engine))
+    screen(lambda node: preflight.engine_problems(node.facts, engine))
+    alone = len(run["inventory"]) == 1
+    is_paired = any(e.options["backend"] not in STORAGE_BACKENDS for e in settings.tests.entries)
+    if is_paired and not alone:
+        screen(lambda node: _fabric_problems(node, engine, settings))
     offers = list(dict.fromkeys(_offer(engine, node["facts"]) for node in nodes.values()))
     gpus = {name: len(node["facts"]["gpus"]["devices"]) for name, node in nodes.items()}
-    cases = build_cases(settings, offers, set(gpus.values()))
+    on_efa = engine == "nixlbench" and all(fabrics[name].is_efa for name in nodes)
+    cases = build_cases(settings, offers, set(gpus.values()), on_efa)
     for name in () if settings.tests.overwrite_files else nodes:
         user_files.check(name, cases, nodes[name]["facts"].get("files", {}))
     sharing = Counter(node["facts"]["machine"] for node in nodes.values())
-    alone = len(run["inventory"]) == 1
-    screen(lambda facts: preflight.memory_problems(facts, cases, alone, sharing[facts["machine"]]))
-    pins = _rails(nodes, exclude)
+    screen(lambda n: preflight.memory_problems(n.facts, cases, alone, sharing[n.facts["machine"]]))
+    pins = rails.of_nodes({name: fabrics[name] for name in nodes}, take_out) if is_paired else {}
     pairs = settings.tests.pairs
     pairs = suspects.pairs(run["suspects"], nodes) if pairs == SUSPECTS else pairs
     plan = Plan(

@@ -25,6 +25,11 @@ from ..verdict.speed import shortfall
 from . import charts, heatmap, terminal, timeline
 from .checks import check_rows
 
+_EVIDENCE = {
+    "ucx": "UCX's own tables",
+    "counters": "the port counters",
+    "provider": "FI_PROVIDER and the node's layout",
+}
 _ASSETS = Path(__file__).with_name("assets")
 # So many tests are in the page as they are. The others are packed, and unpacked on request.
 _OPEN_TESTS = 200
@@ -76,7 +81,7 @@ def _details(test: TestResult, run: RunFolder | None, limit: int) -> dict[str, A
         lines.insert(0, shortfall(test.speed))
     if test.route:
         devices = " to ".join(test.devices.values())
-        source = "UCX's own tables" if test.route.evidence == "ucx" else "the port counters"
+        source = _EVIDENCE[test.route.evidence]
         lines.append(f"path: {test.transport}, {devices}, as {source} show")
     known = (signatures()[name] for name in test.signatures)
     lines += [f"harmless: {entry.cause}" for entry in known if entry.level == "harmless"]

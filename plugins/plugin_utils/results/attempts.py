@@ -19,6 +19,7 @@ from ..model.results import RankResult, TestResult
 from ..store.files import read_json
 from ..store.folder import RunFolder
 from . import diagnosis, route
+from .capacity import Ports
 from .log_files import Parsed, parse_once
 
 STREAMS = ("stdout", "stderr")
@@ -62,11 +63,11 @@ class Attempts:
         self._engine = plan["engine"]
         self._nodes = {node["name"]: node for node in plan["nodes"]}
         self._expect_rdma = expect_rdma
-        self.ports: dict[str, route.Ports] = {}
+        self.ports: dict[str, Ports] = {}
         self.fabrics: dict[str, Fabric] = {}
         for name in self._nodes:
             inspection = run.inspection(name)
-            self.ports[name] = route.Ports.of(inspection["facts"])
+            self.ports[name] = Ports.of(inspection["facts"])
             self.fabrics[name] = inspection["fabric"]
         self._protocols: dict[tuple[Any, ...], set[Protocol]] = defaultdict(set)
         self._environments: dict[tuple[Any, ...], dict[str, str]] = {}
@@ -94,10 +95,25 @@ class Attempts:
         ends = zip((near, far), (records[0], records[-1]), strict=True)
         return near.network != far.network and all(p.may_use_rdma(r["env"]) for p, r in ends)
 
+    def _end(self, test: Test, role: str, node: str, record: Record) -> route.End:
+        options, env = test.case["effective"], record.get("env", {})
+        gpu = None
+        if options[f"{role}_seg_type"] == "VRAM":
+            first = env.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+            gpu = first if options[f"num_{role}_dev"] == 1 else ""
+        bound: list[str] = []
+        if test.rail is not None:
+            rail = self._nodes[node]["rails"][test.rail]
+            if options["backend"] == "UCX" and rail["nic"] in self.ports[node].rdma:
+                bound = [str(rail["nic"])]
+            elif options["backend"] == "LIBFABRIC" and gpu and env.get("FI_PROVIDER") == "efa":
+                bound = rail.get("ports", [])
+        return route.End(self.ports[node], record.get("traffic", {}), gpu, bound)
+
     def _prove_path(self, test: Test, result: TestResult, records: list[Record], log: Log) -> None:
         options = test.case["effective"]
         ends = {
-            role: route.End(self.ports[node], record.get("traffic", {}))
+            role: self._end(test, role, node, record)
             for role, node, record in zip(
                 ("initiator", "target"), test.nodes, (records[0], records[-1]), strict=True
             )
@@ -105,7 +121,7 @@ class Attempts:
         route.trace(result, self._protocol(test, log), ends, payload_bytes(options))
         if result.route and test.case["options"].get("scheme", "pairwise") != "pairwise":
             # The other schemes move more bytes than they report.
-            result.route = replace(result.route, capacity_gb_s=None)
+            result.route = replace(result.route, capacity_gb_s=None, limit_gb_s=None)
         pinned = None
         if (
             test.rail is not None

@@ -1,47 +1,22 @@
 """Prove which way a test's data went, and fail one that went the wrong way."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...module_utils.facts.node import NodeFacts
 from ...module_utils.logs.protocols import Protocol
+from ..model.ports import PCIE_PAYLOAD, RDMA_TRANSPORT
 from ..model.results import Route, TestResult
+from .capacity import Ports, Shares
 
 Kind = Literal["rdma", "tcp", "local"]
-_RDMA = re.compile(r"(rc|dc|ud|srd|gga|ib)(_|$)")
 # Shares of the payload: that the counted ports must show together, and each one alone.
 _ACCOUNTED, _INVOLVED = 0.8, 0.1
 
 
-@dataclass(frozen=True)
-class Ports:
-    """A node's ports, to their rates in Gbit/s."""
-
-    network: str | None = None
-    rdma: Mapping[str, float | None] = field(default_factory=dict)  # the active ones
-    interfaces: Mapping[str, float | None] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, facts: NodeFacts) -> "Ports":
-        active = (port for port in facts["stack"]["ports"] if port["state"] == "ACTIVE")
-        rdma = {port["name"]: port["rate_gbit_s"] for port in active}
-        return cls(facts["network"], rdma, facts["stack"]["interfaces"])
-
-    def capacity(self, devices: Iterable[str]) -> float | None:
-        rates = [self.rdma.get(name) or self.interfaces.get(name) for name in devices]
-        return sum(filter(None, rates)) / 8 if rates and all(rates) else None
-
-    def may_use_rdma(self, env: Mapping[str, str]) -> bool:
-        """Unless the user has kept UCX from it."""
-        transports, devices = env.get("UCX_TLS", "all"), env.get("UCX_NET_DEVICES", "all")
-        names_rdma = any(map(_RDMA.match, re.split(r"[\\^,\s]+", transports)))
-        if transports.startswith("^"):
-            allowed = not {"ib", "rc"} & set(transports[1:].split(","))
-        else:
-            allowed = names_rdma or "all" in transports
-        return bool(self.rdma) and allowed and not self.interfaces.keys() >= set(devices.split(","))
+def _shares(amounts: Mapping[str, float]) -> Shares:
+    total = sum(amounts.values()) or 1
+    return {name: amount / total for name, amount in amounts.items()}
 
 
 @dataclass(frozen=True)
@@ -50,24 +25,47 @@ class End:
 
     ports: Ports = field(default_factory=Ports)
     traffic: Mapping[str, int] = field(default_factory=dict)  # bytes during the test, by port
+    gpu: str | None = None  # as `Ports.pcie_limit` takes it
+    bound: Sequence[str] = ()  # the ports that its process can use, if the plan has fixed them
 
-    def carriers(self, kind: Kind, payload: int) -> list[str]:
+    def carriers(self, kind: Kind, payload: int) -> Shares:
         """The ports of this kind whose counters account for the payload."""
         moved = {
-            name: count
-            for name, count in self.traffic.items()
-            if (name in self.ports.rdma) == (kind == "rdma") and count >= _INVOLVED * payload
+            n: count
+            for n, count in self.traffic.items()
+            if (n in self.ports.rdma) == (kind == "rdma")
         }
+        # libfabric may stripe over so many ports that each has little.
+        least = min(_INVOLVED * payload, max(moved.values(), default=0) / 2)
+        moved = {name: count for name, count in moved.items() if count >= least}
         # A bond, bridge or VLAN counts the bytes of the interface under it again.
         moved = {name: n for name, n in moved.items() if self.ports.capacity([name])} or moved
-        return (
-            list(moved) if kind != "local" and sum(moved.values()) >= _ACCOUNTED * payload else []
-        )
+        is_shown = kind != "local" and sum(moved.values()) >= _ACCOUNTED * payload
+        return _shares(moved) if is_shown else {}
+
+    def used(self, kind: Kind, payload: int) -> Shares:
+        """A port that was to carry data counts, even if its counters are hidden or it sat idle."""
+        counted = self.carriers(kind, payload)
+        if kind == "rdma" and (len(self.bound) == 1 or len(self.bound) > len(counted)):
+            return _shares(dict.fromkeys(self.bound, 1))
+        return counted
 
 
 def _kind(transports: Iterable[str]) -> Kind:
     names = list(transports)
-    return "tcp" if "tcp" in names else "rdma" if any(map(_RDMA.match, names)) else "local"
+    return "tcp" if "tcp" in names else "rdma" if any(map(RDMA_TRANSPORT.match, names)) else "local"
+
+
+def _rates(end: End, shares: Shares, peak: float) -> tuple[float | None, float | None]:
+    """What this end's ports carry at most, and what it should reach."""
+    capacity, limit = end.ports.capacity(shares), end.ports.wire_limit(shares)
+    if not (capacity and limit):
+        return None, None
+    if peak > capacity and end.ports.efa.issuperset(shares):
+        return None, None  # older drivers report 100 Gb/s for every EFA
+    # A figure above a PCIe link's raw rate shows that the data has another way, as on GB300.
+    pcie = end.ports.pcie_limit(shares, end.gpu)
+    return capacity, min(limit, pcie) if pcie and peak <= pcie / PCIE_PAYLOAD else limit
 
 
 def trace(
@@ -75,27 +73,34 @@ def trace(
 ) -> None:
     """UCX's own word counts first. Counters also see other traffic, and some are hidden."""
     initiator = ends["initiator"]
-    used: dict[str, list[str]] = {}
+    evidence: Literal["ucx", "counters", "provider"] = "ucx"
     if protocol:
         kind = _kind(transport for transport, _ in protocol.lanes)
         test.transport = "+".join(dict.fromkeys(transport for transport, _ in protocol.lanes))
-        used["initiator"] = list(dict.fromkeys(device for _, device in protocol.lanes))
     else:
         candidates: tuple[Kind, ...] = ("rdma", "tcp")
         seen = [candidate for candidate in candidates if initiator.carriers(candidate, payload)]
-        if len(seen) != 1:
+        if len(seen) == 1:
+            kind, evidence = seen[0], "counters"
+        elif initiator.bound and initiator.ports.efa.issuperset(initiator.bound):
+            kind, evidence = "rdma", "provider"
+        else:
             return
-        kind = test.transport = seen[0]
-    used = {role: used.get(role) or end.carriers(kind, payload) for role, end in ends.items()}
+        test.transport = kind
+    used = {role: end.used(kind, payload) for role, end in ends.items()}
+    if protocol:
+        used["initiator"] = _shares(dict(protocol.shares))
     test.devices.update({role: ",".join(names) for role, names in used.items() if names})
-    capacities = [end.ports.capacity(used[role]) for role, end in ends.items()]
+    peak = max((row.bandwidth_gb_s or 0 for row in test.rows), default=0)
     crosses_wire = len({end.ports.network for end in ends.values()}) > 1
+    rates = [_rates(end, used[role], peak) for role, end in ends.items() if crosses_wire]
     on_gpu = "VRAM" in (test.initiator_seg_type, test.target_seg_type)
     test.route = Route(
         kind,
-        "ucx" if protocol else "counters",
+        evidence,
         staged=bool(on_gpu and protocol and protocol.staged),
-        capacity_gb_s=min(filter(None, capacities), default=None) if crosses_wire else None,
+        capacity_gb_s=min((capacity for capacity, _ in rates if capacity), default=None),
+        limit_gb_s=min((limit for _, limit in rates if limit), default=None),
     )
 
 

@@ -12,9 +12,9 @@ from .variables import Group, variable
 
 ADJUSTABLE = (
     *("nvidia-smi", "driver-library", "gpu-lost", "gpu-count", "gpu-recovery", "cuda-driver"),
-    *("mig", "fabric-manager", "imex"),
+    *("mig", "fabric-manager", "nvlink", "imex"),
     *("rdma", "port-down", "port-unused", "port-rate", "port-bond"),
-    *("memlock", "gpudirect", "gpu-nic", "acs", "iommu", "disk"),
+    *("memlock", "gpudirect", "gpu-nic", "pcie-link", "acs", "iommu", "disk"),
     *("fleet-gpus", "fleet-ports", "fleet-driver", "fleet-firmware"),
     *("toolkit", "cdi-spec", "toolkit-runtime", "toolkit-settings", "toolkit-pending"),
     *("toolkit-verify", "storage-class", "gpu-operator", "gpu-health", "fabric"),

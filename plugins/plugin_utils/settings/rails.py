@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils.errors import NixlopsError
+from ..model.ports import allows_rdma
 from . import values
 from .suites import Entry
 
@@ -42,15 +43,21 @@ def read_rails(name: str, written: Any) -> Wanted:
 
 def _names_devices(entry: Entry) -> bool:
     counts = (entry.options.get(f"num_{role}_dev", 1) for role in ("initiator", "target"))
-    return max(counts) > 1 or entry.options.get("device_list", "all") != "all"
+    return bool(max(counts) > 1 or entry.options.get("device_list", "all") != "all")
+
+
+def _has_own_path(entry: Entry) -> bool:
+    """`enable_vmm` is how a test asks for NVLink between nodes."""
+    steers = entry.env.keys() & {"CUDA_VISIBLE_DEVICES", "UCX_NET_DEVICES"}
+    return bool(steers or entry.options.get("enable_vmm") or not allows_rdma(entry.env, ()))
 
 
 def for_suite(wanted: Wanted, entries: Sequence[Entry]) -> Wanted:
     """A suite that names its own devices has no rails."""
+    if wanted == AUTO:
+        return None if any(_names_devices(e) or _has_own_path(e) for e in entries) else AUTO
     if not (wanted and any(map(_names_devices, entries))):
         return wanted
-    if wanted == AUTO:
-        return None
     raise NixlopsError(
         "nixlops_rails pins each test to one GPU and one NIC, "
         "so no test can set device_list, num_initiator_dev or num_target_dev"

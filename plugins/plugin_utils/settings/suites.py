@@ -22,6 +22,7 @@ class Entry:
     only_if: Literal["gpus", "no_gpus"] | None = None
     # Skipped, not refused, without GPUs or where the engine lacks the backend.
     gpu_extra: bool = False
+    names_backend: bool = True  # or else the fabric may choose it
 
 
 def _memory(initiator: str, target: str) -> dict[str, str]:
@@ -85,7 +86,7 @@ def _completed(entry: Entry, backend: str) -> Entry:
     # nixlbench's own default is 8 GiB a process, whatever the blocks need.
     options.setdefault("total_buffer_size", rules.fitting_buffer(DEFAULTS | options))
     rules.check(DEFAULTS | options)
-    return replace(entry, options=options)
+    return replace(entry, options=options, names_backend="backend" in entry.options)
 
 
 def expand(suite: str | list[Entry], options: Mapping[str, Any], backend: str) -> list[Entry]:

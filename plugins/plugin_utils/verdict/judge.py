@@ -51,7 +51,9 @@ def _coverage(results: Results, brief: Brief) -> Iterator[str]:
     rates = sorted({figure.expected_gb_s for figure in judged if figure.expected_gb_s})
     names = dict(speed.NAMES)
     if rates:
-        source = "as given" if brief.references.given else "from the ports that carried the data"
+        source = (
+            "as given" if brief.references.given else "from the ports and PCIe links that were used"
+        )
         span = " to ".join(f"{rate:.4g}" for rate in sorted({rates[0], rates[-1]}))
         names["expected"] += f" ({span} GB/s, {source})"
     blocks = ", ".join(map(show_size, sorted({figure.block_size for figure in judged})))

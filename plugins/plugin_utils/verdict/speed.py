@@ -68,7 +68,7 @@ def measure(test: TestResult, references: References) -> None:
     test.speed = Speed(row.block_size, row.batch_size, figure)
     if not references.criteria.judge_speed:
         return
-    test.speed.expected_gb_s = given or capacity
+    test.speed.expected_gb_s = given or (test.route.limit_gb_s if test.route else None)
     if capacity and figure > capacity:
         test.fail(f"wrong path: {figure:.4g} GB/s is more than its ports carry ({capacity:.4g})")
     elif figure > _STRAY_EXCESS * _ceiling(test, references.criteria):
