@@ -1,5 +1,6 @@
 """From a stand-in node's files, through the facts, to the checks."""
 
+import os
 import resource
 from dataclasses import replace
 
@@ -133,7 +134,11 @@ def test_each_fault_is_found_by_its_check_alone(node, traits, check, level):
         {"module": "Kernel Module", "files": {"sys/module/nvidia_peermem/version": "580"}},
         {"acs_control": 0x1D, "iommu": "DMA", "files": VIRTUAL},
         {"pcie": {GPU: {"gt_s": 2.5}}},  # idle
-        {"pcie": {GPU: {"width": 8}}, "slots": {GPU: {"max_width": 8}}},
+        {
+            "pcie": {GPU: {"width": 8}},
+            "slots": {GPU: {"max_width": 8}},
+            "rates": dict.fromkeys(range(8), 200),
+        },
         {"slots": {NIC: {"max_width": 1, "max_gt_s": 2.5}}, "files": VIRTUAL},
         {"nvlinks": dict.fromkeys(range(8), 0)},
         {"report": HEALTH % "<summary>Healthy</summary>"},
@@ -159,7 +164,7 @@ def test_what_only_looks_like_a_fault_passes(node, traits):
     [
         ({"instead": '[ "$1" != -q ] || exit 2'}, {"gpu-recovery", "mig", "fabric-manager"}),
         ({"instead": '[ "$1" != topo ] || { echo Failed; exit 255; }'}, {"gpu-nic", "nvlink"}),
-        ({"on_bus": 0}, {"acs", "iommu", "pcie-link"}),
+        ({"on_bus": 0}, {"acs", "iommu", "pcie-link", "gpu-lost"}),
         ({"files": {"proc/driver/nvidia/version": ""}}, {"gpudirect"}),
         (
             {"then": lambda root: [p.unlink() for p in root.glob("sys/*/*/*/ports/1/rate")]},
@@ -192,6 +197,14 @@ def test_reported_faults(node, name, check, level):
     )
     found = findings(node("a", gpus=2), node("b", gpus=2, **odd), node("c", gpus=2))
     assert found["b", check] == level and {name for name, _ in found} == {"b"}
+
+
+def test_a_cdi_spec_that_may_not_be_read_is_not_checked(node, monkeypatch):
+    access = os.access  # root may read anything
+    monkeypatch.setattr(
+        os, "access", lambda path, how: ".json" not in str(path) and access(path, how)
+    )
+    assert findings(node(files={"etc/cdi/x.json": ""})) == {("a", "cdi-spec"): "warn"}
 
 
 def test_a_pod_counts_only_the_ports_that_it_can_open(node):

@@ -295,8 +295,12 @@ def test_an_idle_gpu_and_a_switchs_uplink_do_not_bound_it(cluster):
     ("bus", "trained", "evidence"),
     [
         (0x43, {"width": 8}, "mlx5_3:1 has x8 at 32 GT/s, and x16 on other nodes"),
-        (0x43, {"gt_s": 16}, "mlx5_3:1 has x16 at 16 GT/s: 27 GB/s, where the port needs 50"),
-        (0x1C, {"width": 8, "gt_s": 2.5}, "GPU 0000:1c:00.0 has x8, and x16 on other nodes"),
+        (0x43, {"gt_s": 16}, "mlx5_3:1 has x16 at 16 GT/s: 27 GB/s, where its port needs 50"),
+        (
+            0x1C,
+            {"width": 8, "gt_s": 2.5},
+            "GPU 0000:1c:00.0 has x8 at 32 GT/s, and x16 on other nodes",
+        ),
         (0xE2, {"width": 4}, "the link 0000:e2:00 above mlx5_3:1 has x4"),
     ],
 )
@@ -307,8 +311,9 @@ def test_a_link_that_has_trained_low_is_named(cluster, bus, trained, evidence):
     assert cluster.bench.results["bad_nodes"] == ["c"]
 
 
-def test_links_that_have_trained_low_on_all_nodes_fail_and_drain_nobody(cluster):
-    cluster.of(_with_links(layouts.infiniband(), range(0x41, 0x49), gt_s=16)).bench.fails()
+@pytest.mark.parametrize("buses", [range(0x41, 0x49), range(0x1A, 0x22)], ids=["NICs", "GPUs"])
+def test_links_that_have_trained_low_on_all_nodes_fail_and_drain_nobody(cluster, buses):
+    cluster.of(_with_links(layouts.infiniband(), buses, width=8)).bench.fails()
     assert cluster.left_out() == {(node, "pcie-link") for node in "abcd"}
     assert cluster.bench.results["bad_nodes"] == []
 

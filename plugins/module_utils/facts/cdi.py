@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import TypedDict
@@ -49,7 +50,14 @@ def _is_missing(machine: Machine, name: str) -> bool:
     return False
 
 
-def specs(machine: Machine) -> list[Spec]:
+def _files(machine: Machine) -> list[Path]:
     files = (path for folder in FOLDERS for path in children(machine.root / folder))
-    found = (read_spec(machine, path) for path in files if path.suffix in (".yaml", ".json"))
-    return [spec for spec in found if spec]
+    return [path for path in files if path.suffix in (".yaml", ".json")]
+
+
+def specs(machine: Machine) -> list[Spec]:
+    return [spec for path in _files(machine) if (spec := read_spec(machine, path))]
+
+
+def unreadable(machine: Machine) -> list[str]:
+    return [str(path) for path in _files(machine) if not os.access(path, os.R_OK)]

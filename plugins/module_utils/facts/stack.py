@@ -69,6 +69,7 @@ class Stack(TypedDict):
     runtimes: dict[str, str]
     toolkit: Toolkit
     cdi_specs: list[cdi.Spec]
+    unreadable_cdi_specs: list[str]
     free_bytes: dict[str, int]
 
 
@@ -170,6 +171,7 @@ def survey(machine: Machine, look_for_gpus: bool, timeout: int, folders: Sequenc
         runtimes={name: version for name, version in runtimes.items() if version},
         toolkit=toolkit(machine),
         cdi_specs=cdi.specs(machine),
+        unreadable_cdi_specs=cdi.unreadable(machine),
         free_bytes={path: size for path, size in free.items() if size is not None},
     )
     return Survey(gpus=tool.facts, stack=stack, system_info=system_info)

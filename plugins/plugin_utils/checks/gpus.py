@@ -57,6 +57,11 @@ def lost(node: Node) -> Iterator[Check]:
         message = f"nvidia-smi lists {found} of the {len(driven)} GPUs on the PCI bus, not {absent}"
         fix = "look for NVRM errors in dmesg; waive this if a cgroup hides GPUs from this user"
         yield Check("gpu-lost", "fail", message, fix, faulty=True)
+    elif found and not on_bus:
+        message = "not checked: /sys/bus/pci shows no GPU to compare with"
+        yield Check(
+            "gpu-lost", "warn", message, "set nixlops_gpus to the number that it should have"
+        )
     elif found:
         yield Check("gpu-lost", "pass", "no GPU is lost")
 

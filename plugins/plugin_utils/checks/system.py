@@ -138,5 +138,11 @@ def stale_specs(specs: Sequence[cdi.Spec], uuids: set[str]) -> Iterator[Check]:
 
 
 def cdi_specs(node: Node) -> Iterator[Check]:
-    if node.has_gpus and not node.in_pod:
-        yield from stale_specs(node.stack["cdi_specs"], {g["uuid"] for g in node.gpus["devices"]})
+    if not node.has_gpus or node.in_pod:
+        return
+    found = list(stale_specs(node.stack["cdi_specs"], set(node.layout.uuids)))
+    unread = node.stack["unreadable_cdi_specs"]
+    if unread and all(check.level == "pass" for check in found):
+        message = f"not checked: this user may not read {listed(unread, 2)}"
+        found = [Check("cdi-spec", "warn", message, "run preflight.yml with --become")]
+    yield from found
