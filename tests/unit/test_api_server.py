@@ -162,6 +162,23 @@ def test_a_token_is_renewed_once_for_all_threads(server, connect, tmp_path):
         retired += tokens()
 
 
+def test_a_plugin_that_fails_once_does_not_leave_the_run_without_a_login(server, connect, tmp_path):
+    user, sent = kubeconfigs.with_plugin(tmp_path), []
+    arguments, broken = user["exec"]["args"], tmp_path / "broken"
+    arguments[1] = f'rm "$2" && exit 1; {arguments[1]}'
+    arguments.append(str(broken))
+
+    def check(request):
+        sent.append(request.headers["Authorization"])
+        if sent[-1] == sent[0]:
+            raise Refusal(401, "Unauthorized")
+
+    server.cluster.intercept, api = check, connect(user)
+    broken.touch()
+    VERBS["GET"](api)
+    assert all(sent) and len(set(sent)) == 2
+
+
 def test_a_token_file_is_read_again_and_a_wrong_token_is_an_error(server, connect, tmp_path):
     def check(request):
         if request.headers["Authorization"] != "Bearer new":

@@ -356,8 +356,13 @@ UNSCHEDULABLE = {
         (None, ("Suspended", ""), "waits for its queue", 600),
         (None, ("FailedCreate", "any security context constraint"), "add-scc-to-user", 15),
         (None, ("FailedCreate", "the object has been modified"), "has not started", 600),
-        ({}, ("FailedMount", 'configmap "run" not found'), "has not started", 600),
-        ({}, ("FailedMount", 'secret "certificates" not found'), "cannot start", 15),
+        (
+            {},
+            ("FailedMount", 'SetUp failed for volume "nixlops" : not found'),
+            "has not started",
+            600,
+        ),
+        ({}, ("FailedMount", 'SetUp failed for volume "nixlops-keys"'), "cannot start", 15),
         ({"conditions": [UNSCHEDULABLE]}, ("", ""), "ask for less in nixlops_pod_resources", 15),
     ],
 )

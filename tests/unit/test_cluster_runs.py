@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import threading
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.kube import patience
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.kubernetes import worker
 from support import simulated_cluster, standin_api
 from support.in_process import InProcess
+from support.runs import ROOT
 from support.simulated_nodes import SimulatedNodes
 from support.standin_api import Refusal
 
@@ -164,6 +166,18 @@ def test_a_run_over_tcp_is_not_taken_over_once_the_nodes_offer_a_fabric(bench, c
     bench.passes(resume=True)
     assert stored(bench, "cluster.json")["profile"] == "infiniband"
     assert stored(bench, "plan.json")["kept"] == []
+
+
+@pytest.mark.parametrize(("offers", "profile"), [({}, "tcp"), ({"rdma/ib": "63"}, "infiniband")])
+def test_a_stored_run_from_before_auto_is_resumed_on_what_the_nodes_offer(
+    bench, cluster, offers, profile
+):
+    earlier = shutil.copytree(ROOT / "tests/fixtures/a76db35/kubernetes", bench.folder / "earlier")
+    cluster.objects["nodes"].clear()
+    offer(cluster, offers, json.loads((earlier / "run.json").read_text())["nodes"])
+    options = {"start_block_size": "4MiB", "max_block_size": "4MiB", "num_iter": 8}
+    bench.passes("preflight", resume=str(earlier), suite=[options], gpus="none")
+    assert stored(bench, "cluster.json")["profile"] == profile
 
 
 def test_gpus_that_others_hold_are_named_and_a_part_is_tested_only_if_asked(bench, cluster):

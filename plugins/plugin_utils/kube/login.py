@@ -119,6 +119,7 @@ class Login:
                 fresh = Credentials(self._kubeconfig, self.context, self._folder)
             except NixlopsError:  # it may be in the middle of being rewritten
                 fresh = refused
-            if fresh.configuration.host == self.server:  # another cluster's token stays there
+            # The SDK goes on without a token if the plugin fails. Another cluster's stays there.
+            if (fresh.headers or not refused.headers) and fresh.configuration.host == self.server:
                 self._credentials = fresh
             self._renewed = time.monotonic()

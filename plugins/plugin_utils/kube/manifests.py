@@ -33,6 +33,10 @@ def run_name(token: str) -> str:
     return f"nixlops-{token}"
 
 
+def volume_name(mount_path: str) -> str:
+    return mount_path.strip("/").replace("/", "-")
+
+
 def literal(text: str) -> str:
     """Kubernetes would expand $(NAME) in a command or a variable."""
     return text.replace("$", "$$")
@@ -104,7 +108,7 @@ class Manifests:
     def _pod(
         self, labels: Mapping[str, str], container: Object, volumes: Mapping[str, Object]
     ) -> Object:
-        names = {path: path.strip("/").replace("/", "-") for path in volumes}
+        names = {path: volume_name(path) for path in volumes}
         mounts = [{"name": name, "mountPath": path} for path, name in names.items()]
         return pod_template(
             labels,

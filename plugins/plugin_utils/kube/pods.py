@@ -1,12 +1,14 @@
 """Watch one pod of a run, and say why it does not start or has ended."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 
+from ...module_utils.contract.layout import CODE_DIR
 from ...module_utils.contract.names import RUN_LABEL
 from .api import Api
 from .checks import NEEDS_SCC, condition
-from .manifests import PART_LABEL, Object, name_of, run_name
+from .manifests import PART_LABEL, Object, name_of, run_name, volume_name
 from .mirror import Mirror
 from .patience import ApiError
 from .waiting import Outstanding, await_all
@@ -15,6 +17,8 @@ from .waiting import Outstanding, await_all
 _OBSTACLE_SECONDS = 15
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 _NO_SANDBOX = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady")
+# Jobs come before the ConfigMap that they own, and the kubelet tries again.
+_NO_CODE_YET = re.compile(rf'(for volume "|unmounted volumes=\[){volume_name(CODE_DIR)}["\]]')
 _WHY_DELETED = ("Preempted", "Evicted", "TaintManagerEviction", "Stopped")  # the last is Kueue's
 _PULL_FIX = "check the image's name, and nixlops_pull_secrets or nixlops_registry_password"
 _ROOM_FIX = " Other pods may hold that; wait for them, or ask for less in nixlops_pod_resources"
@@ -147,9 +151,9 @@ class Pod:
         events = self._events()
         if pod:
             own = [event for event in events if event["involvedObject"]["name"] == self.name]
-            # Jobs come before the ConfigMap that they own, and the kubelet tries again.
-            early = f'configmap "{self._run.name}" not found'
-            return waiting_cause(pod, [e for e in own if early not in e.get("message", "")])
+            return waiting_cause(
+                pod, [e for e in own if not _NO_CODE_YET.search(e.get("message", ""))]
+            )
         for event in events:
             # Pods that are made at the same time collide on a quota, and are tried again.
             if event["reason"] == "FailedCreate" and "has been modified" not in event["message"]:
