@@ -3,23 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from ....module_utils.errors import NixlopsError, about
+from ....module_utils.errors import NixlopsError
 from ....module_utils.waiting import until
 from ...images import lookup
 from ...kube import checks, fabric, nodes, survey
 from ...kube.api import Api
-from ...kube.demand import Demand
 from ...kube.login import require_sdk
 from ...kube.manifests import ETCD, WORKER, Object, name_of, on_node
 from ...kube.patience import ApiError
 from ...model.checks import Check, with_levels, without_failures
 from ...model.records import ClusterState
-from ...model.text import listed, suggestion
+from ...model.text import suggestion
 from ...plan import planner
 from ...report.checks import checks_text
 from ...store.files import write_json
-from ...workers import inspection
-from . import profile
+from . import claims
 from .session import Session
 
 _SETTLING_SECONDS = 30
@@ -72,29 +70,6 @@ class _Preflight:
         if any(map(nodes.is_settling, chosen)):
             until(have_settled, _SETTLING_SECONDS, 2)
         return list(by_name.values())
-
-    def _devices(self, chosen: Sequence[Object]) -> Iterator[Check]:
-        """Settle the profile, and what each node's pod claims. `chosen` may lack unread nodes."""
-        session, state = self._session, self._state
-        state["profile"], found = profile.settle(self._task, chosen)
-        yield from found
-        _check_variables(session)
-        rdma = fabric.rdma_resources(chosen, session.options)
-        state["rdma_resource"] = next(iter(rdma), None)
-        demand = session.demand
-        state["devices"] = {
-            name_of(node): demand.all_devices(node["status"]["allocatable"], rdma)
-            for node in chosen
-        }
-        state["shared_gpus"] = [name_of(node) for node in chosen if nodes.shares_gpus(node)]
-        for name in [] if chosen else self.names or [self._task.node]:
-            if unknown := listed(demand.uncounted(session.stated(name), rdma)):
-                message = (
-                    f"a pod must claim all {unknown} for its rails, and their count is unknown"
-                )
-                fix = "give it in nixlops_pod_resources, or set nixlops_rails=none to test one"
-                yield Check("resources", "fail", message, fix)
-                break
 
     def _image(self) -> Iterator[Check]:
         options = self._task.settings.images
@@ -178,7 +153,7 @@ class _Preflight:
             fix = "check nixlops_kubeconfig and nixlops_kube_context with kubectl get nodes"
             yield Check("connection", "fail", str(error), fix)
             if not self._task.selects("deploy"):
-                yield from self._devices([])
+                yield from claims.settle(self._session, [])
             return
         yield Check("connection", "pass", f"Kubernetes {found.version} at {api.server}")
         yield checks.permissions(found, api.namespace)
@@ -188,7 +163,7 @@ class _Preflight:
         state.update({"server": api.server, "context": api.context, "namespace": api.namespace})
         state["nodes"] = dict.fromkeys(self.names)
         state["nodes"] |= {node["metadata"]["name"]: nodes.architecture(node) for node in chosen}
-        yield from self._devices(chosen)
+        yield from claims.settle(self._session, chosen)
         if options.with_gpus:
             selected = found if isinstance(found.nodes, ApiError) else replace(found, nodes=chosen)
             yield checks.gpu_nodes(selected.nodes, options.gpu_resource)
@@ -202,14 +177,6 @@ class _Preflight:
         yield from failures
         yield from self._image()
         yield from self._pods(api, chosen, "create pods" not in found.denied)
-
-
-def _check_variables(session: Session) -> None:
-    for name in session.run.info["nodes"]:
-        own = session.task.on(name)
-        with about(name):
-            inspection.check_settings(own)
-            session.demand.check_same(Demand(own.settings))
 
 
 def inspect(session: Session) -> None:
