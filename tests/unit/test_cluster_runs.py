@@ -188,8 +188,9 @@ def test_gpus_that_others_hold_are_named_and_a_part_is_tested_only_if_asked(benc
     assert f"{GPU}: 8 needed, 5 free; team/train holds 3" in bench.told
     assert f"nixlops_pod_resources: {{{GPU}: 5}}" in bench.told
     assert set(bench.statuses) == {(A, B), (B, A)}
-    bench.passes(steps="render", pod_resources={GPU: 5})
-    assert f"only 5 of its 8 {GPU} are tested" in checks(bench, "warn")["resources", C]
+    bench.passes(pod_resources={GPU: 5})
+    assert f"only 5 of its 8 {GPU} are tested" in checks(bench, "warn")["partly-tested", C]
+    assert f"partly-tested on {A}, {B}, {C}" in bench.output
 
 
 def test_nodes_that_cannot_be_read_are_not_tested_in_part(bench, cluster):

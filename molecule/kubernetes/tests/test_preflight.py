@@ -52,6 +52,26 @@ def test_pods_claim_every_nic_for_their_rails_and_stay_for_retests(bench, gpus, 
     assert [(t["status"], t["rail"]) for t in bench.results["retests"]] == [("slow", 0)] * 3
 
 
+def test_a_rendered_file_tests_each_gpu_in_turn(bench, gpus, namespace):
+    for node in (A, B):
+        offer(node, {"nvidia.com/gpu": "2"})
+    bench.passes(
+        steps="render",
+        gpus="auto",
+        rdma_resource="rdma/site_name",
+        pod_resources=SMALL_PODS,
+        node_selector=f"kubernetes.io/hostname in ({A},{B})",
+        pairs=[[A, B]],
+        suite=[{"start_block_size": "4MiB"}],
+    )
+    file = bench.latest / "manifests/nixlbench-x86_64.yaml"
+    kubectl("apply", "--filename", file)
+    namespace.kubectl("wait", "--for=condition=Complete", "jobs", "--all", "--timeout=200s")
+    log = namespace.kubectl("logs", namespace.pod_on(A))
+    kubectl("delete", "--filename", file)
+    assert log.endswith("PASS: 2 of this worker's 2 test(s)\n")
+
+
 def test_a_device_plugin_alone_passes_and_a_pod_that_gets_no_gpu_does_not(bench, gpus):
     bench.fails(gpus="auto", pod_resources=SMALL_PODS)
     assert checks(bench, "fail") == {}

@@ -140,7 +140,7 @@ class _Preflight:
             yield from found
             for share in session.demand.left_out(node["status"]["allocatable"]):
                 fix = "leave that out of nixlops_pod_resources, once all are free"
-                yield Check("resources", "warn", f"{share} are tested", fix, name)
+                yield Check("partly-tested", "warn", f"{share} are tested", fix, name)
         if fit:
             yield Check("node", "pass", f"{fit} of {len(self.names)} can take a worker")
 
