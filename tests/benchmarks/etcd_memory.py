@@ -30,8 +30,10 @@ _WRITES = {"kv/put": "request_put", "kv/deleterange": "request_delete_range"}
 
 
 class Bundling(Etcd):
-    """One by one, nine million writes take hours. etcd keeps the last 5,000 requests or more
-    whatever their size, so bundles cost it more memory."""
+    """Sends writes in bundles, since nine million requests take hours.
+
+    That costs etcd more memory: it keeps its last 5,000 requests, whatever their size.
+    """
 
     def __init__(self, endpoint, size):
         super().__init__(plain_access(endpoint))
@@ -43,11 +45,16 @@ class Bundling(Etcd):
         self._waiting.append({_WRITES[path]: request})
         return {}
 
+    def grant(self, seconds):
+        return super().grant(24 * 3600)
+
+    def renew(self, lease):
+        return True  # a renewal stores nothing
+
     def read(self, prefix):
         return {}, None  # with no revision, no watch starts
 
     def flush(self):
-        """A bundle is not sent again, so it may take as long as a busy machine needs."""
         writes, self._waiting = self._waiting, []
         bundles = [writes[at : at + self._size] for at in range(0, len(writes), self._size)]
         in_parallel(lambda own: next(self._replies("kv/txn", {"success": own}, 60)), bundles, 4)

@@ -22,6 +22,8 @@ class DockerHost(SimulatedHost):
             case "docker_info", _:
                 facts = nodes.facts(node)
                 return {"docker": _ENGINE} | {n: facts[n] for n in ("gpus", "stack", "address")}
+            case "worker_container", "pulled":
+                return {"changed": True}
             case "worker_container", "started":
                 return {"ended": None, "log": "\n".join(nodes.start_container(node).lines)}
             case "worker_container", "read":

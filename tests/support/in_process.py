@@ -34,7 +34,7 @@ _ON_CONTROLLER, _ON_NODES = (
 _ROLES = {
     "preflight": ("open", "inspect", "plan"),
     "manifests": ("render",),
-    "containers": ("choose_image", "start_container", "plan_containers"),
+    "containers": ("choose_image", "pull_image", "start_container", "plan_containers"),
     "probe": ("install_probe",),
     "etcd": ("provide_etcd",),
     "benchmark": ("launch", "start_worker", "hand_over", "follow", "plan_retests"),
