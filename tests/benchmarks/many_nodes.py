@@ -16,6 +16,7 @@ from pathlib import Path
 
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import read_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.task import action
 from support.in_process import InProcess
 from support.simulated_nodes import SimulatedNodes, simulating
 
@@ -65,6 +66,7 @@ def _run(cluster, size, profile):
         nodes = SimulatedNodes(Path(name), size)
         bench = TimedBench(Path(name), nodes.names)
         with cluster(bench, nodes):
+            action._collect_garbage_rarely()  # as in each of Ansible's forks
             if profile:
                 cProfile.runctx("bench.passes()", {}, {"bench": bench}, profile)
             else:
