@@ -202,7 +202,9 @@ def test_reported_faults(node, name, check, level):
 def test_a_cdi_spec_that_may_not_be_read_is_not_checked(node, monkeypatch):
     access = os.access  # root may read anything
     monkeypatch.setattr(
-        os, "access", lambda path, how: ".json" not in str(path) and access(path, how)
+        os,
+        "access",
+        lambda path, how: (".json" not in str(path) or how == os.F_OK) and access(path, how),
     )
     assert findings(node(files={"etc/cdi/x.json": ""})) == {("a", "cdi-spec"): "warn"}
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.layout import Layout
 from support import layouts, plans
 from support.gpu_node import Nic, uuid
 from support.layouts import changed
@@ -176,6 +177,13 @@ def test_a_storage_card_on_a_gpus_switch_is_no_rail(cluster):
     standin = changed(layouts.infiniband(), "mlx5_9", switch=7, board="MT_0000000225")
     cluster.of(standin).bench.passes()
     assert "mlx5_9:1" not in [rail["nic"] for rail in cluster.rails("a")]
+
+
+def test_a_job_with_some_gpus_leaves_the_other_sockets_ports_alone(tmp_path_factory):
+    facts = layouts.survey(layouts.gb200(), tmp_path_factory)
+    del facts["gpus"]["devices"][2:]
+    ports = Layout(facts["gpus"], facts["stack"]).compute_ports
+    assert [port["device"] for port in ports] == ["ibp3s0", "ibP2p3s0"]
 
 
 def test_a_lone_nic_is_the_fabric_though_it_has_the_default_route(cluster):

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import TypedDict
 
-from .machine import Machine, children, read
+from .machine import Machine, children, exists, read
 
 FOLDERS = ("etc/cdi", "var/run/cdi")
 
@@ -60,4 +60,7 @@ def specs(machine: Machine) -> list[Spec]:
 
 
 def unreadable(machine: Machine) -> list[str]:
-    return [str(path) for path in _files(machine) if not os.access(path, os.R_OK)]
+    """The folders and specs that are closed to this user."""
+    modes = {machine.root / folder: os.R_OK | os.X_OK for folder in FOLDERS}
+    modes.update(dict.fromkeys(_files(machine), os.R_OK))
+    return [str(path) for path, mode in modes.items() if exists(path) and not os.access(path, mode)]

@@ -110,6 +110,9 @@ def disk(node: Node) -> Iterator[Check]:
 def installed_toolkit(found: Toolkit) -> Check | None:
     if found["operator"]:
         return Check("toolkit", "pass", f"managed by the GPU Operator ({found['operator']})")
+    if found["version"] == "unknown":
+        message = "not checked: nvidia-ctk --version tells no version"
+        return Check("toolkit", "warn", message, "run that on the node to see why")
     return Check("toolkit", "pass", f"version {found['version']}") if found["version"] else None
 
 

@@ -151,6 +151,13 @@ class Layout:
         down = (port for port in self.ports if port["state"] == "DOWN" and port not in ports)
         return [*ports, *(port for port in down if self._design(port) in designs)]
 
+    def _within_reach(self, ports: list[Port]) -> list[Port]:
+        """For a pod or job with only some GPUs: the other socket's ports serve the other GPUs."""
+        if not 0 < len(self.gpus) < len(self._stack.get("pci_gpus", ())):
+            return ports
+        own = [p for p in ports if not all(way.crosses_sockets for way in self.distances(p))]
+        return own or ports
+
     @cached_property
     def compute_ports(self) -> list[Port]:
         """The model of NIC that has most to offer the GPUs, with its ports that are down."""
@@ -164,7 +171,7 @@ class Layout:
         kind, top = model[0].get("kind"), max(line_rate(port) or 0 for port in model)
         rivals = (p for p in candidates if p not in model and p.get("kind") == kind)
         as_fast = (port for port in rivals if (line_rate(port) or 0) >= top)
-        return sorted(self._with_down([*model, *as_fast]), key=place)
+        return sorted(self._within_reach(self._with_down([*model, *as_fast])), key=place)
 
     def pairs(self, ports: Sequence[Port]) -> list[tuple[int | None, Port]]:
         """Every port with a GPU, and every GPU with a port."""
