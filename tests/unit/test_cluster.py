@@ -90,7 +90,9 @@ def test_resources_follow_the_suite_unless_they_are_given():
 
 
 def test_etcds_pod_keeps_its_memory_bounded_as_a_hosts_etcd_does():
-    [container] = Manifests("t", "ns", options(), ()).etcd_pod()["spec"]["containers"]
+    manifests = Manifests("t", "ns", options(), (), node_count=4096)
+    [container] = manifests.etcd_pod()["spec"]["containers"]
+    assert container["resources"]["limits"]["memory"] == "3072Mi"
     assert set(container["command"]) > set(server.FLAGS)
     assert any(flag.startswith("--auto-compaction") for flag in container["command"])
     assert {entry["name"]: entry["value"] for entry in container["env"]} == server.ENVIRONMENT

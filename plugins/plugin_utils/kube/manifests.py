@@ -89,6 +89,7 @@ class Manifests:
     options: Pods
     pull_secrets: tuple[str, ...]
     assigns_users: bool = False
+    node_count: int = 0
 
     def name(self, part: str | None = None) -> str:
         return "-".join(filter(None, (run_name(self.token), part)))
@@ -228,9 +229,10 @@ class Manifests:
                 "timeoutSeconds": 5,
                 "failureThreshold": 30,
             },
+            # It compacts itself, but each worker's connections take about 0.3 MB.
             "resources": {
-                "requests": {"cpu": "100m", "memory": "128Mi"},
-                "limits": {"cpu": "2", "memory": "1Gi"},
+                "requests": {"cpu": "100m", "memory": f"{128 + self.node_count // 4}Mi"},
+                "limits": {"cpu": "2", "memory": f"{1024 + self.node_count // 2}Mi"},
             },
             "securityContext": security(LOCKED_DOWN, self.assigns_users),
         }

@@ -70,7 +70,8 @@ class Session(Launcher):
     def manifests(self, namespace: str | None, token: str | None = None) -> Manifests:
         secrets = tuple(self.options.pull_secrets)
         token, assigns_users = token or self.run.info["token"], self.state.get("assigns_users")
-        return Manifests(token, namespace, self.options, secrets, bool(assigns_users))
+        node_count = len(self.state["nodes"])
+        return Manifests(token, namespace, self.options, secrets, bool(assigns_users), node_count)
 
     def worker_pod(
         self,
