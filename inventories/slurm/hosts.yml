@@ -8,8 +8,8 @@ all:
     nixlops_slurm_login: login.example.com
 
     nixlops_slurm_partition: gpu
-    nixlops_slurm_time_limit: 1h
     # nixlops_slurm_account: hpc
+    # nixlops_slurm_time_limit: 4h  # by default what the run needs
 
     # A number, or names such as gpu[01-04]. By default, every node of the partition is tested.
     nixlops_slurm_nodes: 4

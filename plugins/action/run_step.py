@@ -9,10 +9,10 @@ from ..plugin_utils.phases import (
     collect,
     containers,
     finding,
+    holding,
     image,
     opening,
     preflight,
-    retests,
     verdict,
 )
 from ..plugin_utils.task.action import StepAction
@@ -31,9 +31,9 @@ class ActionModule(StepAction):
         "confirm_image": image.confirm,
         "render": containers.render,
         "choose_image": containers.choose_image,
-        "plan_containers": containers.plan,
+        "plan_containers": holding.plan_tests,
         "launch": benchmark.launch,
-        "plan_retests": retests.plan,
+        "plan_retests": holding.plan_retests,
         "report": collect.report,
         "confirm_clean": cleanup.confirm_clean,
         "verdict": verdict.give,

@@ -1,6 +1,6 @@
 """What the launcher slurm asks for, and what it refuses."""
 
-import contextlib
+import re
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
@@ -8,6 +8,7 @@ from ansible_collections.nixlops.bench.plugins.module_utils.slurm import client
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.slurm import (
     commands,
     preflight,
+    spread,
 )
 from support.plans import settings
 
@@ -33,12 +34,79 @@ def pyxis_name(image):
 
 def test_the_job_asks_for_all_that_was_set():
     asked = options(partition="gpu", account="hpc", nodes="4", gpus=8, job_options="--qos=high")
-    assert commands.salloc(asked, []) == [
+    assert commands.salloc(asked, [], 60, 8) == [
         *("--partition=gpu", "--account=hpc", "--nodes=4", "--gpus-per-node=8", "--time=60"),
         *("--exclusive", "--mem=0", "--no-kill", "--qos=high"),
     ]
-    shared = commands.salloc(options(exclusive="no"), ["a", "b"])
-    assert shared == ["--nodes=2", "--nodelist=a,b", "--time=60", "--no-kill"]
+    shared = commands.salloc(options(exclusive="no"), ["a", "b"], 90, 8)
+    assert shared == ["--nodes=2", "--nodelist=a,b", "--time=90", "--no-kill"]
+
+
+@pytest.mark.parametrize(
+    ("given", "listed", "named"),
+    [
+        ({}, 8, ["--gres=gpu:8"]),
+        ({}, 0, []),
+        ({"job_options": "--gpus=h100:16"}, 8, ["--gpus=h100:16"]),
+    ],
+)
+def test_the_job_names_its_gpus_once(given, listed, named):
+    asked = commands.salloc(options(**given), ["a", "b"], 60, listed)
+    assert [option for option in asked if "gpu" in option] == named
+
+
+@pytest.mark.parametrize(
+    ("listing", "held"),
+    [
+        ("gpu:h100:8(IDX:0-7)", {"gpu": 8}),
+        ("gpu:2(IDX:0,3),nic:mlx5:4(IDX:0-3),bandwidth:lustre(CNT:400)", {"gpu": 2, "nic": 4}),
+        ("gpu:1g.10gb:7(IDX:0-6),gpu:4090:1(IDX:7)", {"gpu": 8}),
+        ("gpu:4090(CNT:2)", {"gpu": 2}),
+        ("gpu:h100:4(S:0),gpu:h100:4(S:1),gpumem:no_consume:80G,shard:16", {"gpu": 8}),  # sinfo's
+        *(("(null)", {}), ("", {})),
+    ],
+)
+def test_gres_are_read_in_every_form(listing, held):
+    assert client.read_gres(listing) == held
+
+
+def step_options(node, role=None, **given):
+    held = {"a": {"gpu": 8, "nic": 8}, "b": {"gpu": 2}, "c": {}}
+    steps, own = commands.Steps("7", "nixlops-x", held, True), settings(**given)
+    command = steps.of_helper(own, node, role) if role else steps.of_worker(own, node)
+    return [word for word in command[:-1] if re.search("gres|gpus|exclude|NVIDIA|CUDA", word)]
+
+
+def test_a_step_claims_what_the_job_holds_on_its_node():
+    assert step_options("a") == ["--gres=gpu:8,nic:8", "--exclude=b,c"]
+    assert step_options("b") == ["--gres=gpu:2", "--exclude=c"]
+    assert step_options("c") == []
+    assert step_options("a", slurm_step_options="--gpus=1") == ["--gpus=1"]
+    assert step_options("a", "etcd", slurm_step_options="--gpus=1") == ["--gres=none"]
+
+
+def test_an_image_gets_the_driver_only_where_the_step_holds_gpus():
+    assert step_options("b", image="nixl") == [
+        *("NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility"),
+        *("--gres=gpu:2", "--exclude=c", "--container-env=CUDA_VISIBLE_DEVICES"),
+    ]
+    assert step_options("c", image="nixl") == []
+
+
+@pytest.mark.parametrize(
+    ("nodes", "ports", "on_login"),
+    [(64, None, 64), (65, None, 33), (512, 3000, 64), (16_384, None, 64), (512, 200, 12)],
+)
+def test_no_host_runs_out_of_ports_or_file_descriptors(nodes, ports, on_login):
+    groups = spread.groups(list(map(str, range(nodes))), ports)
+    assert len(groups) + nodes - sum(map(len, groups)) == on_login
+    most = max([on_login, *map(len, groups)])
+    assert 3 * most < 1000 and 4 * most <= (ports or 20_000)
+
+
+def test_a_port_range_that_cannot_serve_the_nodes_is_refused():
+    with pytest.raises(NixlopsError, match="100 ports, which serve 150 of the 512 nodes"):
+        spread.group_size(512, 100)
 
 
 @pytest.mark.parametrize(
@@ -117,24 +185,6 @@ def test_a_partition_gives_its_nodes_and_only_those_out_of_service_are_left_out(
 def test_nodes_that_cannot_be_had_are_refused_before_the_queue(given, named, job, cause):
     with pytest.raises(NixlopsError, match=cause):
         preflight.choose_nodes(options(**given), named, FOUND | {"job": job})
-
-
-@pytest.mark.parametrize(
-    ("seen", "given", "picks_gpus", "held"),
-    [
-        (8, None, False, 0),
-        (8, "2,3", True, 2),
-        (8, "2,3", False, None),
-        (2, "0,1", True, None),  # a cgroup hides the others
-        (0, None, True, None),
-    ],
-)
-def test_no_run_uses_the_gpus_of_another_job(seen, given, picks_gpus, held):
-    state = {"whole_nodes": False, "manages_gpus": True}
-    refusal = pytest.raises(NixlopsError, match=f"holds {held} of its 8")
-    with contextlib.nullcontext() if held is None else refusal:
-        preflight.check_gpu_share(state, seen, given, picks_gpus)
-    preflight.check_gpu_share(state | {"manages_gpus": False}, seen, given, picks_gpus)
 
 
 def test_the_nodes_are_given_once():

@@ -54,11 +54,11 @@ def test_ctrl_c_in_the_queue_releases_the_job_without_any_clean_up(bench, login,
         ("scancel %s", "was cancelled"),
     ],
 )
-def test_a_job_that_slurm_ends_is_named(bench, login, ending, cause):
+def test_a_job_that_slurm_ends_is_named(bench, login, admin, ending, cause):
     playbook = bench.start(slurm_nodes="a,b", options=LARGE, suite=[ENDLESS])
     bench.await_test()
     job_id = login.check_output("squeue -h -o %i")
-    login.check_output(ending, job_id)
+    admin.check_output(ending, job_id)
 
     assert playbook.wait(200) != 0
     assert f"Slurm job {job_id} {cause}" in bench.output
@@ -75,6 +75,10 @@ def test_a_job_that_slurm_ends_is_named(bench, login, ending, cause):
             "no partition 'gpus' (nixlops_slurm_partition) (did you mean",
         ),
         ({"slurm_partition": "closed"}, "Slurm refused the job: salloc: error:"),
+        (
+            {"slurm_partition": "mixed", "slurm_time_limit": "2h"},
+            "Slurm does not allow the job's time limit: PartitionTimeLimit",
+        ),
     ],
 )
 def test_a_job_that_cannot_be_had_is_named(bench, login, settings, cause):

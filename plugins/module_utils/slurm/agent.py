@@ -1,7 +1,7 @@
 """The task that srun starts on a compute node. It does there what modules do over SSH.
 
 Requests and replies are JSON lines on its standard input and output. When its input or its job
-ends, it removes all that it has started.
+ends, it removes all that it has started. As a branch, it passes requests on to further agents.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import NixlopsError
@@ -25,8 +26,9 @@ from ..probe import install
 from ..worker import launch
 from ..worker.peers import in_background
 from ..workspace import Workspace
+from . import client
+from .children import Agents, News
 
-REPLY = '{"reply": '
 # The code comes as the first line of input, so that the nodes need no shared file system.
 LOADER = """\
 import base64, runpy, sys, tempfile
@@ -40,6 +42,7 @@ runpy.run_path("/proc/self/fd/%d" % code.fileno(), run_name="__main__")
 """
 _PATHS = ("path", "python", "_dir", "_file")
 _ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_LEAVE_SECONDS = 6  # less than the relay gives a branch
 
 
 def _ignore_signals() -> None:
@@ -48,10 +51,17 @@ def _ignore_signals() -> None:
 
 
 def _inspect(params: dict[str, Any], _: bool) -> dict[str, Any]:
-    return {"node": gather(params), "given_gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
+    """A cgroup also answers for access(), which unlike open() does not wake the driver."""
+    devices = Path("/dev").glob("nvidia[0-9]*")
+    return {
+        "node": gather(params),
+        "given_gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
+        "barred_gpus": sum(not os.access(device, os.R_OK | os.W_OK) for device in devices),
+    }
 
 
 _MODULES: dict[str, Callable[[dict[str, Any], bool], dict[str, Any]]] = {
+    "branch": lambda *_: {"version": client.run("srun", "--version")},  # whether it can be one
     "etcd_endpoint": endpoint.reconcile,
     "etcd_server": server.reconcile,
     "node_info": _inspect,
@@ -109,6 +119,7 @@ class Agent:
     def __init__(self) -> None:
         self._output = threading.Lock()
         self._sweeper = Sweeper()
+        self._further = Agents(self._tell)
 
     def _perform(self, request: dict[str, Any]) -> Any:
         if "module" in request:
@@ -127,19 +138,29 @@ class Agent:
         except Exception as error:
             is_expected = isinstance(error, (NixlopsError, OSError))
             outcome = {"error": str(error) if is_expected else repr(error)}
+        self._tell({"reply": request["id"], **outcome})
+
+    def _tell(self, news: News) -> None:
         with self._output:
             # The leading line break ends whatever a task prolog has printed.
-            print("\n" + json.dumps({"reply": request["id"], **outcome}), flush=True)
+            print("\n" + json.dumps(news), flush=True)
 
     def serve(self) -> None:
-        for line in sys.stdin.buffer:
-            in_background(functools.partial(self._answer, json.loads(line)))
+        for request in map(json.loads, sys.stdin.buffer):
+            if "pass_on" in request:
+                self._further.send(request["pass_on"])
+            else:
+                in_background(functools.partial(self._answer, request))
 
     def leave(self) -> NoReturn:
         _ignore_signals()
-        self._output.acquire(timeout=5)  # a worker that is stopped here has not died by itself
-        self._sweeper.finish()
-        os._exit(0)
+        try:
+            self._further.end(_LEAVE_SECONDS)
+            # A worker that is stopped here has not died by itself.
+            self._output.acquire(timeout=5)
+            self._sweeper.finish()
+        finally:
+            os._exit(0)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from collections import Counter, defaultdict
 from typing import Any, TypedDict
 
 from .. import commands
@@ -18,6 +19,11 @@ _MISLEADING = re.compile(
 )
 _ANSWER_SECONDS = 45
 _OLDEST = (20, 11)  # the first with srun --overlap
+_OF_NODES = re.compile(r"^ +Nodes=(\S+) CPU_IDs=.* GRES=(.*)", re.MULTILINE)
+_WITH_FILES = re.compile(r"(?:^|,)(\w+)(?::[^:,()]+)?:(\d+)\(IDX:")  # gpu:h100:2(IDX:0,3)
+_GPUS = re.compile(r"(?:^|,)gpu(?::[^:,()]+)?(?::|\(CNT:)(\d+)(?![^,()])")
+
+Gres = dict[str, int]  # such as gpu, to their number
 
 
 class Job(TypedDict):
@@ -25,6 +31,7 @@ class Job(TypedDict):
     state: str
     reason: str
     time_limit: str
+    time_left: str
     user_id: int
     nodes: str  # as Slurm abbreviates them, such as gpu[01-04]
 
@@ -32,7 +39,7 @@ class Job(TypedDict):
 class Node(TypedDict):
     state: str
     reason: str
-    has_gpus: bool  # that Slurm hands out
+    gpus: int  # that Slurm hands out
     partitions: list[str]
 
 
@@ -48,7 +55,7 @@ def run(*command: str) -> list[str]:
 
 
 def _job(*selection: str) -> Job | None:
-    listing = ("squeue", "--all", "--noheader", "--states=all", "--format=%A|%T|%l|%U|%N|%r")
+    listing = ("squeue", "--all", "--noheader", "--states=all", "--format=%A|%T|%l|%L|%U|%N|%r")
     try:
         lines = run(*listing, "--sort=-i", *selection)
     except NixlopsError as error:
@@ -56,9 +63,15 @@ def _job(*selection: str) -> Job | None:
             return None
         raise
     for line in lines[:1]:
-        number, state, limit, user, nodes, reason = line.split("|", 5)
+        number, state, limit, left, user, nodes, reason = line.split("|", 6)
         return Job(
-            id=number, state=state, reason=reason, time_limit=limit, user_id=int(user), nodes=nodes
+            id=number,
+            state=state,
+            reason=reason,
+            time_limit=limit,
+            time_left=left,
+            user_id=int(user),
+            nodes=nodes,
         )
     return None
 
@@ -83,13 +96,59 @@ def host_names(abbreviated: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def count_gpus(listing: str) -> int:
+    """In a list such as gpu:h100:8(S:0-1),nic:4."""
+    return sum(map(int, _GPUS.findall(listing)))
+
+
+def read_gres(listing: str) -> Gres:
+    """Those that a cgroup can keep from a step. Without their types, which Slurm may refuse."""
+    found: Counter[str] = Counter()
+    for name, count in _WITH_FILES.findall(listing):
+        found[name] += int(count)
+    found["gpu"] = count_gpus(listing)
+    return dict(+found)
+
+
+def gres_of_job(job_id: str) -> dict[str, Gres]:
+    """What a running job holds on each of its nodes."""
+    shown = "\n".join(run("scontrol", "--details", "show", "job", job_id))
+    alike = defaultdict(list)
+    for record in re.split(r"^(?=JobId=)", shown, flags=re.MULTILINE):
+        if record.startswith(f"JobId={job_id} "):  # not the rest of its array
+            for nodes, listing in _OF_NODES.findall(record):
+                alike[tuple(read_gres(listing).items())].append(nodes)
+    return {
+        name: dict(held) for held, nodes in alike.items() for name in host_names(",".join(nodes))
+    }
+
+
 def _nodes() -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     for line in run("sinfo", "--all", "--noheader", "--Node", "--format=%N|%R|%T|%G|%E"):
         name, partition, state, resources, reason = line.split("|", 4)
-        new = Node(state=state, reason=reason, has_gpus="gpu" in resources, partitions=[])
+        new = Node(state=state, reason=reason, gpus=count_gpus(resources), partitions=[])
         nodes.setdefault(name, new)["partitions"].append(partition)
     return nodes
+
+
+def _srun_ports() -> int | None:
+    config = "\n".join(run("scontrol", "show", "config"))
+    found = re.search(r"^SrunPortRange\s*= ([1-9]\d*)-(\d+)", config, re.MULTILINE)
+    return int(found[2]) - int(found[1]) + 1 if found else None
+
+
+def cluster() -> dict[str, Any]:
+    limits = dict(line.split("|") for line in run("sinfo", "--all", "--noheader", "--format=%P|%l"))
+    options = "\n".join(run("srun", "--help"))
+    return {
+        "nodes": _nodes(),
+        "time_limits": {name.rstrip("*"): limit for name, limit in limits.items()},
+        "default_partition": next((name[:-1] for name in limits if name.endswith("*")), None),
+        "srun_ports": _srun_ports(),
+        "has_pyxis": "--container-image" in options,
+        "has_container_env": "--container-env" in options,
+    }
 
 
 def survey(job_id: str | None, node_list: str | None) -> dict[str, Any]:
@@ -104,8 +163,7 @@ def survey(job_id: str | None, node_list: str | None) -> dict[str, Any]:
         "version": version,
         "python": sys.executable,
         "user_id": os.getuid(),
-        "has_pyxis": any("--container-image" in line for line in run("srun", "--help")),
-        "nodes": _nodes(),
+        **cluster(),
         "listed": host_names(node_list or ""),
         "job": job,
     }

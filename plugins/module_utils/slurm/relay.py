@@ -6,7 +6,6 @@ is told to, and when the controller has been silent for too long.
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import functools
 import json
@@ -22,12 +21,14 @@ from typing import Any, NoReturn
 
 from ..errors import NixlopsError
 from ..worker.peers import in_background
-from . import client
-from .children import Child
+from . import children, client
+from .children import Agents, Child, News
 from .login import SOCKET
+from .texts import with_long
 
 _LEAVE_SECONDS = 8
-_BATCH_SECONDS = 0.02  # the nodes finish a round together, so their replies can travel together
+# The nodes finish a round together, so their replies can travel together.
+_BATCH_SECONDS, _BATCH_SECONDS_A_NODE = 0.02, 0.002
 
 
 class Relay:
@@ -38,64 +39,100 @@ class Relay:
         self._idle_seconds = idle_seconds
         self._heard = time.monotonic()
         self._changed = threading.Condition()
-        self._code = base64.b64encode(Path(sys.argv[0]).read_bytes())
         self._salloc: Child | None = None
-        self._agents: dict[str, Child] = {}
+        self._asked: list[str] = []
+        self._withdrawn: str | None = None  # the id of an earlier job of this name
+        self._agents = Agents(self._hear)
+        self._branches: dict[str, str] = {}  # of the agents that have one
         self._sent: set[str] = set()
+        self._replies: dict[tuple[str, str], News] = {}  # by request and agent
+        self._said: dict[str, str] = {}
+        self._ended: dict[str, str] = {}
 
     def _allocate(self, arguments: list[str]) -> None:
+        """Other arguments replace a job that Slurm has not allowed."""
         with self._changed:
+            if self._salloc and arguments == self._asked:
+                return
+            if self._salloc:
+                self._release(self._salloc)
+                earlier = client.job_by_name(self._job_name)
+                self._withdrawn = earlier["id"] if earlier else None
             command = ["salloc", *arguments, f"--job-name={self._job_name}", "cat"]
-            self._salloc = self._salloc or Child(command, self._changed)
+            self._salloc, self._asked = Child(command, lambda _: None), arguments
+
+    def _release(self, salloc: Child) -> None:
+        children.end([salloc], 1)  # while it waits in the queue, it reads nothing
+        with contextlib.suppress(NixlopsError):
+            client.cancel(self._job_name)
 
     def _job(self, job_id: str | None) -> dict[str, Any]:
         refusal = self._salloc.ending if self._salloc else None  # first, or it could be too new
         job = client.job_by_id(job_id) if job_id else client.job_by_name(self._job_name)
+        job = None if job and job["id"] == self._withdrawn else job
         nodes = client.host_names(job["nodes"]) if job and job["state"] == "RUNNING" else []
         return {"job": job, "nodes": nodes, "refusal": refusal}
 
+    def _hear(self, news: News) -> None:
+        name = news["agent"]
+        with self._changed:
+            if news["reply"]:
+                self._replies[news["reply"], name] = news
+            elif "said" in news:
+                self._said[name] = news["said"]
+            else:
+                self._ended[name] = news["ended"]
+            self._changed.notify_all()
+
     def _send(self, request: dict[str, Any]) -> None:
-        name = request["agent"]
         if request["id"] in self._sent:
             return
         self._sent.add(request["id"])
-        if request.get("srun") and name not in self._agents:
-            self._agents[name] = Child(request["srun"], self._changed)
-            self._agents[name].send(self._code)
-        if name in self._agents:
-            self._agents[name].send(json.dumps(request).encode())
+        if request.get("branch"):
+            self._branches[request["agent"]] = request["branch"]
+        self._agents.send(request, self._branches.get(request["agent"]))
 
-    def _replies(self, awaited: dict[str, str]) -> dict[str, Any]:
-        found = {}
-        for key, name in awaited.items():
-            agent = self._agents.get(name)
-            if agent and key in agent.replies:
-                found[key] = agent.replies[key]
-            elif not agent or agent.ending:
-                found[key] = {"ended": agent.ending if agent else "it was never started"}
-        return found
+    def _reply(self, key: str, name: str) -> News | None:
+        if (key, name) in self._replies:
+            return self._replies[key, name]
+        if name in self._ended:
+            return {"ended": self._ended[name]}
+        if (branch := self._branches.get(name, "")) in self._ended:
+            return {"ended": f"it went with the {branch}: {self._ended[branch]}"}
+        return None
 
     def _exchange(
-        self, requests: list[dict[str, Any]], awaited: dict[str, str], wait: float
+        self, requests: list[dict[str, Any]], texts: list[str], awaited: dict[str, str], wait: float
     ) -> dict[str, Any]:
         """Replies are kept until they are no longer awaited, since SSH may lose them."""
+        missing = list(awaited.items())
+
+        def has_all() -> bool:
+            while missing and self._reply(*missing[-1]):
+                missing.pop()
+            return not missing
+
         with self._changed:
-            for agent in self._agents.values():
-                agent.replies = {key: got for key, got in agent.replies.items() if key in awaited}
+            self._sent.intersection_update(awaited)
+            self._replies = {ask: got for ask, got in self._replies.items() if ask[0] in awaited}
             for request in requests:
-                self._send(request)
-            self._changed.wait_for(lambda: self._replies(awaited), wait)
-            self._changed.wait_for(
-                lambda: len(self._replies(awaited)) == len(awaited), _BATCH_SECONDS
-            )
-            agents = {key: self._agents.get(name) for key, name in awaited.items()}
-            said = {key: agent.last_words for key, agent in agents.items() if agent}
-            return {"replies": self._replies(awaited), "said": said}
+                self._send(with_long(request, texts))
+            self._changed.wait_for(lambda: any(self._reply(*ask) for ask in missing), wait)
+            batch = _BATCH_SECONDS + _BATCH_SECONDS_A_NODE * len(awaited)
+            self._changed.wait_for(has_all, min(batch, wait))
+            replies = {key: self._reply(key, name) for key, name in awaited.items()}
+            return {
+                "replies": {key: reply for key, reply in replies.items() if reply},
+                "said": {name: self._said[name] for name in awaited.values() if name in self._said},
+            }
 
     def _answer(self, connection: socket.socket) -> None:
         operations: dict[str, Any] = {
             "allocate": self._allocate,
+            "cluster": client.cluster,
             "job": self._job,
+            "gres": client.gres_of_job,
+            "ping": lambda: None,
             "exchange": self._exchange,
         }
         with (
@@ -121,22 +158,12 @@ class Relay:
                 with contextlib.suppress(socket.timeout):
                     in_background(functools.partial(self._answer, server.accept()[0]))
 
-    def _close(self, children: list[Child], seconds: float) -> None:
-        for child in children:
-            child.close()
-        with self._changed:
-            self._changed.wait_for(lambda: all(child.ending for child in children), seconds)
-        for child in children:
-            child.kill()
-
     def leave(self) -> NoReturn:
         """The agents go first, so that they can clean up before Slurm kills them."""
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        self._close(list(self._agents.values()), _LEAVE_SECONDS)
+        self._agents.end(_LEAVE_SECONDS)
         if self._salloc:
-            self._close([self._salloc], 1)  # while it waits in the queue, it reads nothing
-            with contextlib.suppress(NixlopsError):
-                client.cancel(self._job_name)
+            self._release(self._salloc)
         shutil.rmtree(Path.cwd(), ignore_errors=True)
         os._exit(0)
 

@@ -19,6 +19,15 @@ _RESERVED = (
 )
 
 
+def clock_seconds(text: str) -> int | None:
+    """Of a time as Slurm writes it, such as 1-12:00:00. None for UNLIMITED and its like."""
+    if not (clock := _CLOCK.fullmatch(text)):
+        return None
+    parts = [int(part) for part in clock[2].split(":")]
+    units = (3600, 60, 1) if clock[1] or len(parts) == 3 else (60, 1)
+    return int(clock[1] or 0) * 86400 + sum(a * b for a, b in zip(parts, units, strict=False))
+
+
 def _minutes(name: str, written: Any) -> int:
     """YAML reads an unquoted 1:30:00 as 5400, so a bare number cannot mean minutes here."""
     text = values.text(name, written).strip()
@@ -26,13 +35,8 @@ def _minutes(name: str, written: Any) -> int:
         raise NixlopsError(
             f"{name} is {written!r}, which would be seconds; write a time such as 90m"
         )
-    if (clock := _CLOCK.fullmatch(text)) and not text.isdecimal():
-        parts = [int(part) for part in clock[2].split(":")]
-        units = (3600, 60, 1) if clock[1] or len(parts) == 3 else (60, 1)
-        seconds = int(clock[1] or 0) * 86400 + sum(
-            a * b for a, b in zip(parts, units, strict=False)
-        )
-    else:
+    seconds = None if text.isdecimal() else clock_seconds(text)
+    if seconds is None:
         seconds = values.seconds(name, text)
     if not seconds:
         raise NixlopsError(f"{name} is {written!r}, which Slurm would take as no limit")
@@ -99,7 +103,5 @@ class Slurm(Group):
     def node_list(self) -> str | None:
         return self.nodes if isinstance(self.nodes, str) else None
 
-    @property
-    def holds_whole_nodes(self) -> bool:
-        """Whether it is certain that the job sees every GPU of its nodes."""
-        return self.exclusive and not (self.gpus or self.job_id)
+    def has_job_option(self, name: str) -> bool:
+        return any(option.startswith(f"--{name}=") for option in self.job_options)

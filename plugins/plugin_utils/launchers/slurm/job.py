@@ -1,5 +1,6 @@
 """A run's job: wait for it in the queue, and say why it has ended."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,10 +14,15 @@ _WAITING = ("PENDING", "CONFIGURING")
 _LONGEST_PAUSE = 5  # slurmctld serves everyone
 _RETRY_PAUSES = (2, 5, 5, 5)
 _COMPLETING_SECONDS = 45
+_TOO_LONG = re.compile(r"PartitionTimeLimit|MaxWallDurationPerJob|time limit is invalid")
 
 
 class JobEnded(WorkersLost):
     pass
+
+
+class TooLong(JobEnded):
+    """For a partition, a QOS or an account."""
 
 
 def why_ended(job: Job | None) -> str:
@@ -31,9 +37,9 @@ def why_ended(job: Job | None) -> str:
     return f"Slurm job {job['id']} is {job['state']}{reason}, no longer running"
 
 
-def _look_up(link: Link, job_id: str | None) -> Any:
+def look_up(link: Link, subject: str, **arguments: Any) -> Any:
     """A busy slurmctld lets a request time out now and then."""
-    return retried(lambda: link.call("job", job_id=job_id), CommandFailed, _RETRY_PAUSES)
+    return retried(lambda: link.call(subject, **arguments), CommandFailed, _RETRY_PAUSES)
 
 
 def await_nodes(
@@ -42,10 +48,16 @@ def await_nodes(
     """The job's id and its nodes, once it runs. Without an id, the relay's own job is meant."""
     started, shown, pause = time.monotonic(), None, 0.05
     while True:
-        seen = _look_up(link, job_id)
+        seen = look_up(link, "job", job_id=job_id)
         job: Job | None = seen["job"]
         if job and job["state"] == "RUNNING":
             return job["id"], seen["nodes"]
+        said = seen["refusal"] or (job["reason"] if job else "")
+        if _TOO_LONG.search(said) and not job_id:  # it would wait for ever
+            raise TooLong(
+                f"Slurm does not allow the job's time limit: {said}; set "
+                "nixlops_slurm_time_limit to the most that you may have, or test less"
+            )
         if seen["refusal"] and (not job or job["state"] == "FAILED"):
             raise JobEnded(f"Slurm refused the job: {seen['refusal']}")
         if job["state"] not in _WAITING if job else job_id:
@@ -61,13 +73,13 @@ def await_nodes(
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def check_running(link: Link, job_id: str | None) -> None:
+def check_running(link: Link, job_id: str | None) -> Job:
     """While its processes are being ended, Slurm does not yet say why."""
     deadline = time.monotonic() + _COMPLETING_SECONDS
     while True:
-        job: Job | None = _look_up(link, job_id)["job"]
+        job: Job | None = look_up(link, "job", job_id=job_id)["job"]
         if job and job["state"] == "RUNNING":
-            return
+            return job
         if not job or job["state"] != "COMPLETING" or time.monotonic() > deadline:
             raise JobEnded(why_ended(job))
         time.sleep(1)

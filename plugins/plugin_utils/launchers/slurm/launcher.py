@@ -5,9 +5,10 @@ An agent on each node stands in for SSH, so a worker is a process as under the l
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from ....module_utils.errors import NixlopsError
 from ...model.checks import Check
@@ -15,16 +16,15 @@ from ...model.node import Node
 from ...model.records import SlurmState
 from ...model.text import listed
 from ...model.traits import Traits
-from ...settings.elastic import runs_ep
 from ...store.files import update_json
 from ...store.folder import RunFolder
 from ...task.task import Task
-from ...workers import bundle, etcd, inspection
+from ...workers import bundle, etcd
 from ...workers.channel import Channel
 from ...workers.records import Records
 from ..base import Among, Launcher, Work
 from ..host import Process
-from . import commands, job, preflight
+from . import commands, forecast, job, preflight, share, spread, time_limit
 from .link import Agent, AgentEnded, Link, RelayEnded
 
 _ETCD_SECONDS = 1200  # longer than apt is given
@@ -72,22 +72,26 @@ class Slurm(Launcher):
         nodes: Iterable[str],
         work: Work,
         on_failures: Callable[[dict[str, NixlopsError]], None],
-        seconds: int,
-        for_etcd: bool = False,
-        may_start: bool = False,
+        agent: Callable[[Task], Agent],
     ) -> None:
-        """etcd has an agent of its own, outside the image, which need not hold one."""
         if not self.run.holds_slurm_job:
             return
-        job_id, name, by_node = str(self._state["job_id"]), self._name, {}
+        by_node = {}
         for node in nodes:
-            own, srun = self.task.on(node), []
-            if may_start:
-                in_image = bool(self.task.settings.slurm.image) and not for_etcd
-                srun = commands.srun(own.settings, job_id, name, node, in_image)
-            own.remote = Agent(self._link, f"etcd on {node}" if for_etcd else node, srun, seconds)
+            own = self.task.on(node)
+            own.remote = agent(own)
             by_node[node] = functools.partial(work, own)
         self._link.each(by_node, on_failures)
+
+    def _agent(self, node: Task, seconds: int, role: str | None = None) -> Agent:
+        """One that runs already: the worker's, or a helper's."""
+        return Agent(self._link, f"{role} on {node.node}" if role else node.node, [], seconds)
+
+    def _new_helper(self, node: Task, seconds: int, role: str) -> Agent:
+        """A further agent on the node, outside the image, which need hold neither etcd nor srun."""
+        steps = commands.Steps(str(self._state["job_id"]), self._name, {})
+        srun = steps.of_helper(node.settings, node.node, role)
+        return replace(self._agent(node, seconds, role), srun=srun)
 
     def _take_all_out(self, failures: dict[str, NixlopsError]) -> None:
         """Unless the whole job has ended."""
@@ -99,9 +103,8 @@ class Slurm(Launcher):
     def each(self, among: Among, work: Work, seconds: int | None = None) -> None:
         nodes = self.run.info["nodes"]
         try:
-            self._on_agents(
-                filter(among, nodes), work, self._take_all_out, seconds or _START_SECONDS
-            )
+            agent = functools.partial(self._agent, seconds=seconds or _START_SECONDS)
+            self._on_agents(filter(among, nodes), work, self._take_all_out, agent)
         except (job.JobEnded, RelayEnded):
             for node in filter(self.run.is_working, nodes):
                 self.run.update_state(node, {"working": False, "stopped": True})
@@ -118,7 +121,7 @@ class Slurm(Launcher):
         started = self.task.module(
             "slurm_relay",
             bundle=bundle.as_text(),
-            # The controller is silent while it judges, which takes longer with more nodes.
+            # Between two tasks the controller is silent, and for longer with more nodes.
             idle_timeout=slurm.idle_timeout or 60 + size,
             job_name=self._name,
             path=path,
@@ -126,13 +129,27 @@ class Slurm(Launcher):
         )
         update_json(self.run.slurm_file, {"relay": started["path"]})
 
-    def _allocate(self) -> None:
+    def _await_job(self, cluster: Mapping[str, Any]) -> tuple[str, list[str]]:
+        task, patience = self.task, self.task.settings.launch.start_timeout
+        if not self._state["own_job"]:
+            return job.await_nodes(self._link, self._state["job_id"], patience, task.say)
+        named, gpus = self.run.healthy_nodes(), min(preflight.gpus_each(task, cluster))
+
+        def ask_for(minutes: int) -> tuple[str, list[str]]:
+            arguments = commands.salloc(task.settings.slurm, named, minutes, gpus)
+            self._link.call("allocate", arguments=arguments)
+            return job.await_nodes(self._link, None, patience, task.say)
+
+        offers = preflight.minutes(task, cluster)
+        for minutes, fewer in itertools.pairwise(offers):
+            with contextlib.suppress(job.TooLong):
+                return ask_for(minutes)
+            task.say(f"nixlops: Slurm does not allow {minutes} min; asking for {fewer}")
+        return ask_for(offers[-1])
+
+    def _allocate(self, cluster: Mapping[str, Any]) -> str:
         task, slurm, named = self.task, self.task.settings.slurm, self.run.healthy_nodes()
-        self._start_relay()
-        if self._state["own_job"]:
-            self._link.call("allocate", arguments=commands.salloc(slurm, named))
-        patience = task.settings.launch.start_timeout
-        job_id, nodes = job.await_nodes(self._link, self._state["job_id"], patience, task.say)
+        job_id, nodes = self._await_job(cluster)
         update_json(self.run.slurm_file, {"job_id": job_id, "granted": True})
         task.say(f"nixlops: Slurm job {job_id} runs on {listed(nodes)}")
         if outside := [node for node in named if node not in nodes]:
@@ -144,30 +161,56 @@ class Slurm(Launcher):
             )
         if not named:
             preflight.adopt_nodes(task, nodes)
+        return job_id
 
-    def _inspect_inside(self, node: Task) -> None:
-        slurm = self.task.settings.slurm
-        inspection.check_settings(node)
-        found = node.module("node_info", **inspection.request(node))
-        if slurm.image:
-            inspection.record_container(node, found["node"], 0)
-        else:
-            inspection.record(node, found["node"])
-        seen, wanted = len(found["node"]["gpus"]["devices"]), slurm.gpus or 0
-        picks_gpus = node.settings.links.insists_on_rails or runs_ep(self.run.info.get("elastic"))
-        preflight.check_gpu_share(self._state, seen, found["given_gpus"], picks_gpus)
-        if seen < wanted and node.settings.preflight.gpus != 0:
-            message = f"its job step sees {seen} of the {wanted} GPU(s) that were asked for"
-            self.run.add_problem(node.node, message)
+    def _steps(self, job_id: str, cluster: Mapping[str, Any]) -> commands.Steps:
+        gres = job.look_up(self._link, "gres", job_id=job_id)
+        if self._state["own_job"] and (gpus := self.task.settings.slurm.gpus):
+            # With --exclusive, the job holds more than it has asked for.
+            gres = {node: held | {"gpu": gpus} for node, held in gres.items()}
+        return commands.Steps(job_id, self._name, gres, cluster["has_container_env"])
 
     def acquire(self) -> None:
-        self._allocate()
+        self._start_relay()
+        cluster = job.look_up(self._link, "cluster")
+        steps = self._steps(self._allocate(cluster), cluster)
+        branches = spread.start_branches(
+            self._link,
+            spread.groups(self.run.healthy_nodes(), cluster["srun_ports"]),
+            lambda node: self._new_helper(self.task.on(node), _START_SECONDS, "branch"),
+            self._take_all_out,
+        )
         nodes, seconds = self.run.healthy_nodes(), self.task.settings.launch.start_timeout
-        self._on_agents(nodes, self._inspect_inside, self._take_all_out, seconds, may_start=True)
+        gpus = {node: cluster["nodes"].get(node, {}).get("gpus", 0) for node in nodes}
+        manages_gpus = any(gpus.values())
+        shares = {node: share.NONE for node in nodes if manages_gpus and not gpus[node]}
+
+        def start(node: Task) -> Agent:
+            srun = steps.of_worker(node.settings, node.node)
+            return Agent(self._link, node.node, srun, seconds, branches.get(node.node))
+
+        def inspect(node: Task) -> None:
+            held = steps.gres.get(node.node, {}).get("gpu", 0)
+            if share.inspect(node, gpus[node.node], held):
+                shares[node.node] = share.PART
+
+        self._on_agents(nodes, inspect, self._take_all_out, start)
+        update_json(self.run.slurm_file, {"shares": shares})
 
     def judge(self, fleet: list[Node]) -> list[Check]:
-        in_part = not self._state["whole_nodes"]
-        return super().judge([replace(node, in_part=in_part) for node in fleet])
+        shares = self._state.get("shares", {})
+        fleet = [replace(node, in_part=shares.get(node.name) == share.PART) for node in fleet]
+        checks = [share.excused(c, shares.get(str(c.node))) for c in super().judge(fleet)]
+        return checks + [share.partly_tested(node) for node in fleet if node.in_part]
+
+    def holding(self) -> contextlib.AbstractContextManager[None]:
+        return self._link.kept_alive() if self.run.holds_slurm_job else super().holding()
+
+    def check_plan(self) -> None:
+        with self.holding():
+            needed = forecast.of_plan(self.task.settings, self.task.plan)
+        running = job.check_running(self._link, self._state["job_id"])
+        time_limit.check_job(running, self._state["own_job"], needed, self.task.warn)
 
     def provide_etcd(self) -> None:
         def give_up(failures: dict[str, NixlopsError]) -> None:
@@ -175,9 +218,10 @@ class Slurm(Launcher):
             raise next(iter(failures.values()))
 
         host = filter(None, [etcd.host(self.task)])
-        self._on_agents(host, etcd.provide, give_up, _ETCD_SECONDS, for_etcd=True, may_start=True)
+        agent = functools.partial(self._new_helper, seconds=_ETCD_SECONDS, role="etcd")
+        self._on_agents(host, etcd.provide, give_up, agent)
 
-    def _remove(self, nodes: list[str], work: Work, for_etcd: bool = False) -> None:
+    def _remove(self, nodes: list[str], work: Work, role: str | None = None) -> None:
         """An agent that has ended has removed its own files, and no other can be reached later."""
 
         def warn(failures: dict[str, NixlopsError]) -> None:
@@ -186,7 +230,8 @@ class Slurm(Launcher):
                     self.task.warn(f"Cannot clean up on {node}: {error}")
 
         with contextlib.suppress(RelayEnded):
-            self._on_agents(nodes, work, warn, _REMOVAL_SECONDS, for_etcd)
+            agent = functools.partial(self._agent, seconds=_REMOVAL_SECONDS, role=role)
+            self._on_agents(nodes, work, warn, agent)
 
     def remove_workers(self) -> None:
         nodes = list(filter(self.run.has_workspace, self.run.info["nodes"]))
@@ -209,7 +254,7 @@ class Slurm(Launcher):
             self.task.result["changed"] = True
             return
         if run.etcd:
-            self._remove([run.etcd["node"]], etcd.remove, for_etcd=True)
+            self._remove([run.etcd["node"]], etcd.remove, "etcd")
             run.etcd_file.unlink(missing_ok=True)
         self.task.module("slurm_relay", job_name=self._name, path=relay, state="absent")
         update_json(run.slurm_file, {"relay": None})

@@ -11,6 +11,8 @@ from ...plan import planner
 from ...settings.slurm import Slurm
 from ...store.files import write_json
 from ...task.task import Task
+from . import forecast, spread, time_limit
+from .forecast import Forecast
 
 # A job that asks for such a node would wait until someone repairs it.
 _OUT_OF_SERVICE = ("down", "drain", "fail", "inval", "unknown", "future", "perfctrs")
@@ -87,16 +89,27 @@ def check_request(options: Slurm, inventory: list[str], gpus: int | None) -> Non
         )
 
 
-def check_gpu_share(state: SlurmState, seen: int, given: str | None, picks_gpus: bool) -> None:
-    """Without a cgroup, only CUDA_VISIBLE_DEVICES, `given`, keeps a job off others' GPUs."""
-    if state["whole_nodes"] or not state["manages_gpus"]:
-        return
-    held = len(given.split(",")) if given and given != "NoDevFiles" else 0
-    if held < seen and (picks_gpus or not held):
-        raise NixlopsError(
-            f"the job holds {held} of its {seen} GPU(s), and this run would use others too; "
-            "ask for more, or set nixlops_gpus=none"
-        )
+def gpus_each(task: Task, cluster: Mapping[str, Any]) -> list[int]:
+    """As Slurm lists them, for every node that the run may get."""
+    nodes, options = cluster["nodes"], task.settings.slurm
+    names = task.run.healthy_nodes() or (nodes if options.job_id else _partition(options, nodes))
+    return [nodes[name]["gpus"] for name in names if not why_out_of_service(nodes[name])] or [0]
+
+
+def _node_count(task: Task) -> int:
+    return len(task.run.healthy_nodes()) or task.settings.slurm.node_count or 0
+
+
+def _forecast(task: Task, cluster: Mapping[str, Any]) -> Forecast:
+    if task.only_checks:
+        return Forecast(0, 0)
+    gpus = task.settings.slurm.gpus or max(gpus_each(task, cluster))
+    return forecast.unplanned(task.settings, task.run.info, _node_count(task), gpus)
+
+
+def minutes(task: Task, cluster: Mapping[str, Any]) -> list[int]:
+    """What a new job asks for, in turn. Raises if it cannot get enough."""
+    return time_limit.offers(task.settings.slurm, cluster, _forecast(task, cluster))
 
 
 def adopt_nodes(task: Task, nodes: list[str]) -> None:
@@ -119,13 +132,16 @@ def inspect(task: Task) -> None:
     for name in () if job_id else nodes:  # a node may be draining around the user's own job
         if cause := why_out_of_service(found["nodes"][name]):
             run.add_problem(name, cause)
+    spread.group_size(_node_count(task), found["srun_ports"])
+    if not job_id:
+        minutes(task, found)
+    elif _node_count(task):
+        time_limit.check_job(found["job"], False, _forecast(task, found))
     state = SlurmState(
         version=found["version"],
         python=found["python"],
         job_id=job_id,
         own_job=not job_id,
-        whole_nodes=options.holds_whole_nodes,
-        manages_gpus=any(node["has_gpus"] for node in found["nodes"].values()),
         granted=False,
         relay=None,
     )

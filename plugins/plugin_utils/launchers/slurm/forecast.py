@@ -1,0 +1,113 @@
+"""How long a run will hold its job. Deadlines cannot tell: they allow for 160 Mbit/s."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ....module_utils.contract import schedule
+from ....module_utils.contract.schedule import Case, Pairing, Plan
+from ....module_utils.contract.workload import payload_bytes, sweep_points
+from ...model.records import RunInfo
+from ...plan import suspects, unseen
+from ...settings.groups import Settings
+from ...settings.tests import SUSPECTS
+
+# Beside its transfers, a test takes so many seconds, and so many more for each row, without GPUs.
+_OVERHEAD = {"direct": (0.2, 0), "none": (0.2, 0), "asio": (1, 0.2), "etcd": (6, 6)}
+_PROBE_EXTRA, _NIXLBENCH_EXTRA = 1, 4  # allowed for CUDA and UCX, which nixlbench starts each time
+_FAST_GB_S, _SLOW_RAIL_GB_S, _SLOW_GB_S = 50, 12.5, 1.25
+_JUDGING_SECONDS = 0.005  # of a test, in all waves of retests
+_SET_UP_SECONDS = 900  # pulls and downloads
+_MARGIN = 1.5
+_USUAL_GPUS, _PORTS_A_GPU = 8, 2
+
+
+class Forecast(NamedTuple):
+    """In seconds."""
+
+    least: int  # less cannot hold the plan
+    ample: int
+
+
+@dataclass(frozen=True)
+class _Pace:
+    gb_s: float
+    is_cautious: bool = False
+
+    def test(self, case: Case) -> float:
+        fixed, per_row = _OVERHEAD[case["runtime"]]
+        if self.is_cautious:
+            fixed += _PROBE_EXTRA if case["runtime"] == "direct" else _NIXLBENCH_EXTRA
+        options = case["effective"]
+        on_wire = payload_bytes(options) / self.gb_s / 1e9
+        return min(fixed + per_row * len(sweep_points(options)) + on_wire, case["timeout"])
+
+
+Rounds = list[tuple[Case, int]]  # each case, and how many rounds it has
+
+
+def _least(settings: Settings, rounds: Rounds) -> int:
+    pace = _Pace(settings.links.expected_gb_s or _FAST_GB_S)
+    return math.ceil(sum(count * pace.test(case) for case, count in rounds))
+
+
+def _ample(settings: Settings, rounds: Rounds, nodes: int, has_rails: bool) -> int:
+    slow = _SLOW_RAIL_GB_S if has_rails else _SLOW_GB_S
+    pace = _Pace(settings.links.expected_gb_s or slow, is_cautious=True)
+    tests = nodes / 2 * sum(count for _, count in rounds)
+    slowest = max((pace.test(case) for case, _ in rounds), default=0)
+    retests = min(settings.criteria.retests, tests) * slowest
+    testing = sum(count * pace.test(case) for case, count in rounds)
+    return math.ceil(_MARGIN * (testing + retests + tests * _JUDGING_SECONDS))
+
+
+def of_plan(settings: Settings, plan: Plan) -> Forecast:
+    if plan.get("elastic"):  # their deadlines are all that is known
+        return Forecast(0, sum(case["timeout"] for case in plan["cases"]))
+    counts = Counter(tests[0].case["name"] for tests in schedule.rounds(plan))
+    rounds = [(case, counts[case["name"]]) for case in plan["cases"] if case["name"] in counts]
+    has_rails = any(node.get("rails") for node in plan["nodes"])
+    ample = _ample(settings, rounds, len(plan["nodes"]), has_rails)
+    return Forecast(_least(settings, rounds), ample)
+
+
+def _pair_rounds(nodes: int, pairs: Pairing) -> int:
+    if not isinstance(pairs, str):
+        return len(list(schedule.pair_rounds([], pairs)))
+    return math.ceil(schedule.count_pairs(nodes, pairs) / (nodes // 2)) if nodes > 1 else 1
+
+
+def _rail_counts(settings: Settings, gpus: int) -> tuple[int, int]:
+    """The fewest and the most that the nodes may turn out to have."""
+    wanted = settings.links.rails
+    if wanted is None or isinstance(wanted, list):
+        return (count := len(wanted or ()) or 1), count
+    return 1, _PORTS_A_GPU * (gpus or _USUAL_GPUS)
+
+
+def unplanned(settings: Settings, run: RunInfo, nodes: int, gpus: int) -> Forecast:
+    """Before any node has been seen. `gpus` are those of a node, as far as Slurm knows."""
+    if elastic := run.get("elastic"):
+        cases = len(elastic["plans"]) * len(elastic["kinds"])
+        return Forecast(0, _SET_UP_SECONDS + cases * elastic["timeout"])
+    pairs = settings.tests.pairs
+    if pairs == SUSPECTS:
+        known = run["suspects"]
+        pairs = suspects.pairs(known, {*known["nodes"], *known["healthy"]})
+    turns = _pair_rounds(nodes, pairs)
+
+    def rounds(cases: Iterable[Case], rails: int) -> Rounds:
+        runnable = (case for case in cases if not case["skip"])
+        return [(case, turns * rails if "target" in case["roles"] else 1) for case in runnable]
+
+    by_engine = list(unseen.valid_cases(settings, settings.engine.name, {1}).values())
+    fewest, most = _rail_counts(settings, gpus)
+    least = min(_least(settings, rounds(cases, fewest)) for cases in by_engine)
+    # The first is the newest nixlbench, unless the probe is asked for.
+    ample = max(
+        _ample(settings, rounds(by_engine[0], most), nodes, has_rails=most > 1),
+        _ample(settings, rounds(by_engine[0], fewest), nodes, has_rails=fewest > 1),
+    )
+    return Forecast(0 if "resumes" in run else least, _SET_UP_SECONDS + ample)
