@@ -106,12 +106,13 @@ def test_the_edit_takes_effect_and_runc_keeps_its_driver(node, files):
     assert not node.apply()["changed"] and node.check.level != "fail"
 
 
-@pytest.mark.parametrize("has_nvidia", [True, False])
-def test_a_drop_in_of_a_newer_version_is_named(node, has_nvidia):
+@pytest.mark.parametrize(("folder", "has_nvidia"), [("ABS", True), ("ABS", False), (".", True)])
+def test_a_drop_in_of_a_newer_version_is_named(node, folder, has_nvidia):
+    """Also where it stops the daemon only after an upgrade."""
     if node.release >= (2, 4):
         pytest.skip("2.4 migrates each file by itself")
     drop_in = "version = 4\n" + entry("nvidia" if has_nvidia else "other", NEW)
-    node.write({"config.toml": main("ABS/conf.d/*.toml"), "conf.d/99.toml": drop_in})
+    node.write({"config.toml": main(f"{folder}/conf.d/*.toml"), "conf.d/99.toml": drop_in})
     node.refuses(r"conf\.d/99\.toml has version 4, but .*config\.toml has version 2")
 
 

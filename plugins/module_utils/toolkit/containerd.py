@@ -65,15 +65,14 @@ class Containerd(Runtime):
         self._main = TomlFile(self.path)
         self._chain = self.files = imports.chain(self._main, self._glob_base)
         self.version = self._version(self._main, 1 if self._main.data else 2)
-        if not self.binary:
-            self._refuse_what_depends_on_the_release()
+        self._refuse_what_depends_on_the_release()
 
     def _glob_base(self, file: TomlFile) -> Path:
         return file.path.parent if self.globs_beside_file else self.service.folder
 
-    def _newer_import(self) -> str | None:
+    def _newer_import(self, files: list[TomlFile]) -> str | None:
         """Most releases stop on one, or drop the tables of the other version."""
-        stated = [(f, version) for f in self._chain if (version := self._version(f, 0))]
+        stated = [(f, version) for f in files if (version := self._version(f, 0))]
         for file, version in stated[1:]:
             root, root_version = stated[0]
             if version > root_version:
@@ -84,8 +83,13 @@ class Containerd(Runtime):
         return None
 
     def _refuse_what_depends_on_the_release(self) -> None:
-        if newer := self._newer_import():
-            raise NixlopsError(f"{newer}, which can stop containerd; give them one version")
+        """Where no binary can judge it: none is there, or only a later one would load the file."""
+        meant = imports.chain(self._main, lambda file: file.path.parent)
+        is_judged = self.binary and {f.path for f in meant} <= {f.path for f in self._chain}
+        if not is_judged and (newer := self._newer_import(meant)):
+            raise NixlopsError(f"{newer}, which stops most releases that load it; use one version")
+        if self.binary:
+            return
         in_old_releases = {f.path for f in imports.chain(self._main, lambda _: self.service.folder)}
         for file in self._with_cri():
             if file.path not in in_old_releases:
@@ -236,7 +240,7 @@ class Containerd(Runtime):
         try:
             yield
         except NixlopsError as error:
-            if newer := self._newer_import():
+            if newer := self._newer_import(self._chain):
                 raise type(error)(f"{newer}: {error}") from error
             raise
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from .service import Service
 
 NAME = "nvidia"
 PROGRAM = "/usr/bin/nvidia-container-runtime"
+_SBIN = "/usr/local/sbin:/usr/sbin:/sbin"
 
 
 class Wanted(NamedTuple):
@@ -78,7 +80,9 @@ class Runtime(abc.ABC):
         return self.path.resolve() == own.resolve()
 
     def _run(self, *command: object) -> commands.Finished:
-        return commands.run(list(map(str, command)), 30, self.machine.env, self.service.folder)
+        """As under systemd. dockerd refuses any file if docker-proxy is not on PATH."""
+        env = {**self.machine.env, "PATH": f"{self.machine.env.get('PATH', os.defpath)}:{_SBIN}"}
+        return commands.run(list(map(str, command)), 30, env, self.service.folder)
 
     def _refuse(self, finished: commands.Finished, is_copy: bool = True) -> None:
         if finished.code == 0:
