@@ -325,12 +325,17 @@ def test_only_the_queue_starts_its_jobs(bench, cluster, labels):
 
 
 def test_a_pod_that_its_queue_evicts_is_named_and_not_mistaken_for_the_next(bench, cluster):
-    def evict(request):
-        if request.verb == "PATCH" and request.name.endswith("-3") and once.acquire(blocking=False):
-            cluster.tell(request.name, "Stopped", "Preempted to accommodate a workload")
-            cluster.stop_pods(request.name)
-            cluster.start_pod(cluster.find("jobs", request.name))
+    def evict(job):
+        cluster.tell(job, "Stopped", "Preempted to accommodate a workload")
+        cluster.stop_pods(job)
+        cluster.start_pod(cluster.find("jobs", job))
 
-    cluster.intercept, once = evict, threading.Lock()
+    def refuse(request):
+        """The exec learns of it before the watch."""
+        if request.verb == "exec" and "-3-" in request.name and once.acquire(blocking=False):
+            threading.Timer(0.3, evict, [request.name.rpartition("-")[0]]).start()
+            raise Refusal(404, "NotFound")
+
+    cluster.intercept, once = refuse, threading.Lock()
     assert_fails_and_drains_nobody(bench)
     assert "was deleted (Stopped: Preempted to accommodate a workload)" in bench.told

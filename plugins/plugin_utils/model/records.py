@@ -121,8 +121,6 @@ class SlurmState(TypedDict):
     python: str  # on the login node
     job_id: str | None
     own_job: bool  # not one that the user brought
-    whole_nodes: NotRequired[bool]  # the job is sure to see every GPU of its nodes
-    manages_gpus: NotRequired[bool]
     shares: NotRequired[dict[str, str]]  # "part" or "none", where a step lacks some or all GPUs
     granted: bool
     relay: str | None  # its folder, while the login node may hold one

@@ -5,6 +5,7 @@ import json
 import time
 from typing import cast
 
+from ....module_utils import waiting
 from ....module_utils.contract import layout
 from ....module_utils.contract.schedule import Plan, Retest, time_limit
 from ....module_utils.errors import NixlopsError
@@ -21,6 +22,7 @@ INSPECT_SECONDS = 180
 # A log that the kubelet has rotated can also just fall silent.
 _QUIET_SECONDS = 12
 _RESUME_LINES = 50
+_NEWS_SECONDS = 10  # by which the watch may lag behind the end of a pod
 # A stream costs a file descriptor. A larger run reads its logs at intervals instead.
 MAX_STREAMS = 128
 _READS_A_SECOND, _EXECS_A_SECOND = 50, 10  # of all nodes together, while they are waited for
@@ -63,8 +65,10 @@ class PodWorker(Channel):
             try:
                 return super().send(message)
             except ApiError as error:
-                cause = self.pod.why_ended()
                 may_pass = error.status in PASSING and not isinstance(error, Interrupted)
+                if not may_pass:
+                    waiting.until(self.pod.has_ended, _NEWS_SECONDS, 0.1)
+                cause = self.pod.why_ended()
                 if cause or not may_pass or time.monotonic() > deadline:
                     raise NixlopsError(cause or str(error)) from error
             self.pod.await_change(self._pause)
