@@ -18,6 +18,7 @@ from support.etcd import private_etcd
 from .figures import Figures
 
 NODES, TESTS, MAX_MB = 512, 1_000_000, 256
+MAX_RATE = 2000  # tests a second: those of the largest run, if each took four seconds
 # What `worker/attempt.py` sends in a test: the rank of the sender, the signal and its value.
 SIGNALS = (
     *((rank, "ready", "") for rank in (0, 1)),
@@ -67,7 +68,9 @@ def write_keys(endpoint, tests, bundle):
     config = {"token": "0123456789ab", "address": "127.0.0.1", "key": "secret"}
     peers = {name: Peers(etcd, config | {"node": name}, threading.Condition()) for name in names}
     inboxes = f"nixlops/{config['token']}/inbox/"
+    started = time.monotonic()
     for pairs in itertools.cycle(schedule.pair_rounds(names, "all")):
+        time.sleep(max(0, started + done / MAX_RATE - time.monotonic()))
         numbered = list(enumerate(pairs, done + 1))
         for (rank, signal, value), (number, pair) in itertools.product(SIGNALS, numbered):
             peers[pair[rank]].send(pair[1 - rank], f"{number}/1/{signal}", value)
