@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
 from ..errors import NixlopsError
 from ..facts import cdi, gpus, stack
-from ..facts.machine import Machine, children, exists
+from ..facts.machine import Machine
 from . import configure, settings
 from .files import TomlFile, Unreadable
 from .runtime import Runtime, Wanted
@@ -87,16 +86,6 @@ def _in_use(machine: Machine) -> list[str]:
     return [name for name in names if not (name == "containerd" and serves_docker)]
 
 
-def _unread_specs(machine: Machine) -> list[str]:
-    folders = [machine.root / folder for folder in cdi.FOLDERS]
-    specs = [
-        path for folder in folders for path in children(folder) if path.suffix in (".yaml", ".json")
-    ]
-    closed = [path for path in folders if exists(path) and not os.access(path, os.R_OK | os.X_OK)]
-    closed += [path for path in specs if exists(path) and not os.access(path, os.R_OK)]
-    return list(map(str, closed))
-
-
 def inspect(
     machine: Machine,
     names: Sequence[str] | None,
@@ -120,5 +109,5 @@ def inspect(
         settings=own,
         volume_mounts=volume_mounts,
         cdi_specs=cdi.specs(machine),
-        cdi_unread=_unread_specs(machine),
+        cdi_unread=cdi.unreadable(machine),
     )

@@ -25,9 +25,8 @@ def _unread(check: str, state: FileState) -> Check:
 
 def _installed(facts: ToolkitFacts, options: Toolkit) -> Check:
     version, wanted = facts["toolkit"]["version"], options.version
-    if version == "unknown":
-        return _not_checked("toolkit", "nvidia-ctk --version tells no version")
-    if version and wanted and version != wanted.removeprefix("v").split("-")[0].split("~")[0]:
+    release = wanted and wanted.removeprefix("v").split("-")[0].split("~")[0]
+    if release and version not in (None, "unknown", release):
         return Check("toolkit", "warn", f"version {version}, and not {wanted}", _MANAGE_FIX)
     missing = Check("toolkit", "fail", "nvidia-container-toolkit is not installed", _MANAGE_FIX)
     return system.installed_toolkit(facts["toolkit"]) or missing
