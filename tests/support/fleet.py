@@ -1,7 +1,7 @@
 """Many real workers on loopback, with an engine that moves nothing, against a real etcd."""
 
 import json
-import multiprocessing
+import multiprocessing.connection
 import os
 import re
 import socket
@@ -85,18 +85,26 @@ def run(folder, size, endpoint):
     plan = plans.plan_for({name: plans.node(name) for name in names}, pairs="sample")
     forks, workers = multiprocessing.get_context("fork"), []
     all_there = forks.Barrier(size, timeout=600)
-    config = {"token": "fleet", "address": "127.0.0.1", "port_range": None, "patience": 60}
+    config = {"token": "fleet", "port_range": None, "patience": 60}
     config |= {"etcd": plain_access(endpoint), "key": "secret", "claim": None}
-    for name, part in schedule.parts(plan, names).items():
+    for number, (name, part) in enumerate(schedule.parts(plan, names).items()):
+        # An address each, as on real nodes: on one, another could take the port that it offers.
+        config["address"] = f"127.1.{number // 250}.{number % 250 + 1}"
         stage = {"plan": part, "secrets": {}}
         own = (folder / f"nixlops-{name}", config | {"node": name}, stage, all_there)
         workers.append(forks.Process(target=_work, args=own, daemon=True))
         workers[-1].start()
+    ended = multiprocessing.connection.wait([worker.sentinel for worker in workers])
+    first = next(worker for worker in workers if worker.sentinel in ended)
+    first.join()
+    if first.exitcode:
+        all_there.abort()  # or the others would wait for the one that has failed
     for worker in workers:
         worker.join()
     spools = (path.read_text().splitlines() for path in folder.glob(f"nixlops-*/{layout.SPOOL}"))
     records = [json.loads(line) for lines in spools for line in lines]
-    assert [record for record in records if record["type"] in ("abandoned", "end")] == []
+    failures = {r.get("error") or str(r) for r in records if r["type"] in ("abandoned", "end")}
+    assert not failures, failures
     outcomes = [record["outcomes"] for record in records if record["type"] == "round"]
     tests = sum(1 for _ in schedule.all_tests(plan))
     assert outcomes == [["ok"]] * 2 * tests
