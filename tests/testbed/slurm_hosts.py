@@ -132,7 +132,8 @@ def _opened_up(paths):
         yield "cover=$(mktemp -d -p /run); mount -t tmpfs -o mode=755 none $cover"
         for path in below:
             inside = f"$cover/{shlex.quote(str(path.relative_to(top)))}"
-            yield f"mkdir -p {inside}; mount --bind {shlex.quote(str(path))} {inside}"
+            yield f"mkdir -p {inside}" if path.is_dir() else f"install -D /dev/null {inside}"
+            yield f"mount --bind {shlex.quote(str(path))} {inside}"
         yield f"mount --rbind $cover {shlex.quote(str(top))}"
 
 
@@ -161,7 +162,9 @@ def _own_cgroups(folder, name):
 def start_daemons(folder, name):
     at = shlex.quote(str(folder))
     commands = f"{at}/{'gpu-' * (name in NODES)}commands"
-    needed = (folder, trees.CACHE, ROOT, sys.prefix, sys.base_prefix)
+    # The checkout's own folder may be private too, as one from mktemp is.
+    checkout = (path for path in ROOT.iterdir() if not path.name.startswith("."))
+    needed = (folder, trees.CACHE, *checkout, sys.prefix, sys.base_prefix)
     constrains = f"ConstrainDevices={'yes' if name in CONSTRAINED else 'no'}"
     script = [
         *_opened_up(needed),
