@@ -122,11 +122,13 @@ class Trial:
         self.token = read_token(run)
         with contextlib.closing(Watch(self.token)) as self.watch:
             seconds = self._suffer(run)
+            finished_before_stop = self.watch.finished() - self.spoilt
             bench.passes("cleanup")
             assert self.site.leftovers(self.token) == []
             assert_no_corrupt_file(run)
             results = nixlops.analyze(run)
-            assert passed(results) == self.watch.finished() - self.spoilt
+            # Clean-up stops workers that are still busy, whose last test may end either way.
+            assert finished_before_stop <= passed(results) <= self.watch.finished() - self.spoilt
         assert not results.passed or len(passed(results)) == len(PAIRS)
         repeated = None if results.passed else self._resume(results)
         return {"seconds": round(seconds), "status": results.status, "repeated": repeated}
