@@ -19,17 +19,17 @@ MAX_RATIO = 3
 
 
 def install_gpus(folder, testbed):
-    """Each host has its own mounts, so the stand-in can lie over its /sys."""
+    """Each host has its own mounts, so the stand-in can lie over its /sys and /dev."""
     path = GpuNode().install(folder / "gpu")
     inventory = yaml.safe_load((testbed / "hosts.yml").read_text())
     variables = inventory["nixl_nodes"]["vars"]
     variables.update(nixlops_gpus=8, nixlops_engine="probe", nixlops_output_dir=str(folder))
     variables["nixlops_env"]["PATH"] = f"{path}:/usr/bin"
     (folder / "hosts.yml").write_text(yaml.safe_dump(inventory))
+    steps = ["set -e", f"mount --bind {folder}/gpu/sys /sys", *ssh_hosts.OWN_DEV]
+    steps.append(f"cp -r {folder}/gpu/dev/infiniband /dev")
     for address in ssh_hosts.addresses(HOSTS).values():
-        seconds(
-            ["ssh", "-F", testbed / "ssh_config", address, f"mount --bind {folder}/gpu/sys /sys"]
-        )
+        seconds(["ssh", "-F", testbed / "ssh_config", address, "\n".join(steps)])
 
 
 def ratio(folder, *options):

@@ -138,12 +138,9 @@ def _opened_up(paths):
 
 
 def _gpu_devices():
-    """In a /dev of the host's own. No driver has their major number, and nothing opens them."""
-    yield "mkdir /run/dev; mount -t tmpfs -o mode=755 none /run/dev; cd /dev"
-    yield "cp -a null zero full random urandom tty ptmx fd stdin stdout stderr /run/dev"
-    yield "for part in pts shm; do mkdir /run/dev/$part; mount --bind $part /run/dev/$part; done"
-    yield from (f"mknod -m 666 /run/dev/nvidia{gpu} c 60 {gpu}" for gpu in range(GPUS))
-    yield "cd /; mount --rbind /run/dev /dev"
+    """No driver has their major number, and nothing opens them."""
+    yield from ssh_hosts.OWN_DEV
+    yield from (f"mknod -m 666 /dev/nvidia{gpu} c 60 {gpu}" for gpu in range(GPUS))
 
 
 def _own_cgroups(folder, name):

@@ -28,6 +28,13 @@ LIFETIME = 2400
 WORK_DIR = "/run/nixlops"  # on each host's own tmpfs
 RELAY = [sys.executable, "-IS", str(Path(__file__).with_name("relay.py"))]
 SELF = ["env", f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", "testbed.ssh_hosts"]
+# On a host, these give it a /dev of its own, so that stand-in devices never reach the machine's.
+OWN_DEV = (
+    "mkdir /run/dev; mount -t tmpfs -o mode=755 none /run/dev; cd /dev",
+    "cp -a null zero full random urandom tty ptmx fd stdin stdout stderr /run/dev",
+    "for part in pts shm; do mkdir /run/dev/$part; mount --bind $part /run/dev/$part; done",
+    "cd /; mount --rbind /run/dev /dev",
+)
 
 
 def addresses(count):
