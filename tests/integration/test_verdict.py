@@ -24,12 +24,16 @@ def test_retests_follow_the_tags_and_a_baseline_must_measure_the_same(standin, d
     assert direct.results["status"] == "error" and not (direct.latest / "logs").exists()
 
 
-def test_collect_retests_for_a_controller_that_was_killed(standin, direct):
+def test_collect_retests_for_a_controller_that_was_killed(standin, direct, tmp_path):
+    # Or else the run may reach its retests before the kill.
+    (hold := tmp_path / "hold").touch()
+    suite = [{"op_type": "READ"}, {"op_type": "WRITE", "env": {"STANDIN_HOLD": hold}}]
     standin.inventory = local_nodes("a", "b", "c")
-    playbook = standin.start(options=LARGE, expected_gb_s=2, pairs="ring")
+    playbook = standin.start(suite=suite, options=LARGE, expected_gb_s=2, pairs="ring")
     standin.await_round(1)
     os.killpg(playbook.pid, signal.SIGKILL)
     playbook.wait()
+    hold.unlink()
     standin.fails("collect")
     direct.hosts["c"] = {}
     direct.passes("cleanup")

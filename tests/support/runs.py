@@ -112,7 +112,8 @@ class Bench:
             return subprocess.Popen(
                 command,
                 cwd=self.folder,
-                env=users_environment() | sharing_packed_modules(),
+                # Tests read the output as it comes, and Ansible does not flush it.
+                env=users_environment() | sharing_packed_modules() | {"PYTHONUNBUFFERED": "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -2,6 +2,7 @@
 
 It meets its peer as the real one does, and misbehaves as STANDIN says:
 hangup, slow_setup (both only on ASIO), corrupt, crash, short_table or hang.
+It waits as long as the file that STANDIN_HOLD names is there.
 """
 
 import itertools
@@ -81,6 +82,8 @@ def main(folder, arguments):
         print("  Flags from utils.cpp:", *(f"    -{name} (a flag)" for name in flags), sep="\n")
         sys.exit(1)
     options = flags | dict(argument[2:].split("=", 1) for argument in arguments)
+    while (hold := os.environ.get("STANDIN_HOLD")) and Path(hold).exists():
+        time.sleep(0.05)
     fault = os.environ.get("STANDIN")
     asio = options["runtime_type"] == "ASIO"
     rank = 0
