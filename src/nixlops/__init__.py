@@ -8,10 +8,12 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import
     Comparison,
     Drop,
     Finding,
+    Load,
     RankResult,
     Results,
     Route,
     Speed,
+    SwitchLoad,
     TestResult,
 )
 
@@ -23,6 +25,7 @@ __all__ = [
     "Comparison",
     "Drop",
     "Finding",
+    "Load",
     "NixlopsError",
     "Progress",
     "RankResult",
@@ -31,6 +34,7 @@ __all__ = [
     "Row",
     "Run",
     "Speed",
+    "SwitchLoad",
     "TestResult",
     "analyze",
     "cleanup",

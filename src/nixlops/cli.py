@@ -28,11 +28,23 @@ _JUDGING = {
     "slow_percent": "the share under which it is slow",
     "ceiling_percent": "the share of the expected rate that shows a wrong path",
     "drop_percent": "the drop of a median against a baseline that fails",
+    "oversubscription": "the fabric's designed ratio, such as 3:1",
+    "load_floor_percent": "the share of line rate under which a load pattern fails",
     "judge_block_size": "the block size to judge (default: the largest, from 1MiB)",
     "judge_speed": "false: ask only that transfers complete",
     "judge_fleet": "false: do not judge against the fleet's median",
 }
-_CHOICES = ("suite", "engine", "pairs", "rails", "resume", "baseline", "output_dir", "run_id")
+_CHOICES = (
+    "suite",
+    "engine",
+    "pairs",
+    "rails",
+    "load",
+    "resume",
+    "baseline",
+    "output_dir",
+    "run_id",
+)
 _SETTINGS = (*_CHOICES, *_JUDGING)
 
 

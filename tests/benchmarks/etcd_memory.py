@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.pairing import pair_rounds
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import Etcd, plain_access
 from ansible_collections.nixlops.bench.plugins.module_utils.parallel import in_parallel
 from ansible_collections.nixlops.bench.plugins.module_utils.worker.peers import Peers
@@ -69,7 +69,7 @@ def write_keys(endpoint, tests, bundle):
     peers = {name: Peers(etcd, config | {"node": name}, threading.Condition()) for name in names}
     inboxes = f"nixlops/{config['token']}/inbox/"
     started = time.monotonic()
-    for pairs in itertools.cycle(schedule.pair_rounds(names, "all")):
+    for pairs in itertools.cycle(pair_rounds(names, "all")):
         time.sleep(max(0, started + done / MAX_RATE - time.monotonic()))
         numbered = list(enumerate(pairs, done + 1))
         for (rank, signal, value), (number, pair) in itertools.product(SIGNALS, numbered):

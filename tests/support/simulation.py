@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from ansible_collections.nixlops.bench.plugins.module_utils.contract.schedule import pair_rounds
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.pairing import pair_rounds
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import MAX_WAVES
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
 from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict.judge import (

@@ -3,6 +3,10 @@ import json
 
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, workload
 from ansible_collections.nixlops.bench.plugins.module_utils.contract.names import slug
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.pairing import (
+    count_pairs,
+    pair_rounds,
+)
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import DEFAULTS
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,8 +16,8 @@ NAMES = st.lists(st.text(min_size=1, max_size=80), min_size=2, max_size=12, uniq
 
 
 def rounds_of(names, pairing):
-    rounds = list(schedule.pair_rounds(names, pairing))
-    assert schedule.count_pairs(len(names), pairing) == sum(map(len, rounds))
+    rounds = list(pair_rounds(names, pairing))
+    assert count_pairs(len(names), pairing) == sum(map(len, rounds))
     return rounds
 
 

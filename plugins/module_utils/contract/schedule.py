@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypedDict, Union
+from itertools import groupby, zip_longest
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from .names import slug
+from .pairing import Pair, Pairing, pair_rounds
+from .patterns import PATTERNS
 
-Pair = tuple[str, str]
-Pairing = Union[str, list[list[str]]]
 Runtime = Literal["etcd", "asio", "direct", "none"]
-SAMPLE = "sample:"  # a pairing, with the number of peers behind it
 
 
-class Case(TypedDict):
+class _CaseExtras(TypedDict, total=False):
+    together: list[list[int]]  # the groups of rails that run at once; otherwise each by itself
+    within_clique: bool  # only nodes of one NVLink clique meet
+
+
+class Case(_CaseExtras):
     """One entry of a suite. It becomes a test on every pair, or for storage on every node."""
 
     name: str
@@ -44,7 +50,12 @@ class Rail(_RailExtras):
     cpus: str | None  # those next to the GPU, such as 0-55,112-167
 
 
-class Retest(TypedDict):
+class _RetestExtras(TypedDict, total=False):
+    # Of a survey. Those in a row with the same one run at once, and a node has one peer in them.
+    round: int
+
+
+class Retest(_RetestExtras):
     number: int  # from 1, through all waves of a run
     case: str
     initiator: str
@@ -60,18 +71,29 @@ class Share(TypedDict):
     turns: list[Any]  # each a round's number and leader, and a test's number, case, ends and rail
 
 
-class _Rails(TypedDict, total=False):
+class Load(TypedDict):
+    case: Case  # of every flow, whose initiator sends
+    patterns: list[str]
+    nodes: list[str]  # those that take part, in the order of their switches
+
+
+class _NodeExtras(TypedDict, total=False):
     rails: list[Rail]
+    switches: list[str | None]  # the leaf of each rail; a single one stands for all
+    clique: str
 
 
 class _Special(TypedDict, total=False):
     elastic: bool  # its cases are elastic tests, which their `options` describe
     kept: list[list[int]]  # the first and last numbers of tests that an earlier run has measured
-    retests: list[Retest]  # a plan that has them runs these instead, one at a time
+    retests: list[Retest]  # a plan that has them runs these instead, one round at a time
+    seats: list[str]  # the nodes in the order of their switches, from which a sample is drawn
+    load: Load  # follows the tests
+    no_load: str  # why a run that would have it by default has none
     share: Share  # only in one node's part of a plan, which lists no other node and no pairs
 
 
-class PlanNode(_Rails):
+class PlanNode(_NodeExtras):
     name: str
     gpus: int
     engine_version: str
@@ -96,11 +118,14 @@ class Test:
     rail: int | None = None
     is_retest: bool = False
     is_kept: bool = False
+    rails_at_once: int = 1  # between its two nodes
+    pattern: str | None = None  # of a flow under load
+    round: int | None = None  # within its pattern, or of a survey
 
     @property
     def label(self) -> str:
         """Short, and unique in its run."""
-        return f"retest{self.number}" if self.is_retest else str(self.number)
+        return f"{'retest' if self.is_retest else self.pattern or ''}{self.number}"
 
     @property
     def nodes(self) -> list[str]:
@@ -108,7 +133,7 @@ class Test:
 
     @property
     def id(self) -> str:
-        stage = [self.label] if self.is_retest else []
+        stage = [self.label] if self.is_retest or self.pattern else []
         rail = [] if self.rail is None else [f"rail{self.rail}"]
         return "+".join([*stage, self.case["name"], *map(slug, self.nodes), *rail])
 
@@ -122,60 +147,6 @@ class Turn(NamedTuple):
     round: int
     leads: bool  # no other node of the round comes before it in the plan
     test: Test
-
-
-def _turns(nodes: int, peers: int) -> int:
-    """Of an odd number of nodes, each sits one turn out."""
-    return min(peers, nodes - 1) + nodes % 2
-
-
-def _peers(nodes: int, pairing: str) -> int:
-    return nodes if pairing == "all" else int(pairing.removeprefix(SAMPLE))
-
-
-def _round_robin(names: list[str], peers: int) -> Iterator[list[Pair]]:
-    """Each node with at least so many peers, both ways, by the circle method."""
-    first, *others = [*names, None] if len(names) % 2 else names
-    count = _turns(len(names), peers)
-    for turn in range(count):
-        # Spread over the circle, since neighbours in the inventory tend to share a switch.
-        cut = len(others) - turn * len(others) // count
-        seats = [first, *others[cut:], *others[:cut]]
-        facing = zip(seats[: len(seats) // 2], reversed(seats))
-        pairs = [(a, b) for a, b in facing if a is not None and b is not None]
-        if pairs:
-            yield pairs
-            yield [(b, a) for a, b in pairs]
-
-
-def _first_fit(pairs: list[Pair]) -> list[list[Pair]]:
-    packed: list[tuple[set[str], list[Pair]]] = []
-    for pair in pairs:
-        slot = next((slot for slot in packed if slot[0].isdisjoint(pair)), None)
-        if slot is None:
-            slot = (set(), [])
-            packed.append(slot)
-        slot[0].update(pair)
-        slot[1].append(pair)
-    return [members for _, members in packed]
-
-
-def pair_rounds(names: list[str], pairing: Pairing) -> Iterable[list[Pair]]:
-    """Rounds in which no node takes part in two pairs."""
-    if not isinstance(pairing, str):
-        return _first_fit([(initiator, target) for initiator, target in pairing])
-    if pairing == "ring" or len(names) < 2:
-        return _first_fit([(a, b) for a, b in zip(names, names[1:] + names[:1]) if a != b])
-    return _round_robin(names, _peers(len(names), pairing))
-
-
-def count_pairs(nodes: int, pairing: Pairing) -> int:
-    """Without listing them."""
-    if not isinstance(pairing, str):
-        return len(pairing)
-    if nodes < 2:
-        return 0
-    return nodes if pairing == "ring" else nodes // 2 * 2 * _turns(nodes, _peers(nodes, pairing))
 
 
 def _skip_reason(case: Case, members: dict[str, str], gpus: dict[str, int]) -> str | None:
@@ -197,23 +168,63 @@ def has_rail(node: PlanNode, rail: int) -> bool:
 
 def _retests(plan: Plan) -> Iterator[list[Test]]:
     cases = {case["name"]: case for case in plan["cases"]}
-    for entry in plan["retests"]:
-        ends = (entry["initiator"], entry["target"])
-        yield [Test(entry["number"], cases[entry["case"]], *ends, None, entry["rail"], True)]
+    for _, run in groupby(plan["retests"], lambda entry: entry.get("round", -entry["number"])):
+        entries = list(run)
+        at_once = Counter(entry["initiator"] for entry in entries)
+        yield [
+            Test(
+                entry["number"],
+                cases[entry["case"]],
+                entry["initiator"],
+                entry["target"],
+                skip=None,
+                rail=entry["rail"],
+                is_retest=True,
+                rails_at_once=at_once[entry["initiator"]],
+                round=entry.get("round"),
+            )
+            for entry in entries
+        ]
 
 
-def _layout(plan: Plan, case: Case) -> Iterator[tuple[int | None, list[dict[str, str]]]]:
-    """Each round's rail, and the nodes of each of its tests by their roles."""
-    names = [node["name"] for node in plan["nodes"]]
+def rail_groups(plan: Plan, case: Case) -> list[list[int | None]]:
+    """Each group's rails run at once."""
+    most = max((len(node.get("rails", ())) for node in plan["nodes"]), default=0)
+    groups = case.get("together") or [[rail] for rail in range(most)]
+    return [[*group] for group in groups] or [[None]]
+
+
+def _pair_rounds(plan: Plan, case: Case) -> Iterable[list[Pair]]:
+    pairing = plan["pairs"]
+    by_switch = "seats" in plan and isinstance(pairing, str) and pairing not in ("all", "ring")
+    names = plan["seats"] if by_switch else [node["name"] for node in plan["nodes"]]
+    if not case.get("within_clique"):
+        return pair_rounds(names, pairing, by_switch)
+    cliques = {node["name"]: node["clique"] for node in plan["nodes"] if "clique" in node}
+    if not isinstance(pairing, str):
+        inside = [[a, b] for a, b in pairing if a in cliques and cliques[a] == cliques.get(b)]
+        return pair_rounds(names, inside)
+    members: dict[str, list[str]] = defaultdict(list)
+    for name in filter(cliques.__contains__, names):
+        members[cliques[name]].append(name)
+    of_each = (pair_rounds(own, pairing) for own in members.values())
+    return ([pair for pairs in turn for pair in pairs or ()] for turn in zip_longest(*of_each))
+
+
+def _layout(plan: Plan, case: Case) -> Iterator[tuple[list[int | None], list[dict[str, str]]]]:
+    """Each round's rails, and the nodes of each of its tests by their roles."""
     if "target" not in case["roles"]:
-        yield None, [{"initiator": name} for name in names]
+        yield [None], [{"initiator": node["name"]} for node in plan["nodes"]]
         return
-    most_rails = max((len(node.get("rails", ())) for node in plan["nodes"]), default=0)
-    each_rail: list[int | None] = [*range(most_rails)] or [None]
-    # Rail after rail, since the probe starts anew when its devices change.
-    for rail in each_rail:
-        for pairs in pair_rounds(names, plan["pairs"]):
-            yield rail, [{"initiator": initiator, "target": target} for initiator, target in pairs]
+    # Group after group, since the probe starts anew when its devices change.
+    for rails in rail_groups(plan, case):
+        for pairs in _pair_rounds(plan, case):
+            yield rails, [{"initiator": initiator, "target": target} for initiator, target in pairs]
+
+
+def _lacking(nodes: Iterable[PlanNode], rail: int | None) -> str | None:
+    without = (node["name"] for node in nodes if rail is not None and not has_rail(node, rail))
+    return next((f"{name} has no rail {rail}" for name in without), None)
 
 
 def _measurements(plan: Plan) -> Iterator[list[Test]]:
@@ -222,20 +233,40 @@ def _measurements(plan: Plan) -> Iterator[list[Test]]:
     kept_edges = [edge for first, last in plan.get("kept", ()) for edge in (first, last + 1)]
     number = 0
     for case in plan["cases"]:
-        for rail, groups in _layout(plan, case):
+        for rails, groups in _layout(plan, case):
             batch = []
             for members in groups:
                 if not applies(case, [gpus[node] for node in members.values()]):
                     continue
-                number += 1
-                skip = _skip_reason(case, members, gpus)
-                for node in members.values():
-                    if rail is not None and not has_rail(nodes[node], rail):
-                        skip = skip or f"{node} has no rail {rail}"
                 ends = (members["initiator"], members.get("target"))
-                is_kept = bisect_right(kept_edges, number) % 2 == 1
-                batch.append(Test(number, case, *ends, skip, rail, is_kept=is_kept))
+                own, skip = [nodes[n] for n in members.values()], _skip_reason(case, members, gpus)
+                skips = [skip or _lacking(own, rail) for rail in rails]
+                at_once = max(1, skips.count(None))
+                for rail, reason in zip(rails, skips):
+                    number += 1
+                    is_kept = bisect_right(kept_edges, number) % 2 == 1
+                    batch.append(Test(number, case, *ends, reason, rail, False, is_kept, at_once))
             yield batch
+
+
+def load_rounds(plan: Plan) -> Iterator[list[Test]]:
+    """The flows of each round run at once, on all nodes."""
+    if "load" not in plan or "retests" in plan:
+        return
+    load, nodes = plan["load"], {node["name"]: node for node in plan["nodes"]}
+    for pattern in load["patterns"]:
+        number = count = 0
+        for rails in rail_groups(plan, load["case"]):
+            for pairs in PATTERNS[pattern].rounds(load["nodes"]):
+                count, flows = count + 1, []
+                for a, b in pairs:
+                    own = [rail for rail in rails if not _lacking((nodes[a], nodes[b]), rail)]
+                    where: dict[str, Any] = {"pattern": pattern, "round": count}
+                    for rail in own:
+                        number += 1
+                        ends = (load["case"], a, b, None, rail)
+                        flows.append(Test(number, *ends, rails_at_once=len(own), **where))
+                yield flows
 
 
 def _batches(plan: Plan) -> Iterator[list[Test]]:
@@ -249,7 +280,7 @@ def all_tests(plan: Plan) -> Iterator[Test]:
 
 
 def rounds(plan: Plan) -> Iterator[list[Test]]:
-    """The tests to execute, in rounds that share no node."""
+    """The tests to execute, in rounds in which a node has one peer."""
     for batch in _batches(plan):
         executed = [test for test in batch if test.skip is None and not test.is_kept]
         if executed:

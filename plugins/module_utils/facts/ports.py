@@ -34,9 +34,9 @@ def interfaces(root: Path) -> dict[str, float | None]:
     return {entry.name: rate(entry) for entry in children(root / "sys/class/net")}
 
 
-def _beneath(interface: Path) -> set[str]:
+def beneath(interface: Path) -> set[str]:
     lower = (entry for entry in children(interface) if entry.name.startswith("lower_"))
-    return {interface.name}.union(*(_beneath(entry.resolve()) for entry in lower))
+    return {interface.name}.union(*(beneath(entry.resolve()) for entry in lower))
 
 
 def under_default_route(root: Path) -> set[str]:
@@ -46,7 +46,7 @@ def under_default_route(root: Path) -> set[str]:
     )
     # Each rail may have a default route of its own, with a higher metric.
     name, _ = min(routes, key=lambda route: int(route[1]), default=(None, None))
-    return _beneath(root / "sys/class/net" / name) if name else set()
+    return beneath(root / "sys/class/net" / name) if name else set()
 
 
 def counters(root: Path = Path("/")) -> dict[str, int]:

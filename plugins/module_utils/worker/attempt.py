@@ -23,6 +23,7 @@ from ..contract.names import group_prefix
 from ..contract.schedule import Rail, Runtime, Test
 from ..contract.workload import FILE_BACKENDS, target_verifies
 from ..errors import NixlopsError
+from ..facts.health import Watch
 from ..workspace import Workspace
 from .engines import Engine, Launch
 from .peers import Peers
@@ -44,6 +45,7 @@ class Context:
     secrets: Secrets
     changed: threading.Condition
     rails: list[Rail]  # this node's
+    watch: Watch
 
 
 class _DeadlinePassed(NixlopsError):
@@ -202,6 +204,13 @@ class Attempt:
         for rank in self._ranks:
             rank.end(None)  # only acts on one that is stuck in the kernel
 
+    def _record_counters(self) -> None:
+        rail = None if self._test.rail is None else self._context.rails[self._test.rail]
+        ports = rail.get("ports") or [rail["nic"]] if rail else []
+        if self._peer and (rises := self._context.watch.rises(list(filter(None, ports)))):
+            place = {"test": self._test.id, "attempt": self._number}
+            self._context.spool.write("counters", **place, fields=rises)
+
     def _exchange(self, outcomes: set[str]) -> set[str]:
         """Both workers must learn both outcomes, or only one of them would start a rerun."""
         if not self._peer:
@@ -237,6 +246,7 @@ class Attempt:
                 attempt=self._number,
                 fields={"reason": str(error), "timed_out": timed_out, "consequence": consequence},
             )
+        self._record_counters()
         outcomes.update(map(_outcome, self._ranks))
         if any(signatures.TABLE_HEADER in rank.seen for rank in self._ranks):
             outcomes.add("measuring")

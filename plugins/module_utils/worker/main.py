@@ -20,6 +20,7 @@ from ..contract.masking import Secrets
 from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
 from ..facts import claims
+from ..facts.health import Watch
 from ..workspace import Workspace
 from . import engines
 from .attempt import Attempt, Context, needs_rerun
@@ -121,9 +122,9 @@ class Worker:
             self.peers.allow_to_join(await_peers)
         engine = engines.for_stage(workspace, config, stage)
         secrets = Secrets(stage["secrets"])
-        rails = plan["nodes"][0].get("rails", [])
+        rails, watch = plan["nodes"][0].get("rails", []), Watch()
         context = Context(
-            config, workspace, self.spool, self.peers, engine, secrets, self._changed, rails
+            config, workspace, self.spool, self.peers, engine, secrets, self._changed, rails, watch
         )
         (_run_retests if "retests" in plan else _run_rounds)(context, plan)
         engine.rest()

@@ -11,7 +11,7 @@ from ...module_utils.contract.schedule import Plan, Retest
 from ...module_utils.contract.signatures import WORKER_GONE
 from ...module_utils.errors import NixlopsError
 from ..model.records import Baseline
-from ..model.results import Finding, Results, TestResult
+from ..model.results import Finding, Load, Results, TestResult
 from ..model.stage import Stage
 from ..model.text import listed
 from ..results.attempts import Attempts
@@ -139,6 +139,9 @@ def _read(run: RunFolder, overrides: Overrides, parsed: Parsed) -> tuple[Results
     results.tests = list(map(attempts.result, schedule.all_tests(plan)))
     retests: Plan = {**plan, "retests": [retest for wave in run.waves for retest in wave]}
     results.retests = list(map(attempts.result, schedule.all_tests(retests)))
+    for flow in (flow for flows in schedule.load_rounds(plan) for flow in flows):
+        results.load.setdefault(str(flow.pattern), Load([])).flows.append(attempts.result(flow))
+    results.switches = {n["name"]: n["switches"] for n in plan["nodes"] if "switches" in n}
     _mark_cut_short(run, results)
     results.cases, results.nodes = baseline.cases_of(plan), dict(baseline.versions(run, plan))
     results.coverage = list(of_run(run, plan, results.tests, attempts.ports))

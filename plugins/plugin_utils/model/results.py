@@ -11,7 +11,15 @@ RunStatus = Literal["pass", "fail", "error"]
 TestStatus = Literal["pass", "warn", "slow", "failed", "timeout", "skipped"]
 Reference = Literal["expected", "fleet", "baseline"]
 FindingKind = Literal[
-    "node", "link", "rail", "cluster", "intermittent", "setup", "inconclusive", "diagnosis"
+    "node",
+    "link",
+    "rail",
+    "switch",
+    "cluster",
+    "intermittent",
+    "setup",
+    "inconclusive",
+    "diagnosis",
 ]
 RankState = Literal["joined", "ran", "left", "killed", "spared", "died", "unfinished", "missing"]
 
@@ -110,6 +118,10 @@ class TestResult:
     is_storage: bool = False
     error: str | None = None  # of a failed test: the first that any layer printed
     path_is_unproven: bool = False  # where RDMA was expected
+    rails_at_once: int = 1  # between its two nodes
+    round: int | None = None  # of a flow under load, or of a survey; those of one ran at once
+    # By how much error, flap and congestion counters rose, by node and port.
+    counters: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
@@ -154,6 +166,31 @@ class Finding:
     next_step: str | None = None
     side: Literal["send", "receive", "both"] | None = None
     rails: list[int] = field(default_factory=list)
+    switches: list[str] = field(default_factory=list)  # of a `switch`, as far as they are known
+
+
+@dataclass(frozen=True, slots=True)
+class SwitchLoad:
+    """What the flows that leave or enter a leaf switch reached, as shares of their line rate."""
+
+    name: str
+    nodes: list[str]
+    outward: float | None
+    inward: float | None
+
+
+@dataclass
+class Load:
+    """One load pattern. Its figures are means over its rounds."""
+
+    flows: list[TestResult]
+    status: Literal["pass", "fail", "not judged"] = "not judged"
+    gb_s: float | None = None  # of all flows together
+    line_gb_s: float | None = None  # what their ports could carry
+    share: float | None = None
+    floor: float | None = None  # under which `share` fails
+    slowest_sender: float | None = None  # of incast: of its fair part of the receiver's rate
+    switches: list[SwitchLoad] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -207,6 +244,14 @@ class Results:
     nodes: dict[str, dict[str, str]] = field(default_factory=dict)  # to their versions
     comparison: Comparison | None = None
     speed_is_judged: bool | None = None  # against a rate or a baseline; None for elastic tests
+    load: dict[str, Load] = field(default_factory=dict)  # by pattern
+    # Each node's leaf on each rail, where any is known. A single one stands for all rails.
+    switches: dict[str, list[str | None]] = field(default_factory=dict)
+
+    def switch_of(self, node: str, rail: int | None) -> str | None:
+        leaves = self.switches.get(node, [])
+        place = rail if rail and len(leaves) > 1 else 0
+        return leaves[place] if place < len(leaves) else None
 
     @property
     def passed(self) -> bool:

@@ -24,6 +24,7 @@ _NAMES = (
     *("expected_gb_s", "expect_rdma", "baseline", "rails", "retests", "judge_block_size"),
     *("pass_percent", "slow_percent", "ceiling_percent", "drop_percent"),
     *("judge_fleet", "judge_speed", "image", "image_python", "registry", "nixl_version"),
+    *("rails_at_once", "load", "oversubscription", "load_floor_percent", "switch", "nvlink"),
     *("kubeconfig", "kube_context", "namespace", "node_selector", "pod_profile", "gpu_resource"),
     *("rdma_resource", "pod_resources", "pull_secrets", "tolerations", "runtime_class"),
     *("slurm_login", "slurm_partition", "slurm_account", "slurm_nodes", "slurm_gpus"),

@@ -1,7 +1,8 @@
 """How large a run may be. Both limits are checked by arithmetic, before any test is listed."""
 
 from ...module_utils.contract import schedule
-from ...module_utils.contract.schedule import Pairing, Plan
+from ...module_utils.contract.pairing import Pairing, count_pairs
+from ...module_utils.contract.schedule import Plan
 from ...module_utils.errors import NixlopsError
 
 MAX_NODES = 16_384
@@ -23,14 +24,14 @@ def check_nodes(nodes: int, pairs: Pairing | None = None) -> None:
             f"the run has {nodes:,} nodes, and the limit is {MAX_NODES:,}; split them with --limit"
         )
     if pairs:
-        _check_tests(schedule.count_pairs(nodes, pairs))
+        _check_tests(count_pairs(nodes, pairs))
 
 
 def check_plan(plan: Plan) -> None:
     nodes = len(plan["nodes"])
     check_nodes(nodes)
     rails = max((len(node.get("rails", ())) for node in plan["nodes"]), default=0)
-    paired = schedule.count_pairs(nodes, plan["pairs"]) * max(rails, 1)
+    paired = count_pairs(nodes, plan["pairs"]) * max(rails, 1)
     # A pair runs either the cases for GPUs or those for none.
     for gpus in (0, 1):
         cases = (case for case in plan["cases"] if schedule.applies(case, [gpus]))

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ...module_utils.contract import schedule, user_files
-from ...module_utils.contract.schedule import Pairing, Plan, PlanNode
+from ...module_utils.contract.pairing import Pairing
+from ...module_utils.contract.schedule import Plan, PlanNode
 from ...module_utils.contract.workload import STORAGE_BACKENDS, sweep_points
 from ...module_utils.errors import NixlopsError
 from ...module_utils.facts.node import NodeFacts
@@ -14,7 +15,7 @@ from ..model.text import suggestion
 from ..settings.groups import Settings
 from ..settings.rails import AUTO
 from ..settings.tests import SUSPECTS
-from . import limits, offer, preflight, rails, suspects
+from . import limits, load, nvlink, offer, preflight, rails, suspects, switches, together
 from .cases import build_cases
 from .fabric import NodeFabric
 
@@ -125,6 +126,10 @@ def make_plan(
     )
     for node in plan["nodes"] if pins else ():
         node["rails"] = pins[node["name"]]
+    switches.place(plan, nodes)
+    nvlink.add(plan, settings, nodes)
+    load.add(plan, settings, nodes)
+    together.add(plan, settings, nodes)
     limits.check_plan(plan)
     return plan
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils.contract.masking import Secrets, may_be_shown, shown
+from ...module_utils.contract.names import slug
 from ...module_utils.contract.schedule import Plan, Test
 from ...module_utils.contract.workload import STORAGE_BACKENDS, payload_bytes
 from ...module_utils.errors import NixlopsError
@@ -167,6 +168,9 @@ class Attempts:
         result.runtime, result.seconds = records[0].get("runtime"), records[0].get("seconds")
         result.rows = first.tables[0].rows if first.tables else []
         abandoned = [read_json(present[n]) for n in sorted(present) if n.startswith("abandoned-")]
+        for node in test.nodes:
+            if counted := present.get(f"counters-{slug(node)}.json"):
+                result.counters[node] = read_json(counted)
         causes, consequences = (
             [entry["reason"] for entry in abandoned if entry["consequence"] == kind]
             for kind in (False, True)
@@ -202,6 +206,8 @@ class Attempts:
             engine_version=" and ".join(versions),
             case=test.case["name"],
             rail=test.rail,
+            rails_at_once=test.rails_at_once,
+            round=test.round,
             is_storage=options["backend"] in STORAGE_BACKENDS,
         )
         if test.skip or not self._run.attempt_dir(test.id, 1).is_dir():

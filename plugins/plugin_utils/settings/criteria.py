@@ -13,6 +13,8 @@ from . import values
 from .rails import AUTO, Wanted, read_rails
 from .variables import Group, Variables, variable
 
+_MAX_OVERSUBSCRIPTION = 32
+
 
 def _is_unset(value: Any) -> bool:
     return value is None or not str(value).strip()
@@ -47,6 +49,19 @@ def _percent(name: str, value: Any, lowest: int, highest: int) -> float:
     return number
 
 
+def _ratio(name: str, value: Any) -> float:
+    if isinstance(value, int) and value > 60:  # YAML reads an unquoted 3:1 as 181, in base 60
+        value = "{}:{}".format(*divmod(value, 60))
+    down, colon, up = str(value).partition(":")
+    below = _number(up, "") if colon else 1
+    ratio = _number(down, "") / below if below else math.nan
+    if not 1 <= ratio <= _MAX_OVERSUBSCRIPTION:
+        raise NixlopsError(
+            f"{name} is {value!r}; use a ratio from 1 to {_MAX_OVERSUBSCRIPTION}, such as 3 or 3:1"
+        )
+    return ratio
+
+
 def _block_size(name: str, value: Any) -> int | None:
     return None if _is_unset(value) else values.size(name, value) or None
 
@@ -75,6 +90,8 @@ class Criteria(Group):
     judge_fleet: bool = variable(values.boolean)
     judge_speed: bool = variable(values.boolean)
     retests: int = variable(values.count, 0, 10_000)
+    oversubscription: float = variable(_ratio)
+    load_floor_percent: float = variable(_percent, 2, 100)
 
     @classmethod
     def checked(cls, variables: Variables) -> "Criteria":

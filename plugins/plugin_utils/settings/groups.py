@@ -13,7 +13,7 @@ from ...module_utils.contract.workload import STORAGE_BACKENDS
 from ..model.records import ElasticRequest
 from ..model.traits import Traits
 from . import rails, values
-from .criteria import Criteria, Links
+from .criteria import Criteria, Links, automatic_or_boolean
 from .elastic import Elastic
 from .engine import Engine, Network
 from .etcd import Etcd
@@ -21,6 +21,7 @@ from .gpu_stack import GpuStack
 from .images import FakeGpuImages, Images
 from .kind import Kind
 from .launch import Docker, Launch
+from .load import Load
 from .places import Cluster, Host, Output
 from .pods import Pods
 from .preflight import Preflight
@@ -50,6 +51,7 @@ class Settings:
     cluster = _parsed(Cluster)
     slurm = _parsed(Slurm)
     toolkit = _parsed(Toolkit)
+    load = _parsed(Load)
     kind = _parsed(Kind)
     gpu_stack = _parsed(GpuStack)
 
@@ -105,6 +107,10 @@ class Settings:
         return values.optional(*self.variables.raw("baseline"))
 
     @cached_property
+    def nvlink(self) -> bool | None:
+        return automatic_or_boolean(*self.variables.raw("nvlink"))
+
+    @cached_property
     def links(self) -> Links:
         links = Links.read(self.variables)
         if links.rails:
@@ -141,6 +147,9 @@ class Settings:
             SUITE: repr(suite),
             "nixlops_pairs": repr(tests.pairs),
             **{PREFIX + name: repr(value) for name, value in vars(self.criteria).items()},
+            "nixlops_load": repr(self.load.patterns),
+            "nixlops_rails_at_once": repr(self.load.rails_at_once),
+            "nixlops_nvlink": repr(self.nvlink),
             "nixlops_baseline": repr(self.baseline),
             "nixlops_test_timeout": repr(tests.test_timeout),
             "nixlops_etcd_endpoint": repr(self.etcd.endpoints or None),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils.contract.masking import SECRET_FLAGS, URL_WITH_SECRET, may_be_shown
-from ...module_utils.contract.schedule import SAMPLE, Pairing
+from ...module_utils.contract.pairing import SAMPLE, Pairing
 from ...module_utils.errors import NixlopsError, about
 from . import flags, hidden, suites, values
 from .profiles import Profile

@@ -69,8 +69,8 @@ class Filer:
                     self._task.warn(f"{self._node}: the engine ran out of memory (OOMKilled)")
             case "output":
                 self._output(record)
-            case "abandoned":
-                name = f"abandoned-{slug(self._node)}.json"
+            case "abandoned" | "counters" as kind:
+                name = f"{kind}-{slug(self._node)}.json"
                 write_json(self._attempt_dir(record) / name, record["fields"])
             case "round":
                 self._round(record)

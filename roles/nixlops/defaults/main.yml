@@ -33,6 +33,12 @@ nixlops_expected_gb_s: null
 nixlops_expect_rdma: auto
 nixlops_baseline: null
 nixlops_rails: auto
+nixlops_rails_at_once: true
+nixlops_load: auto
+nixlops_oversubscription: 1
+nixlops_load_floor_percent: 45
+nixlops_switch: null
+nixlops_nvlink: auto
 nixlops_pass_percent: 90
 nixlops_slow_percent: 80
 nixlops_ceiling_percent: 110

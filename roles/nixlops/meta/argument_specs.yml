@@ -173,6 +173,39 @@ argument_specs:
           `all` tests each compute port with its GPU, and `auto` does so where nodes have RDMA
           ports. `none` leaves the choice to UCX. A list names the NICs, or pairs such as `{gpu: 0,
           nic: mlx5_0}`. Per host.
+      nixlops_rails_at_once:
+        type: bool
+        default: true
+        description: >-
+          Test a node's rails at the same time, as far as they share no NIC, GPU or full PCIe link.
+      nixlops_load:
+        type: raw
+        default: auto
+        description: >-
+          The [load patterns](fabric.md#load-patterns): a list of `duplex`, `incast` and
+          `bisection`, or `none`. `auto` runs `bisection` on four or more nodes.
+      nixlops_oversubscription:
+        type: raw
+        default: 1
+        description: >-
+          The fabric's designed ratio of a leaf's node ports to its uplinks: `3`, or `3:1`.
+      nixlops_load_floor_percent:
+        type: float
+        default: 45
+        description: >-
+          The share of line rate under which a load pattern fails. Across switches it is divided by
+          `nixlops_oversubscription`.
+      nixlops_switch:
+        type: raw
+        description: >-
+          The node's [leaf switch](switches.md), or a mapping from rail to switch. By default
+          Slurm's topology, Kubernetes labels or LLDP give it. Per host.
+      nixlops_nvlink:
+        type: raw
+        default: auto
+        description: >-
+          Also test [NVLink between nodes](nvlink.md), within each clique. `auto` does so where
+          nodes share one.
       nixlops_pass_percent:
         type: float
         default: 90

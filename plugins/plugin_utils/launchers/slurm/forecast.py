@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....module_utils.contract import schedule
-from ....module_utils.contract.schedule import Case, Pairing, Plan
+from ....module_utils.contract.pairing import Pairing, count_pairs, pair_rounds
+from ....module_utils.contract.schedule import Case, Plan
 from ....module_utils.contract.workload import payload_bytes, sweep_points
 from ...model.records import RunInfo
 from ...plan import suspects, unseen
@@ -75,8 +76,8 @@ def of_plan(settings: Settings, plan: Plan) -> Forecast:
 
 def _pair_rounds(nodes: int, pairs: Pairing) -> int:
     if not isinstance(pairs, str):
-        return len(list(schedule.pair_rounds([], pairs)))
-    return math.ceil(schedule.count_pairs(nodes, pairs) / (nodes // 2)) if nodes > 1 else 1
+        return len(list(pair_rounds([], pairs)))
+    return math.ceil(count_pairs(nodes, pairs) / (nodes // 2)) if nodes > 1 else 1
 
 
 def _rail_counts(settings: Settings, gpus: int) -> tuple[int, int]:
