@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from ansible_collections.nixlops.bench.plugins.module_utils.contract.pairing import pair_rounds
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import MAX_WAVES
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict.inquiry import Site
 from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict.judge import (
     Brief,
     inquire,
@@ -103,7 +104,7 @@ class Cluster:
             for pair in pairs
         ]
         references = References(self.criteria, {None: LINE_RATE} if self.rate_is_known else {})
-        brief = Brief(references, can_retest=self.criteria.retests > 0, able=lambda _: nodes)
+        brief = Brief(references, can_retest=self.criteria.retests > 0, site=Site(lambda _: nodes))
         results = nixlops.Results("simulated", "error", "probe", tests, [], [])
         for _ in range(MAX_WAVES):
             wave = inquire(results, brief)[0].next_wave(set(nodes))

@@ -95,6 +95,8 @@ def of_run(
         if len(aliases) > 1:
             yield f"{', '.join(aliases)} are one machine: fabric not tested between them."
     yield from _devices(plan, measured, ports)
+    if reason := plan.get("no_load"):
+        yield f"The fabric was not tested under load: {reason}."
     fake = run.cluster.get("fake_gpus", []) if run.cluster else []
     if fake:
         yield f"The GPUs of {listed(fake)} were fake: every figure there is of host memory."

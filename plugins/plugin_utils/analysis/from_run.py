@@ -19,14 +19,14 @@ from ..results.log_files import Parsed
 from ..settings.criteria import Criteria
 from ..store.folder import STOPPED, RunFolder
 from ..verdict import baseline, drain
-from ..verdict.inquiry import CUT_SHORT, Layer
+from ..verdict.inquiry import CUT_SHORT
 from ..verdict.judge import Brief, inquire, judge
 from ..verdict.recheck import RECHECK
 from ..verdict.speed import References
-from . import from_elastic, resumed
+from . import from_elastic, resumed, site
 from .coverage import of_run, untested_rails
 
-MAX_WAVES = 12
+MAX_WAVES = 20
 _LOST = "the other workers lost it during the run, though the controller reached it"
 _CUT_OFF_CODES = (None, 128 + signal.SIGTERM)
 
@@ -103,20 +103,9 @@ def _untested(run: RunFolder, results: Results, tested: set[str]) -> Iterator[Fi
 
 def _mark_cut_short(run: RunFolder, results: Results) -> None:
     """Such a test has failed, but says nothing of its nodes."""
-    for test in (*results.tests, *results.retests) if _interruption(run) else ():
+    for test in (*results.tests, *results.retests, *results.flows) if _interruption(run) else ():
         if any(rank.exit_code in _CUT_OFF_CODES for rank in test.ranks):
             test.reasons.insert(0, CUT_SHORT)
-
-
-def _able(plan: Plan, layer: Layer, left_out: set[str]) -> list[str]:
-    [case] = (case for case in plan["cases"] if case["name"] == layer.case)
-    return [
-        node["name"]
-        for node in plan["nodes"]
-        if node["name"] not in left_out
-        and node["gpus"] >= max(case["gpus"].values())
-        and (layer.rail is None or schedule.has_rail(node, layer.rail))
-    ]
 
 
 def _read(run: RunFolder, overrides: Overrides, parsed: Parsed) -> tuple[Results, Brief]:
@@ -165,7 +154,7 @@ def _read(run: RunFolder, overrides: Overrides, parsed: Parsed) -> tuple[Results
         overrides.baseline or run.baseline,
         can_retest,
         left_out,
-        lambda layer: _able(plan, layer, left_out),
+        site.of_plan(plan, left_out),
     )
 
 

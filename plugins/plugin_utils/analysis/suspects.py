@@ -26,7 +26,7 @@ def of_run(earlier: RunFolder, with_rails: bool) -> Suspects:
         raise NixlopsError(f"{start} tested each rail; set nixlops_rails again")
     findings = results.findings
     # A bad link would pass against any other peer.
-    named = {node for finding in findings if finding.kind == "node" for node in finding.nodes}
+    named = {node for f in findings if f.kind in ("node", "switch") for node in f.nodes}
     links = dict.fromkeys(
         (test.initiator, test.target)
         for test in results.tests + results.retests

@@ -59,6 +59,7 @@ class Speed:
     share: float | None = None  # of the highest of those three
     against: Reference | None = None
     retest_gb_s: float | None = None
+    has_collided: bool = False  # other flows explain a low figure
 
 
 @dataclass(frozen=True, slots=True)
@@ -247,6 +248,15 @@ class Results:
     load: dict[str, Load] = field(default_factory=dict)  # by pattern
     # Each node's leaf on each rail, where any is known. A single one stands for all rails.
     switches: dict[str, list[str | None]] = field(default_factory=dict)
+
+    def stays_on_leaf(self, test: TestResult) -> bool:
+        """Whether it is known to use no uplink."""
+        leaves = {self.switch_of(node, test.rail) for node in test.nodes}
+        return len(leaves) == 1 and None not in leaves
+
+    @property
+    def flows(self) -> list[TestResult]:
+        return [flow for pattern in self.load.values() for flow in pattern.flows]
 
     def switch_of(self, node: str, rail: int | None) -> str | None:
         leaves = self.switches.get(node, [])

@@ -1,8 +1,8 @@
 """Find what explains the bad tests of one case on one rail, or say what to retest.
 
-Data flows along edges, from a sender to a receiver. A fault holds down all edges, those of one
-node's sending or receiving side, or a single one. They are looked for in that order, and each
-lowers what is expected of its edges, so that a worse fault under it still shows.
+A fault holds down all edges, those of one node's sending or receiving side, or a single one. They
+are looked for in that order, and each lowers what is expected of its edges, so that a worse fault
+under it still shows.
 """
 
 import math
@@ -10,50 +10,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from statistics import median, median_high
-from typing import Literal
+from statistics import median_high
 
-Ends = tuple[str, str]  # sender and receiver
-Side = tuple[str, Literal["send", "receive"]]
+from .edges import ALIKE, Edge, Ends, Rules, Side, disjoint, ends_at, facing
+
+Fitness = Callable[[Ends], bool]
 _TIE_BREAK = 3  # retests of an edge whose figures disagree
 _CONFIRMING = 2  # peers against which a side is retested
 _WITNESSES = 4  # peers against which it must be bad, so that three bad links cannot frame it
 _CLUSTER_SAMPLES = 3
-_ALIKE = 0.85  # two figures that one bottleneck explains
 _CLEARLY = 0.95  # of the limit; nearer to it, two slow figures among thousands happen by chance
-
-
-@dataclass(slots=True, eq=False)
-class Edge:
-    """Figures are shares of the reference. A failed test counts as 0."""
-
-    ends: Ends
-    first: float | None = None  # measured beside other tests
-    alone: list[float] = field(default_factory=list)
-
-    @property
-    def value(self) -> float:
-        if self.first == 0 or 0 in self.alone:
-            return 0
-        return median(self.alone) if self.alone else self.first or 0
-
-    @property
-    def sides(self) -> tuple[Side, Side]:
-        return (self.ends[0], "send"), (self.ends[1], "receive")
-
-
-@dataclass(frozen=True)
-class Rules:
-    slow: float
-    passing: float
-    can_retest: bool  # otherwise, several bad tests must confirm each other
-    pairs_are_alike: bool  # otherwise, being slower than other pairs is no fault
-    bad_tests: Callable[..., int]  # how many have all of these nodes, in any case
-
-    @property
-    def doubt(self) -> float:
-        """Under this, noise may have lifted a slow figure."""
-        return (self.slow + self.passing) / 2
 
 
 @dataclass
@@ -65,24 +31,11 @@ class Explanation:
     wanted: list[Ends] = field(default_factory=list)
 
 
-def _disjoint(pairs: Iterable[Ends], limit: int) -> list[Ends]:
-    chosen: list[Ends] = []
-    for pair in pairs:
-        if len(chosen) < limit and all(node not in pair for other in chosen for node in other):
-            chosen.append(pair)
-    return chosen
-
-
-def _ends(side: Side, peer: str) -> Ends:
-    return (side[0], peer) if side[1] == "send" else (peer, side[0])
-
-
-def _facing(side: Side, peer: str) -> Side:
-    return peer, "receive" if side[1] == "send" else "send"
-
-
 class _Search:
-    def __init__(self, edges: dict[Ends, Edge], nodes: Sequence[str], rules: Rules) -> None:
+    def __init__(
+        self, edges: dict[Ends, Edge], nodes: Sequence[str], rules: Rules, is_fit: Fitness
+    ) -> None:
+        self._is_fit = is_fit
         self._edges = edges
         self._nodes = nodes if rules.can_retest else []
         self._rules = rules
@@ -116,15 +69,15 @@ class _Search:
         rules, edges = self._rules, self._edges.values()
         if any(edge.alone and edge.value >= rules.doubt for edge in edges):
             return False
-        near_top = sum(edge.value >= _ALIKE * self._top for edge in bad)
+        near_top = sum(edge.value >= ALIKE * self._top for edge in bad)
         return self._top < rules.slow or (self._top < rules.doubt and 3 * near_top >= len(edges))
 
     def _cluster(self) -> None:
         bad = [edge for edge in self._edges.values() if self._is_bad(edge, 1)]
         if not self._looks_uniform(bad):
             return
-        bad.sort(key=lambda edge: (not edge.alone, edge.value < _ALIKE * self._top))
-        apart = _disjoint((edge.ends for edge in bad), _WITNESSES)
+        bad.sort(key=lambda edge: (not edge.alone, edge.value < ALIKE * self._top))
+        apart = disjoint((edge.ends for edge in bad), _WITNESSES)
         samples = dict.fromkeys([*apart, *(edge.ends for edge in bad[:_CLUSTER_SAMPLES])])
         wanted = self._want([self._edges[ends] for ends in samples][:_CLUSTER_SAMPLES], 1)
         if len(apart) < _WITNESSES and not (self._top == 0 and self._rules.bad_tests() == 1):
@@ -132,7 +85,7 @@ class _Search:
             wanted += [
                 pair
                 for pair in combinations(self._nodes[:5], 2)
-                if pair not in self._edges and pair[::-1] not in self._edges
+                if self._edges.keys().isdisjoint((pair, pair[::-1])) and self._is_fit(pair)
             ]
         common = set.intersection(*(set(edge.ends) for edge in bad))
         self.found.wanted = wanted
@@ -144,11 +97,12 @@ class _Search:
 
     def _probes(self, side: Side, witnesses: int) -> list[Ends]:
         """New peers, of those that have passed if there are any."""
-        unmet = [n for n in self._nodes if n != side[0] and _ends(side, n) not in self._edges]
-        passed = [peer for peer in unmet if _facing(side, peer) in self._clear]
+        pairs = ((node, ends_at(side, node)) for node in self._nodes if node != side[0])
+        unmet = [node for node, ends in pairs if ends not in self._edges and self._is_fit(ends)]
+        passed = [peer for peer in unmet if facing(side, peer) in self._clear]
         if witnesses < _CONFIRMING:
-            return [_ends(side, peer) for peer in (passed or unmet)[: _CONFIRMING - witnesses]]
-        return [_ends(side, peer) for peer in passed[: max(0, _WITNESSES - witnesses)]]
+            return [ends_at(side, peer) for peer in (passed or unmet)[: _CONFIRMING - witnesses]]
+        return [ends_at(side, peer) for peer in passed[: max(0, _WITNESSES - witnesses)]]
 
     def _examine(self, side: Side, suspects: list[Edge]) -> None:
         base = self._base
@@ -162,7 +116,7 @@ class _Search:
             wanted = self._probes(side, len(witnesses))
         values = sorted(edge.value for edge in witnesses)
         # Two bad links explain two witnesses just as well, unless these show one bottleneck.
-        is_one_fault = len(values) > 2 or (len(values) == 2 and values[0] >= _ALIKE * values[1])
+        is_one_fault = len(values) > 2 or (len(values) == 2 and values[0] >= ALIKE * values[1])
         if wanted:
             self.found.wanted += wanted
             self._pending.add(side)
@@ -230,7 +184,11 @@ class _Search:
         return self.found
 
 
-def explain(edges: dict[Ends, Edge], nodes: Sequence[str], rules: Rules) -> Explanation:
-    """`nodes` are those that a retest may use. An edge may join a node with itself, as storage."""
-    search = _Search(edges, nodes, rules)
+def explain(
+    edges: dict[Ends, Edge], nodes: Sequence[str], rules: Rules, is_fit: Fitness
+) -> Explanation:
+    """A retest may use those pairs of `nodes` that are fit. In storage, an edge has one node."""
+    if not edges:
+        return Explanation()
+    search = _Search(edges, nodes, rules, is_fit)
     return search.run_apart() if all(a == b for a, b in edges) else search.run()

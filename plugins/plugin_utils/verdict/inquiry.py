@@ -1,15 +1,21 @@
 """Sort tests and retests into edges, explain them, and settle each test's status."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from ...module_utils.contract.schedule import Retest
-from ..model.results import TestResult
+from ..model.results import Results, TestResult
 from ..results import diagnosis
 from ..settings.criteria import Criteria
-from . import speed
-from .attribution import Edge, Ends, Explanation, Rules, explain
+from . import counters, speed, waves
+from .attribution import Explanation, explain
+from .edges import Edge, Ends, Layer, Rules
+from .fabric import Cause, Fabric
+from .hosts import Figure
+from .survey import Ground
+from .waves import Wish
 
 CUT_SHORT = "the run ended during this test"
 _MAX_VOID_RETESTS = 2
@@ -17,9 +23,14 @@ _MAX_FAST_RETESTS = 3
 _STRAY_SHARE = 0.1  # of all tests; if more are too fast, that is no chance
 
 
-class Layer(NamedTuple):
-    case: str
-    rail: int | None
+@dataclass(frozen=True)
+class Site:
+    """What the plan knows of the nodes."""
+
+    able: Callable[[Layer], Sequence[str]] = lambda _: ()  # to run a retest, by their switches
+    together: Callable[[Layer], Sequence[int]] = lambda _: ()  # the rails that run with this one
+    # Of a case that stays within NVLink cliques, each node's own.
+    cliques: Callable[[Layer], Mapping[str, str] | None] = lambda _: None
 
 
 def ends_of(test: TestResult) -> Ends | None:
@@ -29,7 +40,7 @@ def ends_of(test: TestResult) -> Ends | None:
     return (sender, receiver) if sender and receiver else None
 
 
-def _share(test: TestResult) -> float | None:
+def share_of(test: TestResult) -> float | None:
     """None if the test says nothing about its nodes."""
     if test.passed:
         share = test.speed.share if test.speed else None
@@ -43,14 +54,18 @@ class Inquiry:
 
     def __init__(
         self,
-        tests: Sequence[TestResult],
-        retests: Sequence[TestResult],
+        results: Results,
         criteria: Criteria,
         can_retest: bool,
-        left_out: Collection[str] = (),
-        able: Callable[[Layer], Sequence[str]] = lambda _: (),
+        left_out: Collection[str],
+        site: Site,
     ) -> None:
-        """`left_out` nodes have a finding already. `able` names those that can run a retest."""
+        """`left_out` nodes have a finding already."""
+        tests, retests = results.tests, results.retests
+        self._site = site
+        self._together: list[Figure] = []
+        self._in_round = Counter(test.round for test in retests if test.round)
+        self._flapped = set(map(id, counters.tests_with_faults(results)))
         self._criteria = criteria
         self._can_retest = can_retest
         self.tests: dict[Layer, dict[Ends, list[TestResult]]] = defaultdict(dict)
@@ -73,9 +88,34 @@ class Inquiry:
             criteria.judge_fleet,
             lambda *nodes: self._bad_tests[frozenset(nodes)],
         )
-        self.explanations: dict[Layer, Explanation] = {
-            layer: explain(edges, able(layer), rules) for layer, edges in self._edges.items()
+        grounds = {
+            layer: Ground(
+                layer, edges, site.able(layer), partial(results.switch_of, rail=layer.rail), rules
+            )
+            for layer, edges in self._edges.items()
+            if site.cliques(layer) is None and all(a != b for a, b in edges)
         }
+        together = [figure for figure in self._together if figure.layer in grounds]
+        self.fabric = Fabric(grounds, together, criteria.retests if can_retest else 0)
+        self.explanations = {layer: self._explain(layer, rules) for layer in self._edges}
+
+    def cause(self, layer: Layer, ends: Ends) -> Cause | None:
+        return self.fabric.causes.get(layer, {}).get(ends)
+
+    def _explain(self, layer: Layer, rules: Rules) -> Explanation:
+        causes, cliques = self.fabric.causes.get(layer, {}), self._site.cliques(layer)
+
+        def is_fit(ends: Ends) -> bool:
+            if cliques is not None:
+                return ends[0] in cliques and cliques[ends[0]] == cliques.get(ends[1])
+            return ends not in causes and not self.fabric.lies_across_a_cut(layer, ends)
+
+        edges = self._edges[layer]
+        left = {ends: edge for ends, edge in edges.items() if ends not in causes}
+        found = explain(left, self._site.able(layer), rules, is_fit)
+        waiting = (edges[ends] for ends, cause in causes.items() if cause == "open")
+        found.unexplained += (edge for edge in waiting if edge.value < self._slow)
+        return found
 
     def _fail_too_fast(self) -> None:
         while self._too_fast:
@@ -92,64 +132,61 @@ class Inquiry:
             if not any(t.passed and not speed.is_too_fast(t, self._criteria) for t in alone):
                 yield test, layer, ends
 
+    def _was_alone(self, retest: TestResult) -> bool:
+        return not retest.round or self._in_round[retest.round] == 1
+
     def _add(self, test: TestResult, is_retest: bool) -> bool:
-        layer, ends, share = Layer(test.case, test.rail), ends_of(test), _share(test)
+        layer, ends, share = Layer(test.case, test.rail), ends_of(test), share_of(test)
         if ends is None or not self._left_out.isdisjoint(ends):
             return False
-        if share is None:
+        if share is None or (id(test) in self._flapped and share < self._slow):
             self._void[layer, ends] += is_retest
             return False
+        if test.rails_at_once > 1 and share:
+            group = tuple(self._site.together(layer))
+            self._together.append(Figure(layer, group, ends, share, test.round))
+            if is_retest:
+                return False
         edge = self._edges[layer].get(ends) or self._edges[layer].setdefault(ends, Edge(ends))
         if is_retest:
-            edge.alone.append(share)
+            (edge.alone if self._was_alone(test) else edge.calm).append(share)
         else:
             edge.first = share if edge.first is None else min(edge.first, share)
+        edge.is_mistake |= bool(share == 0 and diagnosis.mistake(test))
         self.tests[layer].setdefault(ends, []).append(test)
         if share == 0 or (share < self._slow and not self._can_retest):
             self._bad_tests.update({frozenset(own) for own in (ends, ends[:1], ends[1:], ())})
         return True
 
-    def _is_mere_doubt(self, layer: Layer, ends: Ends) -> bool:
-        """The run could pass without this retest."""
-        edge = self._edges[layer].get(ends)
-        return edge is not None and not edge.alone and edge.value >= self._slow
-
-    def next_wave(self, available: Collection[str]) -> list[Retest]:
-        """Within the limit on retests, which each case and rail gets a turn at."""
+    def wishes(self) -> Iterator[Wish]:
+        """The retests that are lacking. Each case and rail gets its turn."""
         fast: dict[Layer, list[Ends]] = defaultdict(list)
         for _, layer, ends in self._fast_edges():
             edge = self._edges[layer].get(ends)
             fast[layer] += [ends] if edge and len(edge.alone) < _MAX_FAST_RETESTS else []
-        needed: list[tuple[int, Layer, Ends]] = []
-        doubted: list[tuple[int, Layer, Ends]] = []
         for layer, found in self.explanations.items():
             for turn, ends in enumerate(dict.fromkeys([*found.wanted, *fast[layer]])):
-                is_there = all(node in available for node in ends)
-                if is_there and self._void[layer, ends] < _MAX_VOID_RETESTS:
-                    is_doubt = ends not in fast[layer] and self._is_mere_doubt(layer, ends)
-                    (doubted if is_doubt else needed).append((turn, layer, ends))
-        limit, used = self._criteria.retests, len(self._retests)
-        room = max(0, limit - used)
-        # Half of it, so that a flood of suspects leaves room to follow up on the first.
-        size = max(room // 2, min(room, 16))
-        chosen = sorted(needed, key=lambda entry: entry[0])[:size]
-        # Doubts leave the last quarter to the tests that decide the verdict.
-        spare = min(size, limit - limit // 4 - used) - len(chosen)
-        chosen += sorted(doubted, key=lambda entry: entry[0])[: max(0, spare)]
-        order = {layer: place for place, layer in enumerate(self.explanations)}
-        chosen.sort(key=lambda entry: order[entry[1]])
-        first = len(self._retests) + 1
-        return [self._retest(first + n, *entry[1:]) for n, entry in enumerate(chosen)]
+                edge = self._edges[layer].get(ends)
+                is_doubt = bool(edge and not edge.alone and edge.value >= self._slow)
+                yield Wish(turn, layer, ends, is_doubt and ends not in fast[layer])
+        for turn, (layer, ends) in enumerate(self.fabric.wanted):
+            yield Wish(turn, layer, ends, is_doubt=False)
 
-    def _retest(self, number: int, layer: Layer, ends: Ends) -> Retest:
-        like = next(iter(self.tests[layer].values()))[0]
-        initiator, target = ends[::-1] if like.op_type == "READ" else ends
-        peer = target if like.target else None
-        return Retest(
-            number=number, case=layer.case, initiator=initiator, target=peer, rail=layer.rail
-        )
+    def next_wave(self, available: Collection[str]) -> list[Retest]:
+        def can_run(layer: Layer, ends: Ends) -> bool:
+            is_there = all(node in available for node in ends)
+            return is_there and self._void[layer, ends] < _MAX_VOID_RETESTS
 
-    def _settle(self, test: TestResult, edge: Edge | None) -> None:
+        wishes = [wish for wish in self.wishes() if can_run(wish.layer, wish.ends)]
+        looks = [
+            look
+            for look in dict.fromkeys(self.fabric.looks)
+            if all(can_run(Layer(look.case, rail), look.ends) for rail in look.rails)
+        ]
+        likes = {layer.case: next(iter(own.values()))[0] for layer, own in self.tests.items()}
+        return waves.compose(wishes, looks, likes, self._retests, self._criteria, len(available))
+
+    def _settle(self, test: TestResult, edge: Edge | None, cause: Cause | None = None) -> None:
         figure = test.speed
         if not test.passed or figure is None or figure.share is None:
             return
@@ -159,6 +196,13 @@ class Inquiry:
             share = edge.value
             figure.retest_gb_s = share * figure.gb_s / figure.share
             reason += f"; retested with nothing else running, {speed.percent(share)}"
+        elif edge and edge.value >= self._slow > share:
+            share = edge.value
+            figure.retest_gb_s = share * figure.gb_s / figure.share
+            reason += f"; retested beside few others, {speed.percent(share)}"
+        elif share < self._slow and (cause == "collision" or not self._was_alone(test)):
+            figure.has_collided, share = True, self._slow
+            reason += "; other flows ran beside it"
         elif edge and share < self._slow and self._can_retest:
             reason += "; not retested itself"
         if is_short:
@@ -178,20 +222,19 @@ class Inquiry:
             for ends, tests in by_ends.items():
                 for test in tests:
                     if id(test) not in retests:
-                        self._settle(test, self._edges[layer][ends])
+                        self._settle(test, self._edges[layer][ends], self.cause(layer, ends))
         for test in (*self._loose, *self._retests):
             self._settle(test, None)
 
     def unexplained_tests(self) -> Iterator[TestResult]:
-        """The first tests that no named cluster, node or link accounts for."""
+        """The first tests that no named cluster, switch, node or link accounts for."""
         retests = set(map(id, self._retests))
         for layer, by_ends in self.tests.items():
             found = self.explanations[layer]
             links = {edge.ends for edge in found.links}
             for ends, tests in by_ends.items() if found.cluster is None else ():
-                if ends not in links and found.sides.keys().isdisjoint(
-                    self._edges[layer][ends].sides
-                ):
+                is_named = ends in links or self.cause(layer, ends) in ("switch", "host")
+                if not is_named and found.sides.keys().isdisjoint(self._edges[layer][ends].sides):
                     yield from (test for test in tests if id(test) not in retests)
         yield from (test for test in self._loose if test.passed and ends_of(test) is None)
 

@@ -1,17 +1,17 @@
 """From completed and failed tests to the verdict, for run folders and loose logs alike."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 
 from ..model.records import Baseline
 from ..model.results import Finding, Results
 from ..model.text import show_size
 from ..results import diagnosis
-from . import drain, outcome, patterns, recheck, speed
+from . import counters, drain, load, outcome, patterns, recheck, shared, speed
 from .baseline import Earlier
 from .culprits import Culprits
-from .inquiry import Inquiry, Layer
+from .inquiry import Inquiry, Site
 from .speed import References
 
 _NO_RATE = "No line rate is known{}; nixlops_expected_gb_s gives one."
@@ -25,7 +25,7 @@ class Brief:
     baseline: Baseline | None = None
     can_retest: bool = False
     left_out: Collection[str] = ()  # nodes that have a finding already
-    able: Callable[[Layer], Sequence[str]] = lambda _: ()  # the nodes that can run a retest
+    site: Site = field(default_factory=Site)
     has_speeds: bool = True
     suspicions: Sequence[drain.Suspicion] = ()  # of the nodes that are left out
     gaps: Sequence[Finding] = ()  # why tests are missing through no node's fault
@@ -80,10 +80,8 @@ def inquire(results: Results, brief: Brief) -> tuple[Inquiry, Earlier | None]:
         results.retests,
         replace(references, baseline=earlier.figure if earlier else None),
     )
-    tests = (results.tests, results.retests)
-    return Inquiry(
-        *tests, references.criteria, brief.can_retest, brief.left_out, brief.able
-    ), earlier
+    inquiry = Inquiry(results, references.criteria, brief.can_retest, brief.left_out, brief.site)
+    return inquiry, earlier
 
 
 def judge(results: Results, brief: Brief) -> None:
@@ -99,11 +97,18 @@ def judge(results: Results, brief: Brief) -> None:
     results.comparison = earlier.comparison(results.tests, criteria) if earlier else None
     culprits = Culprits(inquiry, retested=brief.can_retest)
     size = len({node for test in results.tests if test.was_executed for node in test.nodes})
-    named = (drain.of_tests(finding, tests, size) for finding, tests in culprits.nodes())
-    of_nodes, results.bad_nodes = drain.decide([*brief.suspicions, *named])
-    results.findings += [*culprits.cluster(), *of_nodes, *culprits.others()]
-    unexplained = list(inquiry.unexplained_tests())
-    results.findings += patterns.intermittent(unexplained, criteria)
+    named = [
+        shared.unless_alone_on_leaf(drain.of_tests(finding, tests, size), results)
+        for finding, tests in culprits.nodes()
+    ]
+    flapping, of_ports = counters.judge(results)
+    of_nodes, results.bad_nodes = drain.decide([*brief.suspicions, *named, *flapping])
+    results.findings += [*culprits.cluster(), *shared.switches(inquiry, results, brief.can_retest)]
+    results.findings += [*of_ports, *of_nodes, *shared.hosts(inquiry, size), *culprits.others()]
+    is_crowded = inquiry.fabric.is_crowded
+    not_judged = load.judge(results, brief.references, is_crowded, bool(brief.gaps))
+    unexplained = [test for test in inquiry.unexplained_tests() if not counters.is_named(test)]
+    results.findings += patterns.intermittent(unexplained, results, criteria, is_crowded)
     if results.comparison:
         results.findings += patterns.drops(unexplained, results.comparison, criteria)
     of_working_nodes = (t for t in results.tests if not any(n in brief.left_out for n in t.nodes))
@@ -115,6 +120,8 @@ def judge(results: Results, brief: Brief) -> None:
             map(brief.references.crosses_machines, lacking)
         )
         results.coverage += _coverage(results, brief) if results.tests else ()
+        results.coverage += [*shared.coverage(results), *load.coverage(results, criteria)]
     references = brief.references if brief.has_speeds else None
-    results.status = outcome.decide(results, brief.gaps, references, bool(earlier), brief.is_run)
+    gaps = [*brief.gaps, *not_judged]
+    results.status = outcome.decide(results, gaps, references, bool(earlier), brief.is_run)
     recheck.advise(results, brief.is_run, brief.recheck_proviso)

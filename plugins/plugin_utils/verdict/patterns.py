@@ -3,20 +3,22 @@
 Neither drains a node, since a switch or the upgrade itself would look the same.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, median, pstdev
 from typing import Literal, NamedTuple
 
-from ..model.results import Comparison, Finding, FindingKind, TestResult
+from ..model.results import Comparison, Finding, FindingKind, Results, TestResult
 from ..model.text import listed
 from ..settings.criteria import Criteria
+from . import load
 from .baseline import drop_of
 from .recheck import RECHECK
 from .speed import percent
 
 _DEVIATIONS = 4  # below the other figures, at which two slow ones are no chance
+_FEW_NODES, _NODES_FOR_ONE, _MOST = 3, 8, 0.8
 
 
 class Part(NamedTuple):
@@ -85,10 +87,8 @@ def _paths(test: TestResult) -> list[Part]:
     return _on_rail([*links, *nodes, Part((sender,), "send"), Part((receiver,), "receive")], test)
 
 
-def intermittent(first_tests: Sequence[TestResult], criteria: Criteria) -> Iterator[Finding]:
-    """Parts that were slow in most of their first tests, though retests have cleared them."""
-    tests = [test for test in first_tests if test.speed and test.speed.share is not None]
-    limit = criteria.slow_percent / 100
+def _wavering(tests: Sequence[TestResult], limit: float) -> Iterator[tuple[Part, int, Finding]]:
+    """Each with the number of its slow tests."""
 
     def is_slow(test: TestResult) -> bool:
         return _share(test) < limit
@@ -111,7 +111,28 @@ def intermittent(first_tests: Sequence[TestResult], criteria: Criteria) -> Itera
             f"{percent(median(shares))}, though not when retested with nothing else running"
         )
         step = f"look for a flapping link, other traffic or a congested uplink; then {RECHECK}"
-        yield part.finding("intermittent", message, step)
+        yield part, len(shares), part.finding("intermittent", message, step)
+
+
+def intermittent(
+    first_tests: Sequence[TestResult], results: Results, criteria: Criteria, is_crowded: bool
+) -> list[Finding]:
+    """Parts that were slow in most of their first tests, though retests have cleared them."""
+    tests = [test for test in first_tests if test.speed and test.speed.share is not None]
+    limit, floor = criteria.slow_percent / 100, load.floor(criteria)
+    # A load pattern is the better judge of how much colliding flows may cost.
+    is_too_crowded = "bisection" not in results.load and tests and fmean(map(_share, tests)) < floor
+    if not is_crowded or is_too_crowded:
+        return [finding for *_, finding in _wavering(tests, limit)]
+    # A collision slows two flows, so it cannot explain a few nodes that have most slow tests.
+    few = min(_FEW_NODES, max(1, len(results.nodes) // _NODES_FOR_ONE))
+    slow = [test for test in tests if _share(test) < limit]
+    busiest = Counter(node for test in slow for node in test.nodes).most_common(few)
+    if sum(count for _, count in busiest) >= _MOST * len(slow):
+        found = [entry for entry in _wavering(tests, limit) if len(entry[0].nodes) == 1]
+        if len(found) <= few and sum(count for _, count, _ in found) >= _MOST * len(slow):
+            return [finding for *_, finding in found]
+    return [finding for *_, finding in _wavering(list(filter(results.stays_on_leaf, tests)), limit)]
 
 
 def _holders(test: TestResult) -> list[Part]:

@@ -22,6 +22,10 @@ def obstacle(results: Results) -> str | None:
     of_all = (f for f in results.findings if f.kind in ("cluster", "rail", "intermittent"))
     if any(not finding.nodes for finding in of_all):
         return "found a fault on all nodes"
+    if any(pattern.status == "fail" for pattern in results.load.values()) and not any(
+        test.failed for test in results.tests
+    ):
+        return "found a fault that shows only under load"
     if not suspects(results):
         return "names no node"
     return None if healthy(results) else "has no healthy node to test against"

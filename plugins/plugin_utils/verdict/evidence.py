@@ -1,0 +1,62 @@
+"""The bad tests behind one finding, and how it quotes them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..model.results import TestResult
+from ..model.text import listed
+from . import counters, speed
+from .edges import Ends, Layer
+from .inquiry import Inquiry
+
+VERBS = {"send": "send", "receive": "receive", "both": "send and receive"}
+
+
+@dataclass
+class Evidence:
+    tests: list[TestResult] = field(default_factory=list)
+    rails: set[int | None] = field(default_factory=set)
+    ends: set[Ends] = field(default_factory=set)
+    sides: set[Literal["send", "receive"]] = field(default_factory=set)
+
+    def add(self, inquiry: Inquiry, layer: Layer, edges: Iterable[Ends]) -> None:
+        for ends in edges:
+            self.tests += [test for test in inquiry.tests[layer][ends] if test.failed]
+            self.rails.add(layer.rail)
+            self.ends.add(ends)
+
+    @property
+    def side(self) -> Literal["send", "receive", "both"]:
+        return next(iter(self.sides)) if len(self.sides) == 1 else "both"
+
+    @property
+    def numbered_rails(self) -> list[int]:
+        return sorted(rail for rail in self.rails if rail is not None)
+
+    @property
+    def fault(self) -> str:
+        slow = sum(test.status == "slow" for test in self.tests)
+        return "slow" if slow == len(self.tests) else "slow or failing" if slow else "failing"
+
+    def figures(self) -> str:
+        speeds = [test.speed for test in self.tests if test.status == "slow" and test.speed]
+        parts = []
+        if speeds:
+            typical = sorted(speeds, key=lambda figure: figure.share or 0)[len(speeds) // 2]
+            parts.append(speed.shortfall(typical))
+        if failed := [test for test in self.tests if test.status != "slow"]:
+            parts.append(f"{len(failed)} failed test(s), such as: {failed[0].reasons[0]}")
+        kinds = listed(" ".join(filter(None, (t.backend, t.op_type))) for t in self.tests)
+        return f"{'; '.join(parts)} ({kinds or 'unknown case'}){counters.evidence(self.tests)}"
+
+    def rail_names(self, node: str | None = None) -> str:
+        devices = (
+            test.devices.get(role, "all")
+            for test in self.tests
+            for role in ("initiator", "target")
+            if node in (None, getattr(test, role))
+        )
+        named = listed(device for device in devices if device != "all")
+        numbers = ", ".join(map(str, self.numbered_rails))
+        return f"rail {numbers} ({named})" if named else f"rail {numbers}"
