@@ -196,11 +196,9 @@ class FatTree:
             node |= {"rails": [{}] * self.rails} if self.rails > 1 else {}
             if node["name"] in self.known:
                 node["switches"] = [self.leaf(node["name"], rail) for rail in self.all_rails]
-        # Nodes without a label follow the one before them.
-        places, group = {}, -1
-        for name in self.inventory:
-            group = places[name] = self._group[name] if name in self.known else group
-        seats = sorted(self.inventory, key=places.__getitem__)
+        seats = sorted(
+            self.inventory, key=lambda n: self._group[n] if n in self.known else math.inf
+        )
         cases = [_case(operation, self.rails) for operation in ("READ", "WRITE")]
         load = {"case": cases[1], "patterns": list(self.patterns), "nodes": seats}
         return {"nodes": nodes, "pairs": self.pairing, "cases": cases, "seats": seats, "load": load}

@@ -86,6 +86,9 @@ def _is_masked(tree, fault):
         if places & tree.behind(f.node)
     ):
         return True
+    alike = (f for f in broad if f.kind == "slow leaf" and 0.7 < fault.level / f.level < 1 / 0.7)
+    if fault.kind == "nic" and fault.node not in tree.known and any(alike):
+        return True
     if fault.kind == "link" and any(f.node in places and f.kind != "flap" for f in others):
         return True
     healthy = set(tree.nodes).difference(*(tree.behind(f.node) for f in (fault, *broad)))

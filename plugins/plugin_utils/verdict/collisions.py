@@ -5,10 +5,12 @@ worst are retested alone, and once those come out fast, the others are put down 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
+from ..model.results import TestResult
 from .edges import Edge, Ends, Layer, Side, disjoint
 from .survey import Ground
 
@@ -17,24 +19,39 @@ _FOR_A_SIDE = 3
 Suspect = tuple[Layer, Edge]
 
 
+class Crowding(NamedTuple):
+    is_crowded: bool  # flows are known to collide
+    stays_on_leaf: Callable[[TestResult], bool]  # and so cannot
+
+
 @dataclass
 class Sifting:
-    is_crowded: bool  # flows are known to collide
+    is_crowded: bool
     excused: list[Suspect] = field(default_factory=list)
     open: list[Suspect] = field(default_factory=list)
     wanted: list[tuple[Layer, Ends]] = field(default_factory=list)
 
 
-def _cleared(grounds: Collection[Ground]) -> list[Edge]:
-    """The edges that were slow beside others, across switches, and fast when retested."""
-    return [
-        edge
+def _cleared(ground: Ground) -> list[Edge]:
+    """The edges that were slow beside others, and fast when retested."""
+    return [e for e in ground.good if e.retests and 0 < (e.first or 0) < ground.rules.doubt]
+
+
+def _collided(grounds: Collection[Ground], on_a_leaf: bool = False) -> bool:
+    """One node or link that comes and goes would not slow two pairs with no node in common."""
+    pairs = (
+        edge.ends
         for ground in grounds
-        for edge in ground.good
-        if edge.retests
-        and 0 < (edge.first or 0) < ground.rules.doubt
-        and not ground.crosses_no_uplink(edge.ends)
-    ]
+        for edge in _cleared(ground)
+        if (edge.first or 0) < ground.rules.slow
+        and (not on_a_leaf or ground.has_one_leaf(edge.ends))
+    )
+    return len(disjoint(pairs, 2)) == 2
+
+
+def leaves_hold(grounds: Collection[Ground]) -> bool:
+    """Not if a label stands for several switches, as a Slurm block may."""
+    return not _collided(grounds, on_a_leaf=True)
 
 
 def _suspects(ground: Ground, taken: Collection[Ends], bad_pairs: Collection[Ends]) -> list[Edge]:
@@ -47,7 +64,6 @@ def _suspects(ground: Ground, taken: Collection[Ends], bad_pairs: Collection[End
         and not edge.alone
         and edge.ends not in taken
         and edge.ends not in bad_pairs
-        and not ground.crosses_no_uplink(edge.ends)
         and all(side not in ground.unclear and confirmed[side] < _FOR_A_SIDE for side in edge.sides)
     ]
 
@@ -81,9 +97,8 @@ def sift(
 ) -> Sifting:
     """`taken` edges have another explanation. What this leaves out is retested as any suspect."""
     all_grounds = grounds.values()
-    cleared = _cleared(all_grounds)
-    slow = next(iter(all_grounds)).rules.slow if grounds else 0
-    found = Sifting(len(disjoint((e.ends for e in cleared if (e.first or 0) < slow), 2)) == 2)
+    cleared = [edge for ground in all_grounds for edge in _cleared(ground)]
+    found = Sifting(_collided(all_grounds))
     bad_pairs = {edge.ends for own in all_grounds for edge in own.bad if edge.alone}
     bad_pairs |= {ends[::-1] for ends in bad_pairs}
     suspects = [
@@ -91,6 +106,12 @@ def sift(
         for layer, ground in grounds.items()
         for edge in _suspects(ground, taken[layer], bad_pairs)
     ]
+    inner = {id(edge) for layer, edge in suspects if grounds[layer].crosses_no_uplink(edge.ends)}
+    if (
+        len(inner) <= _WORST_SHARE * retests
+        or sum(bool(edge.alone) for edge in cleared) >= _WORST_SHARE * retests
+    ):
+        suspects = [suspect for suspect in suspects if id(suspect[1]) not in inner]
     spent = len({edge.ends for edge in cleared if edge.alone})
     if retests and len(suspects) + sum(len(e.alone) for e in cleared) <= _ALL_SHARE * retests:
         return found

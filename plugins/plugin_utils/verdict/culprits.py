@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import median
 
-from ..model.results import Finding, TestResult
+from ..model.results import Finding
 from ..model.text import listed
+from . import drain
 from .evidence import VERBS, Evidence
 from .inquiry import Inquiry
 from .recheck import RECHECK
+
+_FAR_WORSE = 0.7
 
 
 class Culprits:
@@ -19,6 +23,7 @@ class Culprits:
         self._cluster, self._open = Evidence(), Evidence()
         self._nodes: dict[str, Evidence] = defaultdict(Evidence)
         self._links: dict[frozenset[str], Evidence] = defaultdict(Evidence)
+        self._in_slow_cluster: dict[str, float] = {}  # to its share of the others' level
         self._is_unfinished = bool(inquiry.fabric.looks or inquiry.fabric.wanted)
         for layer, found in inquiry.explanations.items():
             if found.cluster is not None:
@@ -26,6 +31,8 @@ class Culprits:
             for (node, side), proof in found.sides.items():
                 self._nodes[node].add(inquiry, layer, (edge.ends for edge in proof))
                 self._nodes[node].sides.add(side)
+                if found.cluster and (level := median(edge.value for edge in proof)):
+                    self._in_slow_cluster[node] = level / found.cluster
             for edge in found.links:
                 self._links[frozenset(edge.ends)].add(inquiry, layer, [edge.ends])
             self._open.add(inquiry, layer, (edge.ends for edge in found.unexplained))
@@ -96,10 +103,16 @@ class Culprits:
         message = f"{evidence.fault} from {paths}, but {why}: {evidence.figures()}"
         return Finding("inconclusive", nodes, message, step, rails=evidence.numbered_rails)
 
-    def nodes(self) -> Iterator[tuple[Finding, list[TestResult]]]:
-        """Each with the bad tests that name it."""
+    def nodes(self, among: int) -> Iterator[drain.Suspicion]:
         for node, evidence in sorted(self._nodes.items()):
-            yield self._node(node, evidence), evidence.tests
+            finding, worse = self._node(node, evidence), self._in_slow_cluster
+            # Where nothing is fast, nothing shows which nodes share a switch that is slower still.
+            is_unsure = node in worse and (len(worse) > 1 or worse[node] > _FAR_WORSE)
+            yield (
+                drain.Suspicion(finding, proves_fault=False)
+                if is_unsure
+                else drain.of_tests(finding, evidence.tests, among)
+            )
 
     def cluster(self) -> Iterator[Finding]:
         if self._cluster.tests:

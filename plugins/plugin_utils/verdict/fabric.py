@@ -18,11 +18,12 @@ _FEW_NODES = 2  # so many slow ones are simply retested alone
 
 
 def _is_explained(ground: Ground, cut: Cut, edge: Edge) -> bool:
-    """A failure, or a NIC that is slower still, is a fault of its own."""
+    """A failure, a NIC that is slower still, or more than it lets through, is not its doing."""
     if not cut.crosses(edge.ends):
         return False
-    least = ground.rules.slow * cut.level
-    return least == 0 or (edge.value > 0 and all(ground.best[side] >= least for side in edge.sides))
+    least, most = cut.bounds
+    is_own = edge.value == 0 or any(ground.best[side] < least for side in edge.sides)
+    return edge.value <= most and (least == 0 or not is_own)
 
 
 class Fabric:
@@ -33,6 +34,9 @@ class Fabric:
         self.causes: dict[Layer, dict[Ends, Cause]] = {layer: {} for layer in grounds}
         self.cuts: dict[Layer, list[Cut]] = {layer: [] for layer in grounds}
         self.looks: list[Look] = []
+        self.leaves_hold = collisions.leaves_hold(grounds.values())
+        for ground in grounds.values():
+            ground.leaves_hold = self.leaves_hold
         unsettled = {layer: ground.unsettled() for layer, ground in grounds.items() if ground.good}
         are_many = len({node for own in unsettled.values() for node, _ in own}) > _FEW_NODES
         for layer, ground in grounds.items():

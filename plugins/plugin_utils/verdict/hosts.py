@@ -3,9 +3,11 @@
 Flows that collide in the fabric are slow too, but on other rails with each peer.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import filterfalse
 from statistics import median
 from typing import NamedTuple
@@ -13,10 +15,11 @@ from typing import NamedTuple
 from .edges import Ends, Layer, Side, ends_at, facing, sides_of
 from .survey import Ground, Look
 
-_LEAST_LOOKS, _MOST_LOOKS = 2, 6
+_LEAST_LOOKS, _MOST_LOOKS = 2, 8
 _LEAST_COLLIDING = 0.05
 _FIRST_WEIGHT = 4  # of the first tests' rate of collisions, in figures of surveys
-_BY_CHANCE = 1e-6
+_ENOUGH_CONTROLS = 64
+_BY_CHANCE = 1e-5
 _Key = tuple[str, tuple[int, ...], Side]
 
 
@@ -69,7 +72,8 @@ class Hosts:
         self._figures = [
             figure
             for figure in figures
-            if grounds[figure.layer].clear.issuperset(figure.sides)
+            if figure.share
+            and grounds[figure.layer].clear.issuperset(figure.sides)
             and not is_explained(figure.layer, figure.ends)
         ]
         self._is_explained = is_explained
@@ -79,9 +83,12 @@ class Hosts:
         self._suspected = {host.key for host in suspects}
         looked = {(f.key(side), f.round) for f in figures if f.round for side in f.sides}
         self._surveyed = Counter(key for key, _ in looked)
-        colliding = self._colliding() if suspects else 0
+        self._controls: dict[bool, list[bool]] = defaultdict(list)  # by whether of a first test
+        for figure in self._figures if suspects else ():
+            if all((figure.layer, side) in self._proven for side in figure.sides):
+                self._controls[figure.round is None].append(self._is_slow(figure))
         for host in suspects:
-            self._examine(host, colliding)
+            self._examine(host)
 
     def _is_slow(self, figure: Figure) -> bool:
         return figure.share < self._grounds[figure.layer].rules.slow
@@ -107,12 +114,10 @@ class Hosts:
                     host.figures.append(figure)
         return [host for host in hosts.values() if len(host.rails) > 1]
 
+    @cached_property
     def _colliding(self) -> float:
         """How often a look is slow between two ports that are known to do well together."""
-        slow: dict[bool, list[bool]] = defaultdict(list)
-        for figure in self._figures:
-            if all((figure.layer, side) in self._proven for side in figure.sides):
-                slow[figure.round is None].append(self._is_slow(figure))
+        slow = self._controls
         first = sum(slow[True]) / max(1, len(slow[True]))
         rate = (sum(slow[False]) + _FIRST_WEIGHT * first) / (len(slow[False]) + _FIRST_WEIGHT)
         return max(rate, _LEAST_COLLIDING)
@@ -146,7 +151,14 @@ class Hosts:
         both = (on.rail for on in layers if self._grounds[on].place.keys() >= set(ends))
         return Look(host.case, tuple(both), ends, count)
 
-    def _examine(self, host: Host, colliding: float) -> None:
+    def _controls_for(self, look: Look, host: Host, ground: Ground) -> Iterator[Look]:
+        """The same test with other nodes in the suspect's place."""
+        [peer], free = set(look.ends) - {host.side[0]}, self._free_peers(host, ground)
+        for other in (ground.after(peer, free, 4 * look.halvings + step) for step in range(4)):
+            if other and other not in look.ends:
+                yield look._replace(ends=ends_at((other, host.side[1]), peer))
+
+    def _examine(self, host: Host) -> None:
         ground = self._grounds[Layer(host.case, host.rails[0])]
         has_free_peers = any(n != host.side[0] for n in self._free_peers(host, ground))
         telling = [
@@ -157,11 +169,17 @@ class Hosts:
                 has_free_peers and all(figure.key(side) in self._suspected for side in figure.sides)
             )
         ]
-        paths = len({(figure.layer, figure.ends) for figure in telling})
+        by_chance = math.prod(
+            _LEAST_COLLIDING if self._grounds[layer].crosses_no_uplink(ends) else self._colliding
+            for layer, ends in {(figure.layer, figure.ends) for figure in telling}
+        )
         is_repeated = len({figure.round for figure in telling}) >= _LEAST_LOOKS
         count = self._surveyed[host.key]
-        if is_repeated and colliding**paths < _BY_CHANCE:
+        if is_repeated and by_chance < _BY_CHANCE:
             self.slow.append(host)
         elif count < _MOST_LOOKS and ground.rules.can_retest:
             self.open.append(host)
-            self.looks.append(self._look(host, count))
+            look = self._look(host, count)
+            self.looks.append(look)
+            if count and len(self._controls[False]) < _ENOUGH_CONTROLS:
+                self.looks += self._controls_for(look, host, ground)

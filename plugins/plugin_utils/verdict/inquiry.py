@@ -11,6 +11,7 @@ from ..results import diagnosis
 from ..settings.criteria import Criteria
 from . import counters, speed, waves
 from .attribution import Explanation, explain
+from .collisions import Crowding
 from .edges import Edge, Ends, Layer, Rules
 from .fabric import Cause, Fabric
 from .hosts import Figure
@@ -97,6 +98,10 @@ class Inquiry:
         }
         together = [figure for figure in self._together if figure.layer in grounds]
         self.fabric = Fabric(grounds, together, criteria.retests if can_retest else 0)
+        holds = self.fabric.leaves_hold
+        self.crowding = Crowding(
+            self.fabric.is_crowded, lambda test: holds and results.stays_on_leaf(test)
+        )
         self.explanations = {layer: self._explain(layer, rules) for layer in self._edges}
 
     def cause(self, layer: Layer, ends: Ends) -> Cause | None:
@@ -142,10 +147,10 @@ class Inquiry:
         if share is None or (id(test) in self._flapped and share < self._slow):
             self._void[layer, ends] += is_retest
             return False
-        if test.rails_at_once > 1 and share:
+        if test.rails_at_once > 1:
             group = tuple(self._site.together(layer))
             self._together.append(Figure(layer, group, ends, share, test.round))
-            if is_retest:
+            if is_retest and share:
                 return False
         edge = self._edges[layer].get(ends) or self._edges[layer].setdefault(ends, Edge(ends))
         if is_retest:

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, pairwise
-from statistics import median
 
 from .edges import WAYS, Edge, Ends, Side, Way, are_spread, ends_at, facing
 from .graphs import components, reachable
@@ -36,8 +35,10 @@ class Cut:
     is_mixed: bool = False  # they are of several switches
 
     @cached_property
-    def level(self) -> float:
-        return median(edge.value for edge in self.proof)
+    def bounds(self) -> tuple[float, float]:
+        """Of the figures that it explains, when nothing else runs."""
+        values = [edge.value for edge in self.proof]
+        return _ONE_LEVEL * min(values), max(values) / _ONE_LEVEL
 
     def crosses(self, ends: Ends) -> bool:
         sends, receives = (node in self.nodes for node in ends)
@@ -116,7 +117,9 @@ class _Search:
         side: Side = (own[step % len(own)], way)
         peers = self._best_nodes(other, facing(side, "")[1])
         peer = self._ground.after(side[0], peers, self._ground.place[side[0]] * (step > 0) + step)
-        self.found.looks.append(self._ground.look(ends_at(side, str(peer)), halvings))
+        ends = ends_at(side, str(peer))
+        if ends not in self._ground.edges or self._ground.edges[ends].retests < _MOST_RETESTS:
+            self.found.looks.append(self._ground.look(ends, halvings))
 
     def _meet(self, island: _Island, other: _Island, step: int = 0) -> None:
         for way in WAYS:
@@ -215,14 +218,14 @@ class _Search:
         leaves = self._ground.leaves
         for ways, levels in self._stuck_nodes().items():
             for cut in (cut for cut in cuts if cut.is_slow_within and ways == set(cut.ways)):
-                low, high = _ONE_LEVEL * cut.level, cut.level / _ONE_LEVEL
+                low, high = cut.bounds
                 cut.nodes |= {n for n in levels if n not in leaves and low <= levels[n] <= high}
                 levels = {node: level for node, level in levels.items() if node not in cut.nodes}
             while self._are_a_leaf(nodes := _at_one_level(levels)):
                 singles = [self._island_of[node].bad for node in nodes]
                 bad = {way: [edge for own in singles for edge in own[way]] for way in ways}
-                if cut := self._cut(_Island(nodes, bad)):
-                    cuts.append(replace(cut, is_slow_within=True, is_guess=True))
+                if found := self._cut(_Island(nodes, bad)):
+                    cuts.append(replace(found, is_slow_within=True, is_guess=True))
                 levels = {node: level for node, level in levels.items() if node not in nodes}
 
     def _cuts(self) -> list[Cut]:
@@ -231,8 +234,11 @@ class _Search:
         cuts = list(filter(None, map(self._cut, examined)))
         self._group_stuck_nodes(cuts)
         leaves = {self._ground.leaves.get(node) for node in self._main.nodes}
-        has_core = len(leaves) > 1 if leaves != {None} else self._has_majority
         uplinks = [cut for cut in cuts if not cut.is_slow_within]
+        outweighs = (
+            len(self._main.nodes) >= sum(len(cut.nodes) for cut in uplinks) and len(uplinks) > 1
+        )
+        has_core = len(leaves) > 1 if leaves != {None} else self._has_majority or outweighs
         for cut in uplinks:
             cut.has_core = has_core
         if len(uplinks) >= _MANY:  # too many to sort every node into its island

@@ -97,18 +97,14 @@ def judge(results: Results, brief: Brief) -> None:
     results.comparison = earlier.comparison(results.tests, criteria) if earlier else None
     culprits = Culprits(inquiry, retested=brief.can_retest)
     size = len({node for test in results.tests if test.was_executed for node in test.nodes})
-    named = [
-        shared.unless_alone_on_leaf(drain.of_tests(finding, tests, size), results)
-        for finding, tests in culprits.nodes()
-    ]
+    named = [shared.unless_alone_on_leaf(each, results) for each in culprits.nodes(size)]
     flapping, of_ports = counters.judge(results)
     of_nodes, results.bad_nodes = drain.decide([*brief.suspicions, *named, *flapping])
     results.findings += [*culprits.cluster(), *shared.switches(inquiry, results, brief.can_retest)]
     results.findings += [*of_ports, *of_nodes, *shared.hosts(inquiry, size), *culprits.others()]
-    is_crowded = inquiry.fabric.is_crowded
-    not_judged = load.judge(results, brief.references, is_crowded, bool(brief.gaps))
+    not_judged = load.judge(results, brief.references, inquiry.crowding, bool(brief.gaps))
     unexplained = [test for test in inquiry.unexplained_tests() if not counters.is_named(test)]
-    results.findings += patterns.intermittent(unexplained, results, criteria, is_crowded)
+    results.findings += patterns.intermittent(unexplained, results, criteria, inquiry.crowding)
     if results.comparison:
         results.findings += patterns.drops(unexplained, results.comparison, criteria)
     of_working_nodes = (t for t in results.tests if not any(n in brief.left_out for n in t.nodes))

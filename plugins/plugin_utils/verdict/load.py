@@ -9,6 +9,7 @@ from ..model.text import listed
 from ..results import diagnosis
 from ..settings.criteria import Criteria
 from . import counters, speed, stragglers
+from .collisions import Crowding
 from .inquiry import share_of
 from .speed import References, percent
 from .stragglers import Stream
@@ -30,9 +31,8 @@ def _measure(flows: Sequence[TestResult], references: References) -> None:
             flow.speed.against = "expected"
 
 
-def _streams(pattern: str, results: Results) -> list[Stream]:
+def _streams(pattern: str, flows: Sequence[TestResult], crowding: Crowding) -> list[Stream]:
     """A flow that had no figure in time has carried next to nothing."""
-    flows = results.load[pattern].flows
     rates = [flow.speed.expected_gb_s for flow in flows if flow.speed and flow.speed.expected_gb_s]
     usual = median(rates) if rates else 0
     by_port: dict[object, list[TestResult]] = defaultdict(list)
@@ -43,7 +43,7 @@ def _streams(pattern: str, results: Results) -> list[Stream]:
     for own in by_port.values():
         figures = [flow.speed.gb_s if flow.speed else 0 for flow in own]
         rate = min((flow.speed and flow.speed.expected_gb_s) or usual for flow in own)
-        streams.append(Stream(own, figures, rate, all(map(results.stays_on_leaf, own))))
+        streams.append(Stream(own, figures, rate, all(map(crowding.stays_on_leaf, own))))
     if pattern == "bisection":
         return [stream for stream in streams if not stream.stays_on_leaf] or streams
     return streams
@@ -146,7 +146,7 @@ def _of_fabric(short: dict[str, tuple[str, list[Stream]]], results: Results) -> 
 
 
 def judge(
-    results: Results, references: References, is_crowded: bool, is_cut_short: bool
+    results: Results, references: References, crowding: Crowding, is_cut_short: bool
 ) -> list[Finding]:
     """Adds to the findings, and returns what could not be judged."""
     criteria, gaps = references.criteria, []
@@ -156,11 +156,11 @@ def judge(
         load, blamed = results.load[pattern], _Blamed(results.findings)
         _measure(load.flows, references)
         found = list(_failures(pattern, load, blamed, is_cut_short))
-        if streams := _streams(pattern, results):
+        if streams := _streams(pattern, load.flows, crowding):
             _sum_up(pattern, streams, results, criteria)
         if load.share is not None and load.floor is not None:
             left = [stream for stream in streams if not any(map(blamed.has, stream.flows))]
-            named, left = stragglers.find(pattern, left, results, criteria, is_crowded)
+            named, left = stragglers.find(pattern, left, results, criteria, crowding.is_crowded)
             found += named
             if left and (shortfall := _shortfall(pattern, left, criteria)):
                 short[pattern] = (shortfall, left)

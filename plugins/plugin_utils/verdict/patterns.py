@@ -14,6 +14,7 @@ from ..model.text import listed
 from ..settings.criteria import Criteria
 from . import load
 from .baseline import drop_of
+from .collisions import Crowding
 from .recheck import RECHECK
 from .speed import percent
 
@@ -115,14 +116,14 @@ def _wavering(tests: Sequence[TestResult], limit: float) -> Iterator[tuple[Part,
 
 
 def intermittent(
-    first_tests: Sequence[TestResult], results: Results, criteria: Criteria, is_crowded: bool
+    first_tests: Sequence[TestResult], results: Results, criteria: Criteria, crowding: Crowding
 ) -> list[Finding]:
     """Parts that were slow in most of their first tests, though retests have cleared them."""
     tests = [test for test in first_tests if test.speed and test.speed.share is not None]
     limit, floor = criteria.slow_percent / 100, load.floor(criteria)
     # A load pattern is the better judge of how much colliding flows may cost.
     is_too_crowded = "bisection" not in results.load and tests and fmean(map(_share, tests)) < floor
-    if not is_crowded or is_too_crowded:
+    if not crowding.is_crowded or is_too_crowded:
         return [finding for *_, finding in _wavering(tests, limit)]
     # A collision slows two flows, so it cannot explain a few nodes that have most slow tests.
     few = min(_FEW_NODES, max(1, len(results.nodes) // _NODES_FOR_ONE))
@@ -132,7 +133,9 @@ def intermittent(
         found = [entry for entry in _wavering(tests, limit) if len(entry[0].nodes) == 1]
         if len(found) <= few and sum(count for _, count, _ in found) >= _MOST * len(slow):
             return [finding for *_, finding in found]
-    return [finding for *_, finding in _wavering(list(filter(results.stays_on_leaf, tests)), limit)]
+    return [
+        finding for *_, finding in _wavering(list(filter(crowding.stays_on_leaf, tests)), limit)
+    ]
 
 
 def _holders(test: TestResult) -> list[Part]:

@@ -152,7 +152,7 @@ def unless_alone_on_leaf(suspicion: Suspicion, results: Results) -> Suspicion:
 def coverage(results: Results) -> Iterator[str]:
     if known := sum(any(leaves) for leaves in results.switches.values()):
         leaves = {leaf for own in results.switches.values() for leaf in own if leaf}
-        yield f"The leaves of {known} of {len(results.nodes)} nodes are known: {len(leaves)} in all."
+        yield f"{known} of {len(results.nodes)} nodes are on {len(leaves)} known leaf switch(es)."
     if collided := sum(bool(test.speed and test.speed.has_collided) for test in results.tests):
         yield (
             f"{collided} test(s) were slow beside other flows, between NICs that were fast in "

@@ -61,6 +61,9 @@ class Ground:
         self.nodes = list(dict.fromkeys([*filter(tested.__contains__, able), *tested]))
         self.place = {node: place for place, node in enumerate(self.nodes)}
         self.leaves = {node: leaf for node in self.nodes if (leaf := leaf_of(node))}
+        if len(self.leaves) == len(self.nodes) and len(set(self.leaves.values())) == 1:
+            self.leaves = {}  # one name for all may as well stand for a whole fabric
+        self.leaves_hold = True  # no flows have collided within one
         self._mates: dict[str, list[str]] = defaultdict(list)
         for node, leaf in self.leaves.items():
             self._mates[leaf].append(node)
@@ -87,6 +90,9 @@ class Ground:
         return Look(self.layer.case, (self.layer.rail,), ends, halvings)
 
     def crosses_no_uplink(self, ends: Ends) -> bool:
+        return self.leaves_hold and self.has_one_leaf(ends)
+
+    def has_one_leaf(self, ends: Ends) -> bool:
         return ends[0] in self.leaves and self.leaves[ends[0]] == self.leaves.get(ends[1])
 
     def mates(self, node: str) -> list[str]:
