@@ -1,13 +1,11 @@
 """Settings, facts and plans, built without Ansible."""
 
-from dataclasses import asdict
-
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan.planner import make_plan
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import FLAGS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.inspection import OF_NODE
+from ansible_collections.nixlops.bench.plugins.plugin_utils.workers import inspection
 
 OLD, CURRENT = (0, 6, 0), (1, 4, 0)
 H100 = {"uuid": "GPU-1", "name": "H100", "memory_bytes": 80 << 30, "driver": "580.65"}
@@ -16,12 +14,12 @@ H100 = {"uuid": "GPU-1", "name": "H100", "memory_bytes": 80 << 30, "driver": "58
 def settings(**given):
     """Checked as far as every run's are."""
     parsed = Settings({f"nixlops_{name}": value for name, value in given.items()}, TRAITS)
-    parsed.check(*OF_NODE)
+    parsed.check(*inspection.OF_NODE)
     return parsed
 
 
 def fabric(**given):
-    return asdict(settings(**given).links)
+    return inspection.fabric(settings(**given).links)
 
 
 def new_run(folder, run_id, nodes=""):

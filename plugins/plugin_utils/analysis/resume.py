@@ -92,7 +92,7 @@ def _conditions(run: RunFolder, plan: Plan) -> dict[str, dict[str, Any]]:
             "boot": inspection["facts"]["machine"],
             "devices": (node["gpus"], node.get("rails")),
             "environment": inspection["environment"]["install_dir"],
-            "expected rate or path": inspection["fabric"],
+            "expected rate or path": {**inspection["fabric"], "switch": None},  # a mere label
         }
     return found
 
@@ -133,11 +133,24 @@ def _spans(numbers: Iterable[int]) -> list[list[int]]:
     return spans
 
 
+def _keep_seats(earlier: Plan, plan: Plan) -> None:
+    """A sample follows the seats, and with other pairs it would not repeat those that failed."""
+    now = plan.pop("seats", None)
+    if now is None or "seats" not in earlier:
+        return
+    present, seated = set(now), set(earlier["seats"])
+    new = (node for node in now if node not in seated)
+    # A new node takes a seat that has become free, so that the others keep their partners.
+    kept = [node if node in present else next(new, None) for node in earlier["seats"]]
+    plan["seats"] = [*filter(None, kept), *new]
+
+
 def take_over(earlier: RunFolder, run: RunFolder, plan: Plan) -> None:
     """Copy the logs of the tests that stand, and mark those in the plan."""
     record = Resumption(run_id=earlier.info["run_id"], changed={}, failed={})
     kept = []
     if earlier.plan:
+        _keep_seats(earlier.plan, plan)
         record["changed"] = _changed_nodes(earlier, run, plan)
         record["failed"] = earlier.resumption["failed"] if earlier.resumption else {}
         results = analyze_run(earlier).tests

@@ -77,6 +77,7 @@ class Fabric(TypedDict):
     expected_gb_s: float | None
     expect_rdma: bool | None  # None: wherever both nodes have an active port
     rails: str | list[dict[str, Any]] | None
+    switch: NotRequired[str | dict[str, str]]
 
 
 class Inspection(TypedDict):

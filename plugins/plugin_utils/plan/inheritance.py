@@ -32,6 +32,7 @@ _NAMES = (
     *("elastic_plans", "elastic_tests", "elastic_processes", "elastic_require_ep"),
 )
 INHERITED = [PREFIX + name for name in _NAMES]
+_SWITCH = PREFIX + "switch"
 
 
 class Inheritance(TypedDict):
@@ -62,6 +63,8 @@ def of_run(earlier: RunFolder, is_set: Callable[[str], bool]) -> Inheritance:
         node: _prefixed({**inspection["fabric"], "rails": inspection["fabric"]["rails"] or "none"})
         for node, inspection in earlier.inspections(info["nodes"]).items()
     }
+    # A node that the earlier run has not seen is not on the usual switch.
+    switches = {node: own.pop(_SWITCH) for node, own in fabrics.items() if _SWITCH in own}
     counts = Counter(json.dumps(fabric) for fabric in fabrics.values())
     usual = json.loads(max(counts, key=counts.__getitem__, default="{}"))
     fallback = _prefixed(info.get("criteria", {})) | usual
@@ -72,4 +75,6 @@ def of_run(earlier: RunFolder, is_set: Callable[[str], bool]) -> Inheritance:
             fallback[name] = ast.literal_eval(shown)
     defaults = {name: VARIABLES[name] for name in usual}
     by_node = {node: defaults | fabric for node, fabric in fabrics.items() if fabric != usual}
+    for node, switch in switches.items():
+        by_node.setdefault(node, {})[_SWITCH] = switch
     return Inheritance(given=info.get("given", {}), fallback=fallback, by_node=by_node)

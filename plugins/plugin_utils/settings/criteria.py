@@ -11,6 +11,7 @@ from ...module_utils.errors import NixlopsError
 from ..model.text import show_size
 from . import values
 from .rails import AUTO, Wanted, read_rails
+from .switches import Switch, read_switch
 from .variables import Group, Variables, variable
 
 _MAX_OVERSUBSCRIPTION = 32
@@ -73,6 +74,7 @@ class Links(Group):
     expected_gb_s: float | None = variable(rate)
     expect_rdma: bool | None = variable(automatic_or_boolean)
     rails: Wanted = variable(read_rails)
+    switch: Switch = variable(read_switch)
 
     @property
     def insists_on_rails(self) -> bool:

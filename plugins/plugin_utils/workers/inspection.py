@@ -9,6 +9,7 @@ from ...module_utils.facts.node import NodeFacts
 from ..model.node import Expected
 from ..model.records import Fabric, Inspection
 from ..plan import preflight
+from ..settings.criteria import Links
 from ..store.files import write_json, write_text
 from ..task.task import Task
 
@@ -31,6 +32,13 @@ def expected(task: Task) -> Expected:
         levels=dict(wanted.levels),
         repairs=["toolkit", "cdi-spec"] if is_repaired else [],
     )
+
+
+def fabric(links: Links) -> Fabric:
+    stored = asdict(links)
+    if links.switch is None:
+        del stored["switch"]
+    return cast(Fabric, stored)
 
 
 def request(task: Task) -> dict[str, Any]:
@@ -59,7 +67,7 @@ def record(task: Task, facts: NodeFacts) -> None:
         names_nixlbench=bool(settings.engine.nixlbench_path),
         probe_version=settings.engine.probe_version,
         expected=expected(task),
-        fabric=cast(Fabric, asdict(settings.links)),
+        fabric=fabric(settings.links),
         environment={"env": settings.tests.env, "install_dir": settings.engine.install_dir},
     )
     write_json(folder / "inspection.json", inspection)
