@@ -31,6 +31,7 @@ _COMMANDS = {
     "scontrol": """case "$2" in
         hostnames) tr , '\\n' <<< "$3" ;;
         config) cat "$at/config" ;;
+        topology) cat "$at/topology" ;;
         *) cat "$at/details" ;;
     esac""",
     "srun": """[ $# != 1 ] || exit 0
@@ -75,7 +76,7 @@ def _seconds_of_children():
 
 
 class LoginNode(ThisMachine):
-    """Write to `folder/job` to change the job, and make `folder/broken-NODE` to break a node."""
+    """Write to `folder/job` or `topology` to change it; `folder/broken-NODE` breaks a node."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -118,6 +119,7 @@ def _install(folder, names, ports):
     files = {
         "nodes": "".join(f"{name}|gpu|idle|gpu:h100:8(S:0-1)|none\n" for name in names),
         "config": f"SrunPortRange           = 60001-{60000 + ports}\n",
+        "topology": "",
         "job": f"7|RUNNING|UNLIMITED|UNLIMITED|{os.getuid()}|{listed}|None\n",
         "details": f"JobId=7 JobName=x\n     Nodes={listed} CPU_IDs=0-111 Mem=0 "
         "GRES=gpu:h100:8(IDX:0-7)\n",

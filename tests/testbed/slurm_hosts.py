@@ -28,6 +28,14 @@ COMMANDS = ("salloc", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun"
 COMMAND_DIR = "/usr/local/bin"  # on every user's PATH, and each host has its own
 USER, USER_ID = "tester", 4242
 GPUS = 2
+# d has a leaf for each of two rails.
+TOPOLOGY = """\
+SwitchName=leaf1 Nodes=a,c
+SwitchName=leaf2 Nodes=b
+SwitchName=rail0 Nodes=d
+SwitchName=rail1 Nodes=d
+SwitchName=spine Switches=leaf[1-2],rail[0-1]
+"""
 # Slurm 22.05 needs systemd for version 2 of cgroups.
 CONSTRAINED = ("a", "b") if (cgroups.CGROUPS / "devices").is_dir() else ()
 _CONTROLLERS = ("devices", "freezer")
@@ -65,6 +73,7 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/{"cgroup" if CONSTRAINED else "none"}
 SelectType=select/cons_tres
 GresTypes=gpu
+TopologyPlugin=topology/tree
 SlurmdParameters=config_overrides
 ReturnToService=2
 # So few that a run on all four nodes needs branches.
@@ -76,6 +85,7 @@ PartitionName=mixed Nodes={",".join(HOSTS)} MaxTime=30
     (folder / "gres.conf").write_text(
         f"NodeName={','.join(NODES)} Name=gpu Type=h100 File=/dev/nvidia[0-{GPUS - 1}]\n"
     )
+    (folder / "topology.conf").write_text(TOPOLOGY)
     (folder / "cgroup.conf").symlink_to("/run/slurm/cgroup.conf")  # each host has its own
     (folder / "hosts").write_text(
         "127.0.0.1 localhost\n" + "".join(f"{address} {name}\n" for name, address in HOSTS.items())

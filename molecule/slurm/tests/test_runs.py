@@ -18,6 +18,12 @@ def facts_of(run, node):
     return json.loads((run / f"nodes/{node}/inspection.json").read_text())["facts"]
 
 
+def switches_of(run):
+    plan = json.loads((run / "plan.json").read_text())
+    switches = {node["name"]: node["switches"] for node in plan["nodes"]}
+    return [(node, *switches[node]) for node in plan["seats"]]
+
+
 def gpus_of(run, node):
     return [gpu["uuid"] for gpu in facts_of(run, node)["gpus"]["devices"]]
 
@@ -49,6 +55,7 @@ def test_after_the_queue_each_step_holds_its_gpus_and_all_pairs_are_measured(
         assert gpus_of(bench.latest, node) == list(map(uuid, range(GPUS)))
         # Not the login node's, which SSH has put into the environment.
         assert facts_of(bench.latest, node)["address"] == HOSTS[node]
+    assert switches_of(bench.latest) == [("a", "leaf1"), ("c", "leaf1"), ("b", "leaf2")]
     assert "PASS: 6 pass" in (bench.latest / "report.html").read_text()
 
 
@@ -61,6 +68,7 @@ def test_a_mixed_partition_is_tested_through_branches_within_its_time_limit(benc
     assert list(bench.statuses.values()) == ["pass"] * 4
     gpus = {node: len(gpus_of(bench.latest, node)) for node in HOSTS}
     assert gpus == dict.fromkeys(NODES, GPUS) | {LOGIN: 0}
+    assert switches_of(bench.latest)[-1] == (LOGIN, "rail0+rail1")
 
 
 def test_a_job_that_gets_less_time_and_no_gpus_drains_nobody(bench):

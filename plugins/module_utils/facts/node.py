@@ -13,7 +13,7 @@ from .. import cache, network
 from ..contract import user_files
 from ..contract.layout import Claim
 from ..probe import install
-from . import claims, engine, gpus, memory, stack
+from . import claims, engine, gpus, lldp, memory, stack
 from .machine import Machine
 
 
@@ -30,6 +30,7 @@ class NodeFacts(TypedDict):
     work_dir_writable: bool
     gpus: gpus.GpuFacts
     stack: stack.Stack
+    lldp: dict[str, list[lldp.Chassis]]  # the switches of each interface and RDMA port
     nixlbench: engine.NixlbenchFacts
     probe: install.Interpreter
     cached: dict[str, str]  # the names of the cache's entries, to their paths
@@ -49,7 +50,8 @@ def gather(request: Mapping[str, Any]) -> NodeFacts:
     env = engine.environment(request["install_dir"], request["env"])
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     work_dir = Path(request["work_dir"]).absolute()
-    found = stack.survey(Machine(env), request["gpus"], request["smi_timeout"], [str(work_dir)])
+    machine = Machine(env)
+    found = stack.survey(machine, request["gpus"], request["smi_timeout"], [str(work_dir)])
     return NodeFacts(
         system=platform.system(),
         architecture=platform.machine(),
@@ -63,6 +65,7 @@ def gather(request: Mapping[str, Any]) -> NodeFacts:
         work_dir_writable=work_dir.is_dir() and os.access(work_dir, os.W_OK | os.X_OK),
         gpus=found["gpus"],
         stack=found["stack"],
+        lldp=lldp.switches(machine, found["stack"]["ports"]),
         nixlbench=engine.inspect_nixlbench(request["nixlbench_path"], env),
         probe=install.find_interpreter(request["probe_python"], env),
         cached=cache.entries(request.get("cache_dir")),

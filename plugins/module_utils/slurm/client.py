@@ -138,6 +138,13 @@ def _srun_ports() -> int | None:
     return int(found[2]) - int(found[1]) + 1 if found else None
 
 
+def _topology() -> list[str]:
+    """A cluster may have none, and releases differ in how they say so."""
+    whole_lines = {**environment(), "SLURM_TOPO_LEN": str(1 << 20)}
+    finished = commands.run(("scontrol", "show", "topology"), _ANSWER_SECONDS, whole_lines)
+    return finished.stdout.splitlines() if finished.code == 0 else []
+
+
 def cluster() -> dict[str, Any]:
     limits = dict(line.split("|") for line in run("sinfo", "--all", "--noheader", "--format=%P|%l"))
     options = "\n".join(run("srun", "--help"))
@@ -146,6 +153,7 @@ def cluster() -> dict[str, Any]:
         "time_limits": {name.rstrip("*"): limit for name, limit in limits.items()},
         "default_partition": next((name[:-1] for name in limits if name.endswith("*")), None),
         "srun_ports": _srun_ports(),
+        "topology": _topology(),
         "has_pyxis": "--container-image" in options,
         "has_container_env": "--container-env" in options,
     }

@@ -80,6 +80,16 @@ class Fabric(TypedDict):
     switch: NotRequired[str | dict[str, str]]
 
 
+class Position(TypedDict):
+    """Where Slurm or Kubernetes has a node in the network."""
+
+    source: str
+    above: list[str]  # the switches over its leaves, from the top
+    leaves: list[str]  # several on a fabric with rails, where nothing says which is whose
+    straddles: NotRequired[bool]  # the other nodes of its leaves are mostly under one
+    domain: NotRequired[str]  # of NVLink
+
+
 class Inspection(TypedDict):
     facts: NodeFacts
     address_is_set: bool
@@ -88,6 +98,7 @@ class Inspection(TypedDict):
     expected: Expected
     fabric: Fabric
     environment: dict[str, Any]  # what the node's variables give its engine
+    position: NotRequired[Position]  # added for the planner, from the launcher's state
 
 
 class NodeState(TypedDict, total=False):
@@ -114,6 +125,7 @@ class ClusterState(TypedDict):
     devices: NotRequired[dict[str, dict[str, str]]]  # what each node's pod claims for its rails
     fake_gpus: NotRequired[list[str]]  # the nodes whose pods claim one
     shared_gpus: NotRequired[list[str]]  # the nodes that offer each GPU several times
+    positions: NotRequired[dict[str, Position]]
     checks: list[dict[str, Any]]
 
 
@@ -123,6 +135,7 @@ class SlurmState(TypedDict):
     job_id: str | None
     own_job: bool  # not one that the user brought
     shares: NotRequired[dict[str, str]]  # "part" or "none", where a step lacks some or all GPUs
+    positions: NotRequired[dict[str, Position]]
     granted: bool
     relay: str | None  # its folder, while the login node may hold one
 

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...module_utils.contract.schedule import Plan
+from ...module_utils.errors import NixlopsError, about
 from ..analysis import resume, resumed
 from ..analysis.from_run import analyze_run
 from ..model.records import Inspection
 from ..plan import elastic, planner
 from ..report import terminal
+from ..settings.switches import read_switch
 from ..store.files import write_json
 from ..store.folder import RunFolder
 from ..task.task import Task
@@ -16,6 +18,26 @@ from ..verdict import baseline
 from ..workers import etcd, probe, rivals
 from . import checking
 from .stopping import halting
+
+
+def _check_switch(node: Task) -> None:
+    """A malformed one has taken its node out, but is to stop the run."""
+    try:
+        written = node.settings.variables.raw("switch")
+    except NixlopsError:  # a template may need the facts of a node that is down
+        return
+    with about(node.node):
+        read_switch(*written)
+
+
+def _located(task: Task, inspections: Mapping[str, Inspection]) -> dict[str, Inspection]:
+    """With what the cluster, if there is one, knows of its network."""
+    state = task.run.cluster or task.run.slurm
+    positions = state.get("positions", {}) if state else {}
+    return {
+        node: {**found, "position": positions[node]} if node in positions else found
+        for node, found in inspections.items()
+    }
 
 
 def _plan(task: Task, inspections: Mapping[str, Inspection]) -> Plan:
@@ -28,7 +50,10 @@ def _plan(task: Task, inspections: Mapping[str, Inspection]) -> Plan:
     if "elastic" in info:
         plan = elastic.make_plan(info, inspections, run.add_problem)
     else:
-        plan = planner.make_plan(task.settings, info, inspections, run.add_problem)
+        for node in info["nodes"]:
+            if node not in inspections:
+                _check_switch(task.on(node))
+        plan = planner.make_plan(task.settings, info, _located(task, inspections), run.add_problem)
         planner.check_not_empty(plan)
         planner.check_judgeable(plan, task.settings)
     if earlier := run.baseline:

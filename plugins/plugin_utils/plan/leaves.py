@@ -19,6 +19,11 @@ def agreed(leaves: Iterable[Leaf | None]) -> Leaf | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
+def joined(names: Iterable[str]) -> str:
+    """For switches that count as one leaf."""
+    return "+".join(sorted(names))
+
+
 def _tame(text: str) -> str:
     """Switches choose their own names, and these go to terminals and files."""
     words = "".join(c if c.isprintable() else " " for c in text).split()

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from ..model.records import Position
 from .leaves import Leaf
 
 Leaves = Mapping[str, Sequence[Leaf | None]]  # of each node's rails, in the inventory's order
@@ -29,17 +30,24 @@ def _sorted(paths: Mapping[str, Sequence[Hashable]]) -> list[str]:
     return sorted(keys, key=keys.__getitem__)
 
 
-def in_order(
-    leaves: Leaves, above: Mapping[str, Sequence[Hashable]], domains: Mapping[str, str]
-) -> list[str]:
-    """`above` leads from the top of the fabric down to a node. Unlabelled nodes come last."""
+def _way(position: Position | None) -> list[Hashable]:
+    """From the top of the fabric down to a node."""
+    if not position:
+        return []
+    steps = filter(None, [*position["above"], tuple(position["leaves"])])
+    return [(position["source"], step) for step in steps]
+
+
+def in_order(leaves: Leaves, positions: Mapping[str, Position]) -> list[str]:
+    """Nodes of which nothing is known come last, where they part no neighbours."""
     homes = _homes(leaves)
-    ways: dict[Leaf, Sequence[Hashable]] = {}
+    ways: dict[Leaf, list[Hashable]] = {}
     for node, home in homes.items():
-        ways[home] = ways.get(home) or above.get(node, ())
-    paths: dict[str, Sequence[Hashable]] = {}
+        ways[home] = ways.get(home) or _way(positions.get(node))
+    paths: dict[str, list[Hashable]] = {}
     for node, own in leaves.items():
-        way = [*ways[homes[node]], homes[node], *own] if node in homes else above.get(node, ())
-        if way or node in domains:
-            paths[node] = [*way, domains.get(node), (node,)]
+        position = positions.get(node)
+        way = [*ways[homes[node]], homes[node], *own] if node in homes else _way(position)
+        if way or position:
+            paths[node] = [*way, position and position.get("domain")]
     return _sorted(paths) + [node for node in leaves if node not in paths]

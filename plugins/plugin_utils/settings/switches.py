@@ -9,6 +9,10 @@ from . import values
 
 Switch = str | dict[str, str] | None  # a name; or from rails' numbers and NICs to names
 OFF = "none"  # no source is to label the node
+WAY_OUT = (
+    "correct that, give the nodes nixlops_switch in its place, "
+    f"or set nixlops_switch={OFF} to test without labels"
+)
 _WORDS_FOR_OFF = (OFF, "false", "no", "off")
 _WORDS_FOR_UNSET = ("", "auto", "null", "~", "true", "yes", "on")
 _KEY = r"[\w.@-]+(?::\d+)?"

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from ....module_utils.errors import NixlopsError
 from ....module_utils.waiting import until
 from ...images import lookup
-from ...kube import checks, fabric, nodes, survey
+from ...kube import checks, fabric, nodes, survey, topology
 from ...kube.api import Api
 from ...kube.login import require_sdk
 from ...kube.manifests import ETCD, WORKER, Object, name_of, on_node
@@ -163,6 +163,7 @@ class _Preflight:
         state.update({"server": api.server, "context": api.context, "namespace": api.namespace})
         state["nodes"] = dict.fromkeys(self.names)
         state["nodes"] |= {node["metadata"]["name"]: nodes.architecture(node) for node in chosen}
+        state["positions"] = topology.positions(chosen)
         yield from claims.settle(self._session, chosen)
         if options.with_gpus:
             selected = found if isinstance(found.nodes, ApiError) else replace(found, nodes=chosen)

@@ -24,7 +24,7 @@ from ...workers.channel import Channel
 from ...workers.records import Records
 from ..base import Among, Launcher, Work
 from ..host import Process
-from . import commands, forecast, job, preflight, share, spread, time_limit
+from . import commands, forecast, job, preflight, share, spread, time_limit, topology
 from .link import Agent, AgentEnded, Link, RelayEnded
 
 _ETCD_SECONDS = 1200  # longer than apt is given
@@ -174,6 +174,8 @@ class Slurm(Launcher):
         self._start_relay()
         cluster = job.look_up(self._link, "cluster")
         steps = self._steps(self._allocate(cluster), cluster)
+        positions = topology.positions(self.task, cluster["topology"])
+        update_json(self.run.slurm_file, {"positions": positions})
         branches = spread.start_branches(
             self._link,
             spread.groups(self.run.healthy_nodes(), cluster["srun_ports"]),

@@ -11,7 +11,7 @@ from ...plan import planner
 from ...settings.slurm import Slurm
 from ...store.files import write_json
 from ...task.task import Task
-from . import forecast, spread, time_limit
+from . import forecast, spread, time_limit, topology
 from .forecast import Forecast
 
 # A job that asks for such a node would wait until someone repairs it.
@@ -132,6 +132,7 @@ def inspect(task: Task) -> None:
     for name in () if job_id else nodes:  # a node may be draining around the user's own job
         if cause := why_out_of_service(found["nodes"][name]):
             run.add_problem(name, cause)
+    topology.positions(task, found["topology"])  # a mistake in it must not wait in the queue
     spread.group_size(_node_count(task), found["srun_ports"])
     if not job_id:
         minutes(task, found)
