@@ -69,3 +69,12 @@ def plan_for(nodes, excluded=None, **given):
 
 def pair_plan(release=CURRENT, gpus=0, **given):
     return plan_for({name: node(name, release, gpus) for name in "ab"}, **given)
+
+
+def switches_of(plan):
+    return {node["name"]: node["switches"] for node in plan["nodes"] if "switches" in node}
+
+
+def seats_of(plan):
+    """Of nodes whose names differ in their last character."""
+    return "".join(name[-1] for name in plan["seats"])

@@ -16,7 +16,13 @@ import jsonschema
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.commands import Finished
 from ansible_collections.nixlops.bench.plugins.module_utils.containers.reference import Reference
-from ansible_collections.nixlops.bench.plugins.module_utils.facts import engine, gpus, rdma, smi
+from ansible_collections.nixlops.bench.plugins.module_utils.facts import (
+    engine,
+    gpus,
+    lldp,
+    rdma,
+    smi,
+)
 from ansible_collections.nixlops.bench.plugins.module_utils.toolkit import toml_reader
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import given as analysis
 from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.fake_gpu.options import (
@@ -24,6 +30,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.fake_gpu.options
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.kind import layout
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
+from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.slurm import topology
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, page, terminal
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import plan_file
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
@@ -87,6 +94,11 @@ SAMPLES = {
     "ibv_devinfo": (
         rdma.read_devinfo,
         "hca_id: mlx5_0\n vendor_id: 0x02c9\n port: 1\n  state: PORT_ACTIVE (4)\n",
+    ),
+    "lldpctl": (lldp.read_neighbours, (FIXTURES / "lldpctl.stdout").read_text()),
+    "slurm topology": (
+        lambda text: topology.read(text.splitlines(), ["n01", "n04"]),
+        "SwitchName=s1 Level=0 Nodes=n[01-02,04],m\nSwitchName=top Level=1 Switches=s[1-2]\n",
     ),
     "help": (engine.read_help, "  Flags from a/utils.cpp:\n    -backend (Name) type: string\n"),
     "image name": (Reference.parse, f"registry.example.com:5000/a/b:v1@sha256:{'0' * 64}"),
@@ -164,6 +176,10 @@ WRITTEN = {
     "etcd_endpoint": "https://[fd00::1]:2379, https://b",
     "expected_gb_s": "47.5",
     "rails": "[mlx5_0, mlx5_1:1]",
+    "switch": "{0: leaf1, mlx5_1:1: 2}",
+    "load": "[duplex, incast]",
+    "oversubscription": "3:1",
+    "nvlink": "true",
     "checks": "{acs: waive}",
     "pod_resources": "{memory: 8Gi, cpu: 2}",
     "tolerations": "[{key: a, operator: Exists}]",

@@ -6,6 +6,7 @@ import re
 import signal
 import time
 
+import pytest
 from support.cluster import KINDS, NODES, kubectl
 from support.containers import INVENTORY, SCENARIO_RUN, assert_secret, docker, login, read
 from support.runs import ROOT, read_results, wait_until
@@ -33,7 +34,16 @@ def test_every_pair_was_measured_in_the_image_that_the_run_built():
     assert kubectl("get", KINDS, "--selector=nixlops.bench/run", "--output=name") == ""
 
 
-def test_a_run_passes_while_it_is_throttled_and_its_token_expires(bench, namespace, proxy):
+@pytest.fixture
+def leaves():
+    label, by_node = "fabric.topograph.run/tier-0", dict(zip(NODES, "xyx", strict=True))
+    for node, leaf in by_node.items():
+        kubectl("label", "node", node, f"{label}={leaf}")
+    yield by_node
+    kubectl("label", "node", *NODES, f"{label}-")
+
+
+def test_a_run_passes_while_it_is_throttled_and_its_token_expires(bench, namespace, proxy, leaves):
     """Its Jobs collide on a quota, and wait in a queue, whose part the test plays."""
     namespace.kubectl("create", "quota", "jobs", "--hard=count/jobs.batch=9")
     wait_until(lambda: namespace.get("quota")[0]["status"].get("used"))
@@ -48,6 +58,8 @@ def test_a_run_passes_while_it_is_throttled_and_its_token_expires(bench, namespa
     assert bench.statuses == dict.fromkeys(PAIRS, "pass")
     assert proxy.answers[429] == proxy.answers.total() // 3 > 20
     assert proxy.answers[401] > 0
+    planned = read(bench.latest / "plan.json")["nodes"]
+    assert {node["name"]: node["switches"][0] for node in planned} == leaves
 
 
 def test_the_probes_image_has_all_that_ucx_needs_for_mlx5_and_cuda_but_the_driver():
