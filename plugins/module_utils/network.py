@@ -3,31 +3,41 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import ipaddress
 import os
 import random
 import socket
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from .errors import NixlopsError
+
+_TRIES = 8  # the kernel may pick a port that is promised
 
 
 def host_port(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
-def listen(address: str, port_range: Sequence[int] | None) -> socket.socket:
-    """A socket that listens on a free port of the range, or on any free port."""
+def listen(
+    address: str, port_range: Sequence[int] | None, promised: Collection[int] = ()
+) -> socket.socket:
+    """A socket that listens on a free port of the range, or on any, unless it is promised."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    ports = list(range(port_range[0], port_range[1] + 1)) if port_range else [0]
+    ports = list(range(port_range[0], port_range[1] + 1)) if port_range else [0] * _TRIES
     # Workers that share a machine would otherwise all pick the same port.
     random.shuffle(ports)
-    for port in ports:
+    reason = os.strerror(errno.EADDRINUSE)
+    for port in (port for port in ports if port not in promised):
         try:
-            return socket.create_server((address, port), family=family)
+            server = socket.create_server((address, port), family=family)
         except OSError as error:
             reason = os.strerror(error.errno or 0)
+            continue
+        if server.getsockname()[1] not in promised:
+            return server
+        server.close()
     within = f" in nixlops_port_range {min(ports)}-{max(ports)}" if port_range else ""
     raise NixlopsError(f"cannot listen on {address}{within}: {reason}")
 

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import share
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers import registry
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.base import Launcher
@@ -55,12 +55,13 @@ class FakeWorker(Channel):
 
     def _take(self, message):
         if isinstance(message, list):
-            for test in schedule.own_tests(assignment.of(self.task)["plan"] | {"retests": message}):
+            for test in share.own_tests(assignment.of(self.task)["plan"] | {"retests": message}):
                 self._run(test)
         else:
-            for number, _, test in schedule.turns(message["plan"]):
-                self._run(test)
-                self._note("round", round=number, seconds=number, case=test.case["name"])
+            for number, _, case, pattern, tests in share.turns(message["plan"]):
+                for test in tests:
+                    self._run(test)
+                self._note("round", round=number, seconds=number, case=pattern or case)
         self._note("end", error=None)
 
     def start(self, config):

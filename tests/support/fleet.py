@@ -13,6 +13,7 @@ from unittest import mock
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import (
     layout,
     schedule,
+    share,
     signatures,
 )
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import plain_access
@@ -30,7 +31,7 @@ MAX_REQUEST_BYTES = 1024
 class NoOpEngine:
     """The two ranks of a test only meet at their port."""
 
-    def start(self, launch, role, slot, rank):
+    def start(self, launch, role, rank):
         meeting = (launch.address, launch.port)
 
         def serve(server):
@@ -46,7 +47,7 @@ class NoOpEngine:
             rank.end(0)
         return mock.Mock()
 
-    def rest(self):
+    def rest(self, but=()):
         pass
 
 
@@ -87,7 +88,7 @@ def run(folder, size, endpoint):
     all_there = forks.Barrier(size, timeout=600)
     config = {"token": "fleet", "port_range": None, "patience": 60}
     config |= {"etcd": plain_access(endpoint), "key": "secret", "claim": None}
-    for number, (name, part) in enumerate(schedule.parts(plan, names).items()):
+    for number, (name, part) in enumerate(share.parts(plan, names).items()):
         # An address each, as on real nodes: on one, another could take the port that it offers.
         config["address"] = f"127.1.{number // 250}.{number % 250 + 1}"
         stage = {"plan": part, "secrets": {}}

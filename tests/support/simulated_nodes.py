@@ -12,7 +12,7 @@ import time
 from collections import deque
 from unittest import mock
 
-from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, workload
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import share, workload
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.module_utils.facts import node as node_facts
 from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import Machine
@@ -103,23 +103,25 @@ class SimulatedWorker:
                 self._write("rank", fields={n: record.pop(n) for n in ("command", "env")}, **place)
                 self._write("output", stream="stdout", offset=0, text=data.decode(), **place)
                 self._write("rank", fields=record, **place)
-        self._clock += TEST_SECONDS
 
     @simulating
     def advance(self):
-        """Write the records of the next test, or `end`. False if it waits for the controller."""
+        """Write the records of the next round, or `end`. False if it waits for the controller."""
         with self._lock:
             if not self._ahead:
                 return False
             match self._ahead.popleft():
                 case None:
                     self._write("end", error=None)
-                case (number, leads, test):
-                    self._run(test)
-                    done = {"round": number, "case": test.case["name"], "seconds": self._clock}
+                case (number, leads, case, pattern, tests):
+                    for test in tests:
+                        self._run(test)
+                    self._clock += TEST_SECONDS
+                    done = {"round": number, "case": pattern or case, "seconds": self._clock}
                     self._write("round", **done, outcomes=["measuring", "ok"], leads=leads)
                 case retest:
                     self._run(retest)
+                    self._clock += TEST_SECONDS
             return True
 
     @simulating
@@ -134,11 +136,11 @@ class SimulatedWorker:
                 self._write("joined")
             elif not self._plan:
                 self._plan = message["plan"]
-                self._ahead += [*schedule.turns(self._plan), None]
+                self._ahead += [*share.turns(self._plan), None]
             elif message is None:
                 self.is_over = True
             else:
-                self._ahead += [*schedule.own_tests({**self._plan, "retests": message}), None]
+                self._ahead += [*share.own_tests({**self._plan, "retests": message}), None]
 
     def _follow(self, request):
         first, deadline = self._index_at[request["offset"]], self._clock + request["wait"]

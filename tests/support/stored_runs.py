@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from itertools import chain
 
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, workload
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import resume
@@ -104,7 +105,7 @@ def _store_test(run, test, **outcome):
 
 
 def store(folder, inspections, outcome=lambda test: {}, resumes=None, **given):
-    """`outcome` gives the arguments of `ranks_of` for each test and retest."""
+    """`outcome` gives the arguments of `ranks_of` for each test, flow and retest."""
     names = list(inspections)
     run = plans.new_run(folder.parent, folder.name, names)
     run.enter(Stage.TESTING)
@@ -116,7 +117,8 @@ def store(folder, inspections, outcome=lambda test: {}, resumes=None, **given):
         resume.take_over(resumes, run, plan)
     write_json(folder / "plan.json", plan)
     while True:
-        for test in schedule.all_tests(run.wave_plan or plan):
+        present = run.wave_plan or plan
+        for test in chain(schedule.all_tests(present), *schedule.load_rounds(present)):
             if not (test.skip or test.is_kept):
                 _store_test(run, test, **outcome(test))
         if not (wave := next_wave(run, set(names))):

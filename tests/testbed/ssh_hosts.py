@@ -1,4 +1,4 @@
-"""Test hosts with a real sshd each, on two bridges with shaped links and no route out."""
+"""Test hosts with a real sshd each, on two or more bridges with shaped links and no route out."""
 
 import contextlib
 import os
@@ -139,18 +139,23 @@ def sshd_script(folder, config):
     """
 
 
-def start_host(folder, name, address):
+def _prefix(link):
+    """Of the names of its bridge and of the bridge's ports."""
+    return {0: "", 1: "rail-"}.get(link, f"rail{link}-")
+
+
+def start_host(folder, name, address, links):
+    set_up = "\n".join(
+        f"ip address add {address.replace('10.77.', f'10.{77 + n}.')}/24 dev eth{n}\n"
+        f"ip link set eth{n} up; tc qdisc add dev eth{n} root {LINK}"
+        for n in range(links)
+    )
     script = f"""
         echo ready; read -r plugged_in
         hostname {name}
         mount -t sysfs none /sys
         ip link set lo up
-        ip address add {address}/24 dev eth0
-        ip link set eth0 up
-        tc qdisc add dev eth0 root {LINK}
-        ip address add {address.replace("10.77.", "10.78.")}/24 dev eth1
-        ip link set eth1 up
-        tc qdisc add dev eth1 root {LINK}
+        {set_up}
         {sshd_script(folder, folder / "sshd_config")}
     """
     namespaces = ["--net", "--pid", "--mount", "--uts", "--ipc", "--fork", "--mount-proc"]
@@ -158,20 +163,21 @@ def start_host(folder, name, address):
         ["unshare", *namespaces, "sh", "-ec", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
     host.stdout.readline()
-    sh(f"""
-        ip link add to-{name} type veth peer name eth0 netns {host.pid}
-        ip link set to-{name} master switch up
-        ip link add rail-to-{name} type veth peer name eth1 netns {host.pid}
-        ip link set rail-to-{name} master rail-switch up
-    """)
+    for link in range(links):
+        port = f"{_prefix(link)}to-{name}"
+        sh(f"""
+            ip link add {port} type veth peer name eth{link} netns {host.pid}
+            ip link set {port} master {_prefix(link)}switch up
+        """)
     os.write(host.stdin.fileno(), b"\n")
 
 
-def inside(folder, count):
-    sh(f"ip link add switch type bridge; ip address add {SWITCH}/24 dev switch")
-    sh("ip link set switch up; ip link set lo up; ip link add rail-switch up type bridge")
+def inside(folder, count, links):
+    for link in range(links):
+        sh(f"ip link add {_prefix(link)}switch up type bridge")
+    sh(f"ip address add {SWITCH}/24 dev switch; ip link set lo up")
     for name, address in addresses(count).items():
-        start_host(folder, name, address)
+        start_host(folder, name, address, links)
     deadline = time.monotonic() + 30
     for address in addresses(count).values():
         while True:
@@ -184,12 +190,13 @@ def inside(folder, count):
     time.sleep(LIFETIME)
 
 
-def up(folder, count=4):
+def up(folder, count=4, links=2):
     down(folder)
     folder.mkdir(parents=True)
     provide_packages()
     write_files(folder)
-    pid = first_process.start(folder, [*SELF, folder, str(count)], (folder / "ready").exists)
+    command = [*SELF, folder, str(count), str(links)]
+    pid = first_process.start(folder, command, (folder / "ready").exists)
     write_inventory(folder, pid, count)
 
 
@@ -200,16 +207,16 @@ def down(folder):
 
 
 @contextlib.contextmanager
-def running(count):
+def running(count, links=2):
     """Yields the testbed's folder, and its inventory."""
     with tempfile.TemporaryDirectory() as parent:
         folder = Path(parent, "testbed")
         try:
-            up(folder, count)
+            up(folder, count, links)
             yield folder, yaml.safe_load((folder / "hosts.yml").read_text())
         finally:
             down(folder)
 
 
 if __name__ == "__main__":
-    inside(Path(sys.argv[1]), int(sys.argv[2]))
+    inside(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, share
 from ansible_collections.nixlops.bench.plugins.module_utils.facts import memory
 from ansible_collections.nixlops.bench.plugins.module_utils.worker import alone
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import unseen
@@ -64,7 +64,7 @@ def test_a_worker_alone_trusts_no_exit_code(capsys, output, outcomes, said):
     plan = pair_plan(suite=[{"max_block_size": 8192}], pairs=[["a", "b"]])
     rank = {"test": next(schedule.all_tests(plan)).id, "attempt": 1, "rank": 0}
     report = alone.Report("a")
-    report.expect(schedule.parts(plan, ["a"])["a"])
+    report.expect(share.parts(plan, ["a"])["a"])
     report.read(line("output", 0, stream="stdout", text=output, **rank))
     report.read(line("rank", 1, fields={"exit_code": 0}, **rank))
     report.read(line("round", 2, outcomes=outcomes))

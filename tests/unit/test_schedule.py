@@ -1,7 +1,11 @@
 import itertools
 import json
 
-from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, workload
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import (
+    schedule,
+    share,
+    workload,
+)
 from ansible_collections.nixlops.bench.plugins.module_utils.contract.names import slug
 from ansible_collections.nixlops.bench.plugins.module_utils.contract.pairing import (
     count_pairs,
@@ -84,14 +88,18 @@ def test_a_nodes_part_has_its_own_tests_of_the_whole_plan(data):
             "gpus": data.draw(st.integers(0, 1)),
             "rails": [{}] * data.draw(st.integers(0, 2)),
         }
-    rounds = list(schedule.rounds(plan))
+    for case in plan["cases"]:
+        case["together"] = data.draw(st.sampled_from([[], [[0, 1]]]))
+    plan["load"] = {"case": plan["cases"][0], "patterns": ["duplex"], "nodes": names}
+    if not any(entry["rails"] for entry in plan["nodes"]):
+        plan["nodes"][0]["rails"] = [{}]
+    rounds = [*schedule.rounds(plan), *filter(None, schedule.load_rounds(plan))]
     busy = [[name for name in names if any(name in t.nodes for t in tests)] for tests in rounds]
-    for name, part in json.loads(json.dumps(schedule.parts(plan, names))).items():
-        assert list(schedule.turns(part)) == [
-            (index + 1, busy[index][0] == name, test)
+    for name, part in json.loads(json.dumps(share.parts(plan, names))).items():
+        assert [(turn.round, turn.leads, turn.tests) for turn in share.turns(part)] == [
+            (index + 1, busy[index][0] == name, [test for test in tests if name in test.nodes])
             for index, tests in enumerate(rounds)
-            for test in tests
-            if name in test.nodes
+            if name in busy[index] or tests[0].pattern
         ]
         assert [entry["name"] for entry in part["nodes"]] == [name]
         assert part["share"]["rounds"] == len(rounds)

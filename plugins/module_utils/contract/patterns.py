@@ -9,6 +9,9 @@ from .pairing import Pair, across, neighbours, spread
 
 _INCAST_GROUP = 4
 _BISECTIONS = 4
+MAX_FLOW_BLOCK = 16 << 20
+# Of nixlbench, whose rows after the first keep the load up for 14 times as long again.
+MAX_FLOW_BATCH = 8
 
 
 def _both_ways(pairs: list[Pair]) -> list[Pair]:
@@ -40,12 +43,14 @@ def _bisection(names: Sequence[str]) -> Iterator[list[Pair]]:
 
 class Pattern(NamedTuple):
     least_nodes: int
+    most_flows: int  # that begin or end at one NIC
     # Senders and receivers, of nodes in the order of their switches.
     rounds: Callable[[Sequence[str]], Iterator[list[Pair]]]
 
 
+DEFAULT_PATTERN = "bisection"
 PATTERNS = {
-    "duplex": Pattern(2, _duplex),
-    "incast": Pattern(3, _incast),
-    "bisection": Pattern(4, _bisection),
+    "duplex": Pattern(2, 2, _duplex),
+    "incast": Pattern(3, _INCAST_GROUP, _incast),
+    "bisection": Pattern(4, 2, _bisection),
 }

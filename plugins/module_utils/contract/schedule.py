@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby, zip_longest
-from typing import Any, Literal, NamedTuple, TypedDict
+from itertools import chain, groupby, zip_longest
+from typing import Any, Literal, TypedDict
 
 from .names import slug
 from .pairing import Pair, Pairing, pair_rounds
 from .patterns import PATTERNS
 
 Runtime = Literal["etcd", "asio", "direct", "none"]
+# A flow's timeout is for its figure. This much more is for its set-up, its hold and its stop.
+FLOW_MARGIN = 150
 
 
 class _CaseExtras(TypedDict, total=False):
@@ -68,7 +70,8 @@ class Share(TypedDict):
 
     rounds: int
     seconds: int  # the time limit
-    turns: list[Any]  # each a round's number and leader, and a test's number, case, ends and rail
+    turns: list[Any]  # as share.py writes them
+    leaders: list[str]  # of the barriers under load
 
 
 class Load(TypedDict):
@@ -141,14 +144,6 @@ class Test:
         return self.nodes[self.case["roles"][rank] == "target"]
 
 
-class Turn(NamedTuple):
-    """A node's test in a round."""
-
-    round: int
-    leads: bool  # no other node of the round comes before it in the plan
-    test: Test
-
-
 def _skip_reason(case: Case, members: dict[str, str], gpus: dict[str, int]) -> str | None:
     for role, node in members.items():
         needed = case["gpus"][role]
@@ -164,6 +159,10 @@ def applies(case: Case, gpu_counts: list[int]) -> bool:
 def has_rail(node: PlanNode, rail: int) -> bool:
     rails = node.get("rails", [])
     return rail < len(rails) and not rails[rail].get("missing")
+
+
+def ports_of(rail: Rail) -> list[str]:
+    return rail.get("ports") or ([rail["nic"]] if rail["nic"] else [])
 
 
 def _retests(plan: Plan) -> Iterator[list[Test]]:
@@ -241,10 +240,13 @@ def _measurements(plan: Plan) -> Iterator[list[Test]]:
                 ends = (members["initiator"], members.get("target"))
                 own, skip = [nodes[n] for n in members.values()], _skip_reason(case, members, gpus)
                 skips = [skip or _lacking(own, rail) for rail in rails]
-                at_once = max(1, skips.count(None))
-                for rail, reason in zip(rails, skips):
+                kept = [
+                    bisect_right(kept_edges, number + n + 1) % 2 == 1 for n in range(len(rails))
+                ]
+                anew = sum(not (reason or is_kept) for reason, is_kept in zip(skips, kept))
+                for rail, reason, is_kept in zip(rails, skips, kept):
                     number += 1
-                    is_kept = bisect_right(kept_edges, number) % 2 == 1
+                    at_once = max(1, skips.count(None) if is_kept else anew)
                     batch.append(Test(number, case, *ends, reason, rail, False, is_kept, at_once))
             yield batch
 
@@ -293,44 +295,14 @@ def longest(case: Case) -> int:
     return (2 if case["rerun_runtime"] else 1) * (case["timeout"] + winding_down)
 
 
+def round_limit(tests: list[Test]) -> int:
+    """Seconds that a round can take."""
+    slowest = max((longest(test.case) for test in tests), default=0)
+    return slowest + (FLOW_MARGIN if tests and tests[0].pattern else 0)
+
+
 def time_limit(plan: Plan) -> int:
     """Seconds within which every worker is done, even if each test uses its whole deadline."""
     if "share" in plan and "retests" not in plan:
         return plan["share"]["seconds"]
-    return sum(longest(tests[0].case) for tests in rounds(plan))
-
-
-def parts(plan: Plan, names: Collection[str]) -> dict[str, Plan]:
-    """What each of these nodes needs of the plan, found in one pass over its tests."""
-    places = {node["name"]: place for place, node in enumerate(plan["nodes"])}
-    own: dict[str, list[Any]] = {name: [] for name in names}
-    count = seconds = 0
-    for count, tests in enumerate(rounds(plan), start=1):
-        seconds += longest(tests[0].case)
-        leader = min((node for test in tests for node in test.nodes), key=places.__getitem__)
-        for test in tests:
-            ends = (test.initiator, test.target)
-            turn = (count, leader, test.number, test.case["name"], *ends, test.rail)
-            for node in own.keys() & ends:
-                own[node].append(turn)
-    found = {}
-    for name, own_turns in own.items():
-        part = found[name] = plan.copy()
-        part.pop("kept", None)
-        part["nodes"], part["pairs"] = [plan["nodes"][places[name]]], []
-        part["share"] = Share(rounds=count, seconds=seconds, turns=own_turns)
-    return found
-
-
-def turns(part: Plan) -> Iterator[Turn]:
-    """The tests that the node of this part executes, in their order."""
-    cases, node = {case["name"]: case for case in part["cases"]}, part["nodes"][0]["name"]
-    for count, leader, number, case, initiator, target, rail in part["share"]["turns"]:
-        yield Turn(count, leader == node, Test(number, cases[case], initiator, target, None, rail))
-
-
-def own_tests(part: Plan) -> list[Test]:
-    """Those of its turns, or its node's among the retests."""
-    if "retests" in part:
-        return [test for test in all_tests(part) if part["nodes"][0]["name"] in test.nodes]
-    return [turn.test for turn in turns(part)]
+    return sum(map(round_limit, chain(rounds(plan), load_rounds(plan))))

@@ -1,6 +1,9 @@
 """What engines and workers say that a worker or the controller acts on."""
 
 LISTENING = '{"probe": "listening"}'
+HELD = '{"probe": "held"}'
+ALL_MET = "All processes are ready to proceed"
+CONFIGURATION = "NIXLBench Configuration"
 REGISTERED = "Registered as rank"
 TABLE_HEADER = "Block Size (B)"
 CONSISTENCY_FAILED = "Consistency check failed"
@@ -34,6 +37,6 @@ ACTED_ON = (
     ASIO_HANGUP,
     REGISTERED,
     LISTENING,
-    "NIXLBench Configuration",
+    CONFIGURATION,
     "VRAM memory is detected as host by UCX",
 )

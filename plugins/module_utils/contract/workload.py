@@ -78,6 +78,8 @@ def target_verifies(options: Mapping[str, Any]) -> bool:
 
 
 MEMORY_SHARE = 0.9  # the rest stays with the node
+# An ample allowance for a process beside its buffer, with and without CUDA.
+ENGINE_BYTES = {True: 2048 << 20, False: 384 << 20}
 
 
 def bytes_needed(options: Mapping[str, Any], memory: str, both_sides: bool) -> int:

@@ -210,7 +210,7 @@ class Reader:
         elif _FAILURE.search(line):
             self._fail(line)
             self._note(line)
-        elif "NIXLBench Configuration" in line:
+        elif signatures.CONFIGURATION in line:
             self._open_table(fresh=True)
         elif setting:
             if setting[1] not in SECRET_FLAGS:

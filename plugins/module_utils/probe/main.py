@@ -18,7 +18,8 @@ from typing import Any
 
 from .channel import Channel
 from .memory import Cuda
-from .transfer import Transfers, say
+from .orders import Orders
+from .transfer import Manner, Transfers, say
 
 END_OF_TEST = '{"probe": "end"}'
 # The options that are fixed once the agent exists.
@@ -62,14 +63,16 @@ def main() -> None:
     # numpy, which NIXL imports, would start a spinning thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     agent = cuda = None
+    orders = Orders()
     try:
-        for request in map(json.loads, sys.stdin):
+        for request in map(json.loads, iter(orders.take, b"")):
             say("start", role=request["role"], options=request["options"])
             if agent is None:
                 # The context comes first, so that UCX sees the GPU when it sets itself up.
                 cuda = Cuda() if request["uses_gpu"] else None
                 agent = create_agent(request["module"], request["options"], request["uses_gpu"])
-            _run(Transfers(agent, request["options"], cuda), request)
+            manner = Manner(orders, request["is_flow"]) if request["is_held"] else None
+            _run(Transfers(agent, request["options"], cuda, manner), request)
             for stream in (sys.stderr, sys.stdout):
                 print(END_OF_TEST, file=stream, flush=True)
     except Exception as error:

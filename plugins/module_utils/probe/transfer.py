@@ -11,23 +11,33 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..contract.signatures import CONSISTENCY_FAILED
 from ..contract.workload import iterations, sweep_points
 from ..errors import NixlopsError
 from . import memory
 from .channel import Channel
+from .orders import Orders
 from .pace import BURST, Pace
 
 # Asks the far end of a transfer to fill its buffer with a pattern or to check for one.
 FarEnd = Callable[[str, int, int], bool]
 # nixlbench sends one with each transfer. Without it, TCP can read less than half as much.
 _NOTIFICATION = b"0xBEEF"
+# Between these two the target does not poll, and leaves its core to processes that still start.
+_REST, _WAKE = "rest", "wake"
 
 
 def say(event: str, **fields: Any) -> None:
     print(json.dumps({"probe": event, **fields}), flush=True)
+
+
+class Manner(NamedTuple):
+    """Of a test that runs beside others. It waits for an order before its last row is timed."""
+
+    orders: Orders
+    is_flow: bool  # and after that row it keeps sending, until the next order
 
 
 def _act(buffer: memory.Buffer, action: str, seed: int, length: int) -> bool:
@@ -38,7 +48,14 @@ def _act(buffer: memory.Buffer, action: str, seed: int, length: int) -> bool:
 
 
 class Transfers:
-    def __init__(self, agent: Any, options: Mapping[str, Any], cuda: memory.Cuda | None) -> None:
+    def __init__(
+        self,
+        agent: Any,
+        options: Mapping[str, Any],
+        cuda: memory.Cuda | None,
+        manner: Manner | None = None,
+    ) -> None:
+        self._manner = manner
         self._agent = agent
         self._options = options
         self._cuda = cuda
@@ -83,6 +100,20 @@ class Transfers:
         blocks = [(address + index * block, block, device) for index in range(batch)]
         return self._agent.get_xfer_descs(blocks, kind)
 
+    def _timed(self, handle: Any, pace: Pace, block: int, batch: int) -> dict[str, float]:
+        count = iterations(self._options, "num_iter", block)
+        started = time.perf_counter()
+        durations = [self._transfer(handle, pace) for _ in range(count)]
+        elapsed = time.perf_counter() - started
+        return {
+            "block_size": block,
+            "batch_size": batch,
+            "bandwidth_gb_s": block * batch * count / elapsed / 1e9,
+            "avg_latency_us": elapsed / (count * batch) * 1e6,
+            "avg_tx_us": sum(durations) / count * 1e6,
+            "p99_tx_us": sorted(durations)[math.ceil(count * 0.99) - 1] * 1e6,
+        }
+
     def _sweep(
         self, local: memory.Buffer, region: tuple[str, int, int], peer: str, far: FarEnd
     ) -> None:
@@ -92,7 +123,10 @@ class Transfers:
             return _act(local, action, seed, length)
 
         source, destination = (near, far) if options["op_type"] == "WRITE" else (far, near)
-        for block, batch in sweep_points(options):
+        points = sweep_points(options)
+        for block, batch in points:
+            manner = self._manner if (block, batch) == points[-1] else None
+            flow = manner if manner and manner.is_flow else None
             length = block * batch
             pace = Pace(length)
             handle = self._agent.initialize_xfer(
@@ -102,29 +136,33 @@ class Transfers:
                 peer,
                 b"" if region[0] == "FILE" else _NOTIFICATION,
             )
-            for _ in range(iterations(options, "warmup_iter", block)):
+            # A flow connects first, and warms up under load, until all the others have begun too.
+            warm_up = iterations(options, "warmup_iter", block)
+            for _ in range(1 if flow else warm_up):
                 self._transfer(handle, pace)
             # A new pattern after the warm-up, so that only the timed transfers can deliver it.
             seed = secrets.randbits(62)
             source("fill", seed, length)
             destination("fill", seed + 1, length)
-            count = iterations(options, "num_iter", block)
+            if manner:
+                far(_REST, seed, length)
+                say("held")
+                manner.orders.take()
+                far(_WAKE, seed, length)
             pace.forget()
-            started = time.perf_counter()
-            durations = [self._transfer(handle, pace) for _ in range(count)]
-            elapsed = time.perf_counter() - started
+            for _ in range(warm_up if flow else 0):
+                self._transfer(handle, pace)
+            row = self._timed(handle, pace, block, batch)
+            if flow:
+                say("row", **row)
+                while not flow.orders.is_waiting():
+                    self._transfer(handle, pace)
+                flow.orders.take()
             self._agent.release_xfer_handle(handle)
             if options["check_consistency"] and not destination("check", seed, length):
                 raise NixlopsError(f"{CONSISTENCY_FAILED} at block size {block}, batch {batch}")
-            say(
-                "row",
-                block_size=block,
-                batch_size=batch,
-                bandwidth_gb_s=length * count / elapsed / 1e9,
-                avg_latency_us=elapsed / (count * batch) * 1e6,
-                avg_tx_us=sum(durations) / count * 1e6,
-                p99_tx_us=sorted(durations)[math.ceil(count * 0.99) - 1] * 1e6,
-            )
+            if not flow:
+                say("row", **row)
 
     def on_file(self, folder: Path) -> None:
         direct = self._options["storage_enable_direct"]
@@ -153,9 +191,10 @@ class Transfers:
             metadata = base64.b64encode(self._agent.get_agent_metadata()).decode()
             channel.send([metadata, local.address, local.device])
             pace = Pace(max(block * batch for block, batch in sweep_points(self._options)))
-            while (message := channel.receive(functools.partial(self._progress, pace))) != "done":
+            progress, action = functools.partial(self._progress, pace), _WAKE
+            while (message := channel.receive(None if action == _REST else progress)) != "done":
                 action, seed, length = message
                 if not 0 < length <= self._size:
                     raise NixlopsError(f"the peer asked for {length} of {self._size} bytes")
-                channel.send(_act(local, action, int(seed), length))
+                channel.send(action in (_REST, _WAKE) or _act(local, action, int(seed), length))
                 pace.forget()

@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from ..contract import layout, schedule, user_files
+from ..contract import layout, schedule, share, user_files
 from ..contract.layout import Access
 from ..errors import NixlopsError
 from ..etcd import server
@@ -43,7 +43,7 @@ class Report:
         self._begin(None)
 
     def expect(self, part: schedule.Plan) -> None:
-        self._tests = {test.id: test for test in schedule.own_tests(part)}
+        self._tests = {test.id: test for test in share.own_tests(part)}
 
     def _begin(self, attempt: tuple[str, int] | None) -> None:
         self._attempt = attempt
@@ -120,7 +120,7 @@ def run(worker: Worker, report: Report, start: layout.Start, facts: NodeFacts) -
     plan = _choose(json.loads(Path(layout.CODE_DIR, layout.PLANS).read_text()), facts)
     if not settings["overwrites_files"]:
         user_files.check(start["node"], plan["cases"], facts["files"])
-    plan = schedule.parts(plan, [start["node"]])[start["node"]]
+    plan = share.parts(plan, [start["node"]])[start["node"]]
     report.expect(plan)
     config = layout.Config(
         token=start["token"],

@@ -6,49 +6,33 @@ each after the `up` of the one before; and both say how it went in `end`.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import socket
-import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from .. import network
 from ..contract import signatures
-from ..contract.layout import Config
-from ..contract.masking import Secrets
 from ..contract.names import group_prefix
-from ..contract.schedule import Rail, Runtime, Test
+from ..contract.schedule import Runtime, Test, ports_of
 from ..contract.workload import FILE_BACKENDS, target_verifies
 from ..errors import NixlopsError
-from ..facts.health import Watch
-from ..workspace import Workspace
-from .engines import Engine, Launch
+from .context import Context
+from .engines import Launch
+from .gate import HOLD_SECONDS, Gate
 from .peers import Peers
 from .ranks import EngineProcess, Rank
-from .spool import Spool
 
 # Time for a rank to end by itself, and say why, once another has failed.
 _GRACE_SECONDS = 10
 _CONNECT_SECONDS = 8
+_HOLDS = (signatures.HELD, signatures.CONFIGURATION)
 
 
-@dataclass(frozen=True)
-class Context:
-    config: Config
-    workspace: Workspace
-    spool: Spool
-    peers: Peers | None
-    engine: Engine
-    secrets: Secrets
-    changed: threading.Condition
-    rails: list[Rail]  # this node's
-    watch: Watch
-
-
-class _DeadlinePassed(NixlopsError):
+class DeadlinePassed(NixlopsError):
     pass
 
 
@@ -58,7 +42,7 @@ def _outcome(rank: Rank) -> str:
     if rank.stopped_by:
         return "failed" if rank.stopped_by == "deadline" else "stopped"
     if rank.exit_code == signatures.ABORTED and signatures.ASIO_ABORT in rank.seen:
-        return "asio-setup" if rank.seen.intersection(signatures.ASIO_SETUP_FAILURES) else "hangup"
+        return "asio-setup" if rank.seen.keys() & signatures.ASIO_SETUP_FAILURES else "hangup"
     return "ok" if rank.exit_code == 0 else "failed"
 
 
@@ -72,7 +56,11 @@ def needs_rerun(outcomes: set[str], test: Test) -> bool:
 
 
 class Attempt:
-    def __init__(self, context: Context, test: Test, number: int, runtime: Runtime) -> None:
+    def __init__(
+        self, context: Context, test: Test, number: int, runtime: Runtime, gate: Gate | None
+    ) -> None:
+        """The test's peer must be among the present ones."""
+        self.is_over = False  # on this node
         self._context = context
         self._test = test
         self._number = number
@@ -80,7 +68,10 @@ class Attempt:
         self._node = context.config["node"]
         self._peer = next((node for node in test.nodes if node != self._node), None)
         self._group = f"{group_prefix(context.config['token'])}{test.label}-{number}"
+        self._gate = gate
+        self._seconds = test.case["timeout"] + (HOLD_SECONDS if gate else 0)
         self._deadline = math.inf
+        self._port: int | None = None
         self._ranks: dict[Rank, EngineProcess] = {}
 
     @property
@@ -95,6 +86,9 @@ class Attempt:
     def _received(self, signal: str) -> str | None:
         return self._peers.received(f"{self._test.label}/{self._number}/{signal}")
 
+    def _record(self, kind: str, fields: object) -> None:
+        self._context.spool.write(kind, test=self._test.id, attempt=self._number, fields=fields)
+
     def _trouble(self) -> str | None:
         if any(rank.ended and rank.exit_code != 0 for rank in self._ranks):
             return f"a process on {self._node} failed"
@@ -102,7 +96,7 @@ class Attempt:
             return None
         peer_outcomes = self._received("end")
         if peer_outcomes is None:
-            return self._peers.why_gone()
+            return self._peers.why_gone(self._peer)
         all_well = set(peer_outcomes.split()) <= {"ok", "measuring"}
         return None if all_well else f"the test failed on {self._peer}"
 
@@ -120,7 +114,7 @@ class Attempt:
                     if self._all_ended() or now >= min(give_up, self._deadline):
                         raise NixlopsError(trouble)
                 if now >= self._deadline:
-                    raise _DeadlinePassed(f"no end within {self._test.case['timeout']} s")
+                    raise DeadlinePassed(f"no end within {self._test.case['timeout']} s")
                 self._context.changed.wait(min(poll, self._deadline - now))
 
     def _await_signal(self, signal: str) -> str:
@@ -129,20 +123,40 @@ class Attempt:
         self._await(lambda: self._received(signal) is not None)
         return self._received(signal) or ""
 
+    def _listen(self, address: str) -> socket.socket:
+        """Where the range is too small for all rails, one waits for another's port."""
+        context = self._context
+        with context.changed:
+            while True:
+                try:
+                    listener = network.listen(address, context.config["port_range"], context.ports)
+                except NixlopsError:
+                    if not context.ports:
+                        raise
+                    promised = context.ports.copy()
+                    self._await(functools.partial(context.ports.__ne__, promised))
+                else:
+                    self._port = listener.getsockname()[1]
+                    context.ports.add(self._port)
+                    return listener
+
     def _offer_port(self) -> tuple[str, int]:
         """The peer tries the port while the worker holds it, before the engine binds it."""
         address = self._context.config["address"] or ""
-        with network.listen(address, self._context.config["port_range"]) as listener:
+        with self._listen(address) as listener:
             port: int = listener.getsockname()[1]
             self._send("port", str(port))
             self._await_signal("reached")
+            # Closing would not do: another test's process holds a copy while it starts.
+            with contextlib.suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)
         return address, port
 
     def _try_port(self) -> tuple[str, int]:
         offered = self._await_signal("port")
         if not (offered.isdecimal() and 0 < int(offered) < 65536):
             raise NixlopsError(f"{self._test.initiator} offered no valid port")
-        meeting = (self._peers.address(), int(offered))
+        meeting = (self._peers.address(self._test.initiator), int(offered))
         try:
             socket.create_connection(meeting, _CONNECT_SECONDS).close()
         except OSError as error:
@@ -167,8 +181,9 @@ class Attempt:
             size = case["effective"]["total_buffer_size"]
             folder = self._context.workspace.make_scratch(parent, self._test.label, size)
             scratch["filepath"] = str(folder)
-        rail = None if self._test.rail is None else self._context.rails[self._test.rail]
-        return Launch(case, self._runtime, self._group, address, port, scratch, rail)
+        place = (address, port, scratch, self._context.rail_of(self._test))
+        manner = (self._seconds, self._gate is not None, self._test.pattern is not None)
+        return Launch(case, self._runtime, self._group, *place, *manner)
 
     def _is_up(self, rank: Rank, launch: Launch) -> bool:
         """Arrival decides a nixlbench rank, so the next one waits until this one has its place."""
@@ -178,7 +193,7 @@ class Attempt:
             return not rank.ended and network.is_listening(launch.port)
         return signatures.REGISTERED in rank.seen
 
-    def _run_ranks(self, launch: Launch) -> None:
+    def _start_ranks(self, launch: Launch) -> None:
         context, roles = self._context, self._test.case["roles"]
         for index, role in enumerate(roles):
             if self._test.node_of(index) != self._node:
@@ -188,11 +203,27 @@ class Attempt:
             key = {"test": self._test.id, "attempt": self._number, "rank": index}
             rank = Rank(key, context.spool, context.secrets, context.changed)
             rank.describe(node=self._node, role=role, runtime=self._runtime)
-            self._ranks[rank] = context.engine.start(launch, role, len(self._ranks), rank)
+            self._ranks[rank] = context.engine.start(launch, role, rank)
             if index < len(roles) - 1:
                 self._await(functools.partial(self._is_up, rank, launch), poll=0.05)
                 self._send(f"up/{index}")
+
+    def _release(self) -> None:
+        next(iter(self._ranks.values())).release()
+
+    def _hold(self, gate: Gate) -> None:
+        rank = next(iter(self._ranks))
+        self._await(lambda: rank.ended or not rank.seen.keys().isdisjoint(_HOLDS))
+        if not rank.ended:
+            # nixlbench's target may have been waiting ever since the two met.
+            since = rank.seen.get(signatures.ALL_MET, time.monotonic())
+            gate.hold(self._test.label, since, self._release)
+
+    def _see_through(self) -> None:
         self._await(self._all_ended)
+
+    def _outcomes(self) -> set[str]:
+        return set(map(_outcome, self._ranks))
 
     def _stop_ranks(self, reason: str) -> None:
         for rank, process in self._ranks.items():
@@ -205,20 +236,18 @@ class Attempt:
             rank.end(None)  # only acts on one that is stuck in the kernel
 
     def _record_counters(self) -> None:
-        rail = None if self._test.rail is None else self._context.rails[self._test.rail]
-        ports = rail.get("ports") or [rail["nic"]] if rail else []
-        if self._peer and (rises := self._context.watch.rises(list(filter(None, ports)))):
-            place = {"test": self._test.id, "attempt": self._number}
-            self._context.spool.write("counters", **place, fields=rises)
+        rail = self._context.rail_of(self._test)
+        if self._peer and (rises := self._context.watch.rises(ports_of(rail) if rail else ())):
+            self._record("counters", rises)
 
     def _exchange(self, outcomes: set[str]) -> set[str]:
         """Both workers must learn both outcomes, or only one of them would start a rerun."""
-        if not self._peer:
+        if not (peer := self._peer):
             return outcomes
         self._send("end", " ".join(sorted(outcomes)))
         with self._context.changed:
             self._context.changed.wait_for(
-                lambda: self._received("end") is not None or self._peers.why_gone()
+                lambda: self._received("end") is not None or self._peers.why_gone(peer)
             )
         self._peers.discard(f"{self._test.label}/{self._number}/")
         return outcomes | set((self._received("end") or "failed").split())
@@ -227,31 +256,33 @@ class Attempt:
         """Return how it went for the ranks on both nodes."""
         outcomes = set()
         if self._runtime == "etcd":
-            self._peers.group = self._group
-        if self._peer:
-            self._peers.turn_to(self._peer)
+            self._peers.groups.add(self._group)
         try:
             self._send("ready")
             self._await_signal("ready")
-            self._deadline = time.monotonic() + self._test.case["timeout"]
-            self._run_ranks(self._prepare())
+            self._deadline = time.monotonic() + self._seconds
+            self._start_ranks(self._prepare())
+            if self._gate and self._node == self._test.initiator:
+                self._hold(self._gate)
+            self._see_through()
         except NixlopsError as error:
-            timed_out = isinstance(error, _DeadlinePassed)
+            timed_out = isinstance(error, DeadlinePassed)
             consequence = str(error) == self._trouble()
             self._stop_ranks("deadline" if timed_out else "worker")
             outcomes.add("stopped" if consequence else "failed")
-            self._context.spool.write(
-                "abandoned",
-                test=self._test.id,
-                attempt=self._number,
-                fields={"reason": str(error), "timed_out": timed_out, "consequence": consequence},
-            )
+            why = {"reason": str(error), "timed_out": timed_out, "consequence": consequence}
+            self._record("abandoned", why)
+        with self._context.changed:
+            self.is_over = True
+            self._context.ports.discard(self._port or 0)
+            self._context.changed.notify_all()
+        if self._gate:
+            self._gate.excuse(self._test.label)
         self._record_counters()
-        outcomes.update(map(_outcome, self._ranks))
+        outcomes |= self._outcomes()
         if any(signatures.TABLE_HEADER in rank.seen for rank in self._ranks):
             outcomes.add("measuring")
         outcomes = self._exchange(outcomes)
-        self._context.workspace.remove_scratch()
         if self._runtime == "etcd":
-            self._peers.forget_group()
+            self._peers.forget_group(self._group)
         return outcomes

@@ -6,19 +6,22 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from ..contract.layout import BUNDLE, Config, Stage
 from ..contract.masking import Secrets
 from ..contract.schedule import Case, Rail, Runtime, time_limit
+from ..contract.signatures import CONFIGURATION
 from ..facts.engine import environment
 from ..logs.protocols import PROTO_INFO
 from ..probe.main import AGENT_OPTIONS, END_OF_TEST
 from ..workspace import Workspace
 from .ranks import EngineProcess, Rank
+from .valve import Valve
 
 _ALARM_MARGIN = 60
 # Given as flags, nixlbench would also put them on the command line of the `aws` that it calls.
@@ -47,12 +50,15 @@ class Launch:
     port: int | None
     scratch: dict[str, str]  # overrides `filepath`
     rail: Rail | None
+    seconds: int  # until the deadline
+    is_held: bool  # the initiator waits before its transfers
+    is_flow: bool  # and keeps sending after them
 
 
 class Engine(Protocol):
-    def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess: ...
-    def rest(self) -> None:
-        """Give back the memory that is held between tests."""
+    def start(self, launch: Launch, role: str, rank: Rank) -> EngineProcess: ...
+    def rest(self, but: Collection[Rail | None] = ()) -> None:
+        """Give back the memory that is held between tests, but for these rails'."""
 
 
 def _environment(stage: Stage, launch: Launch) -> tuple[dict[str, str], dict[str, str]]:
@@ -108,7 +114,7 @@ class Nixlbench:
         texts = {flag: json.dumps(secrets[options.pop(flag)], ensure_ascii=False) for flag in flags}
         return "".join(f"{flag} = {text}\n" for flag, text in texts.items())
 
-    def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
+    def start(self, launch: Launch, role: str, rank: Rank) -> EngineProcess:
         options = {**launch.case["options"], **launch.scratch}
         shown_env, env = _environment(self._stage, launch)
         if launch.runtime == "asio":
@@ -122,58 +128,77 @@ class Nixlbench:
         command = [self._stage["executable"], *_arguments(options)]
         rank.describe(command=command, env=shown_env)
         command[1:] = _arguments(Secrets(self._stage["secrets"]).reveal(options))
-        lifetime, cpus = launch.case["timeout"] + _ALARM_MARGIN, _cpus(launch.rail)
+        lifetime, cpus = launch.seconds + _ALARM_MARGIN, _cpus(launch.rail)
+        valve = Valve(CONFIGURATION) if launch.is_held and role == "initiator" else None
         with tempfile.TemporaryFile(dir=self._workspace.path) as nameless:
             nameless.write(in_file.encode())
             nameless.seek(0)
             return EngineProcess(
-                self._workspace, command, env, rank, lifetime, cpus, stdin=nameless
+                self._workspace, command, env, rank, lifetime, cpus, stdin=nameless, valve=valve
             )
 
-    def rest(self) -> None:
+    def rest(self, but: Collection[Rail | None] = ()) -> None:
         """Each nixlbench ends with its test."""
 
 
+class _Kept(NamedTuple):
+    rail: Rail | None
+    setup: object
+    process: EngineProcess
+
+
 class Probe:
-    """Keeps a process per slot from test to test, since a NIXL agent takes a second to start."""
+    """Keeps its processes from test to test, since a NIXL agent takes a second to start."""
 
     def __init__(self, workspace: Workspace, stage: Stage) -> None:
         self._workspace = workspace
         self._stage = stage
         self._lifetime = time_limit(stage["plan"]) + _ALARM_MARGIN
-        self._running: dict[int, tuple[object, EngineProcess]] = {}
+        self._kept: list[_Kept] = []
+        self._lock = threading.Lock()
 
-    def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
+    def _drop(self, is_unwanted: Callable[[_Kept], bool]) -> None:
+        for kept in [kept for kept in self._kept if kept.process.exited or is_unwanted(kept)]:
+            kept.process.kill()
+            self._kept.remove(kept)
+
+    def start(self, launch: Launch, role: str, rank: Rank) -> EngineProcess:
         case = launch.case
         shown_env, env = _environment(self._stage, launch)
         _add_probe_packages(self._stage, env)
+        enable_vmm = case["options"].get("enable_vmm", False)
         request = {
             "role": role,
-            "options": {**case["effective"], **launch.scratch},
+            "options": {**case["effective"], "enable_vmm": enable_vmm, **launch.scratch},
             "address": launch.address,
             "port": launch.port,
             "group": launch.group,
             "module": self._stage["probe_module"],
             "uses_gpu": case["gpus"][role] > 0,
+            "is_held": launch.is_held,
+            "is_flow": launch.is_flow,
         }
         command = [self._stage["executable"], str(self._workspace.path / BUNDLE), "probe"]
         rank.describe(command=command, request=request, env=shown_env)
         setup = (env, request["uses_gpu"], [case["effective"][name] for name in AGENT_OPTIONS])
-        old_setup, process = self._running.get(slot, (None, None))
-        if process is None or process.exited or old_setup != setup:
-            if process:
-                process.kill()
-            process = EngineProcess(
-                self._workspace, command, env, rank, self._lifetime, _cpus(launch.rail), END_OF_TEST
+        rail = launch.rail
+        with self._lock:
+            self._drop(
+                lambda kept: kept.rail == rail and kept.setup != setup and kept.process.is_idle
             )
-            self._running[slot] = (setup, process)
-        process.serve(rank, json.dumps(request))
+            alike = (kept.process for kept in self._kept if kept[:2] == (rail, setup))
+            idle = (process for process in alike if process.is_idle)
+            if not (process := next(idle, None)):
+                process = EngineProcess(
+                    self._workspace, command, env, rank, self._lifetime, _cpus(rail), END_OF_TEST
+                )
+                self._kept.append(_Kept(rail, setup, process))
+            process.serve(rank, json.dumps(request))
         return process
 
-    def rest(self) -> None:
-        while self._running:
-            _, (_, process) = self._running.popitem()
-            process.kill()
+    def rest(self, but: Collection[Rail | None] = ()) -> None:
+        with self._lock:
+            self._drop(lambda kept: kept.rail not in but)
 
 
 class Elastic:
@@ -184,7 +209,7 @@ class Elastic:
         self._stage = stage
         self._node = next(n for n in stage["plan"]["nodes"] if n["name"] == config["node"])
 
-    def start(self, launch: Launch, role: str, slot: int, rank: Rank) -> EngineProcess:
+    def start(self, launch: Launch, role: str, rank: Rank) -> EngineProcess:
         request = {**launch.case["options"], "gpus": self._node["gpus"]}
         shown_env, env = _environment(self._stage, launch)
         if request["kind"] == "drill":
@@ -199,10 +224,10 @@ class Elastic:
         code = str(self._workspace.path / BUNDLE)
         command = [self._stage["executable"], code, entry, json.dumps(request)]
         rank.describe(command=command, env=shown_env)
-        lifetime = launch.case["timeout"] + _ALARM_MARGIN
+        lifetime = launch.seconds + _ALARM_MARGIN
         return EngineProcess(self._workspace, command, env, rank, lifetime, _cpus(None))
 
-    def rest(self) -> None:
+    def rest(self, but: Collection[Rail | None] = ()) -> None:
         """All ranks end with their test."""
 
 

@@ -20,11 +20,11 @@ from ..contract.masking import Secrets
 from ..errors import NixlopsError
 from ..etcd.client import Etcd, EtcdError
 from ..facts import claims
-from ..facts.health import Watch
 from ..workspace import Workspace
 from . import engines
-from .attempt import Attempt, Context, needs_rerun
+from .context import Context
 from .peers import Peers, in_background
+from .rounds import Rounds
 from .spool import Spool
 
 
@@ -39,40 +39,6 @@ def _heartbeat() -> None:
     while True:
         os.utime(layout.LOCK)
         time.sleep(layout.HEARTBEAT_SECONDS)
-
-
-def _run_test(context: Context, test: schedule.Test) -> set[str]:
-    outcomes = Attempt(context, test, 1, test.case["runtime"]).run()
-    if needs_rerun(outcomes, test):
-        assert test.case["rerun_runtime"] is not None
-        outcomes = Attempt(context, test, 2, test.case["rerun_runtime"]).run()
-    return outcomes
-
-
-def _run_retests(context: Context, plan: schedule.Plan) -> None:
-    """One at a time in the whole cluster."""
-    tests, peers = list(schedule.all_tests(plan)), context.peers
-    for index, test in enumerate(tests):
-        if context.config["node"] in test.nodes:
-            if peers:
-                peers.await_ends(tests[:index])
-            _run_test(context, test)
-            if peers:
-                peers.announce_end(test.label)
-
-
-def _run_rounds(context: Context, plan: schedule.Plan) -> None:
-    started = time.monotonic()
-    for turn in schedule.turns(plan):
-        outcomes = _run_test(context, turn.test)
-        context.spool.write(
-            "round",
-            round=turn.round,
-            case=turn.test.case["name"],
-            seconds=time.monotonic() - started,
-            outcomes=sorted(outcomes),
-            leads=turn.leads,
-        )
 
 
 class Worker:
@@ -122,11 +88,13 @@ class Worker:
             self.peers.allow_to_join(await_peers)
         engine = engines.for_stage(workspace, config, stage)
         secrets = Secrets(stage["secrets"])
-        rails, watch = plan["nodes"][0].get("rails", []), Watch()
-        context = Context(
-            config, workspace, self.spool, self.peers, engine, secrets, self._changed, rails, watch
+        rails = plan["nodes"][0].get("rails", [])
+        rounds = Rounds(
+            Context(
+                config, workspace, self.spool, self.peers, engine, secrets, self._changed, rails
+            )
         )
-        (_run_retests if "retests" in plan else _run_rounds)(context, plan)
+        (rounds.retest if "retests" in plan else rounds.measure)(plan)
         engine.rest()
 
     def serve(self, config: layout.Config) -> None:

@@ -5,32 +5,42 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import signal
 import subprocess
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from .. import commands
 from ..contract import signatures
 from ..contract.masking import Secrets
+from ..errors import NixlopsError
 from ..facts import memory, ports
 from ..workspace import Workspace
 from .peers import in_background
 from .spool import Spool
+from .valve import Valve
 
 MAX_STREAM_BYTES = 64 << 20
 _MAX_LINE_BYTES = 1 << 20
 _STREAMS = ("stdout", "stderr")
 _WATCHED = (
     signatures.LISTENING,
+    signatures.HELD,
+    signatures.ALL_MET,
+    signatures.CONFIGURATION,
     signatures.REGISTERED,
     signatures.TABLE_HEADER,
     signatures.CONSISTENCY_FAILED,
     signatures.ASIO_ABORT,
     *signatures.ASIO_SETUP_FAILURES,
 )
+_ROW = re.compile(r'^(?:\d+ +\d+ +\d|\{"probe": "row")', re.M)
+# A child dies with the thread that has started it, and a test's own thread ends with the test.
+_STARTER = ThreadPoolExecutor(1)
 
 
 class Rank:
@@ -39,7 +49,8 @@ class Rank:
     def __init__(
         self, key: Mapping[str, Any], spool: Spool, secrets: Secrets, changed: threading.Condition
     ) -> None:
-        self.seen: set[str] = set()
+        self.seen: dict[str, float] = {}  # to when, by the monotonic clock
+        self.first_row: float | None = None  # when it came, by the wall clock
         self.ended = False
         self.exit_code: int | None = None
         self.stopped_by: str | None = None
@@ -59,7 +70,10 @@ class Rank:
         with self._changed:
             if self.ended or not text:
                 return
-            self.seen.update(line for line in _WATCHED if line in text)
+            for line in filter(text.__contains__, _WATCHED):
+                self.seen.setdefault(line, time.monotonic())
+            if not self.first_row and stream == "stdout" and _ROW.search(text):
+                self.first_row = time.time()
             text = self._secrets.mask(text)
             size = len(text.encode())
             if self._truncated or self._written[stream] + size > MAX_STREAM_BYTES:
@@ -101,6 +115,7 @@ class EngineProcess:
         cpus: set[int],
         end_marker: str | None = None,
         stdin: IO[bytes] | None = None,
+        valve: Valve | None = None,
     ) -> None:
         die_with_worker = commands.bound_to_parent()
 
@@ -114,28 +129,54 @@ class EngineProcess:
         self._end_marker = end_marker
         self._open_streams = set(_STREAMS)
         self._lock = threading.Lock()
-        self._process = workspace.spawn(
-            command,
-            env,
-            stdin=subprocess.PIPE if end_marker else stdin or subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            preexec_fn=bind_to_worker,
-        )
+        self._valve = valve
+        try:
+            self._process = _STARTER.submit(
+                workspace.spawn,
+                command,
+                env,
+                stdin=subprocess.PIPE if end_marker else stdin or subprocess.DEVNULL,
+                stdout=valve.inlet if valve else subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                preexec_fn=bind_to_worker,
+            ).result()
+        except NixlopsError:
+            if valve:
+                valve.open()
+                valve.outlet.close()
+            raise
+        pipes = (valve.outlet if valve else self._process.stdout, self._process.stderr)
         self._readers = [
-            in_background(functools.partial(self._read, stream, getattr(self._process, stream)))
-            for stream in _STREAMS
+            in_background(functools.partial(self._read, stream, pipe))
+            for stream, pipe in zip(_STREAMS, pipes)
+            if pipe
         ]
         in_background(self._reap)
+
+    @property
+    def is_idle(self) -> bool:
+        return self._rank.exit_code == 0 and not self.exited
+
+    def tell(self, line: str) -> bool:
+        """Whether the process still listens."""
+        assert self._process.stdin is not None
+        with self._lock, contextlib.suppress(OSError, ValueError):
+            os.write(self._process.stdin.fileno(), line.encode() + b"\n")
+            return True
+        return False
 
     def serve(self, rank: Rank, request: str) -> None:
         with self._lock:
             self._rank, self._open_streams = rank, set(_STREAMS)
-        assert self._process.stdin is not None
-        try:
-            os.write(self._process.stdin.fileno(), request.encode() + b"\n")
-        except (OSError, ValueError):
+        if not self.tell(request):
             rank.end(self._exit_code())
+
+    def release(self) -> None:
+        """Of one that is held before its transfers."""
+        if self._valve:
+            self._valve.open()
+        else:
+            self.tell("go")
 
     def _deliver(self, stream: str, data: bytes) -> None:
         text = data.decode(errors="replace")
@@ -156,6 +197,8 @@ class EngineProcess:
                 pending += chunk
                 cut = len(pending) if len(pending) > _MAX_LINE_BYTES else pending.rfind(b"\n") + 1
                 self._deliver(stream, pending[:cut])
+                if self._valve and pipe is self._valve.outlet:
+                    self._valve.after(pending[:cut])
                 pending = pending[cut:]
         self._deliver(stream, pending)
 
@@ -170,10 +213,13 @@ class EngineProcess:
         with self._lock:
             self.exited = True
         self._process.wait()
+        if self._valve:
+            self._valve.open()
         for reader in self._readers:
             reader.join(5)
-        if self._process.stdin:
-            self._process.stdin.close()
+        with self._lock:
+            if self._process.stdin:
+                self._process.stdin.close()
         self._rank.end(self._exit_code())
 
     def kill(self) -> None:

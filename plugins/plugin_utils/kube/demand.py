@@ -2,7 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...module_utils.contract.workload import MEMORY_SHARE, bytes_needed, process_roles
+from ...module_utils.contract.patterns import (
+    DEFAULT_PATTERN,
+    MAX_FLOW_BATCH,
+    MAX_FLOW_BLOCK,
+    PATTERNS,
+)
+from ...module_utils.contract.workload import (
+    ENGINE_BYTES,
+    MEMORY_SHARE,
+    bytes_needed,
+    process_roles,
+)
 from ...module_utils.errors import NixlopsError
 from ...module_utils.overlay import merge
 from ..settings import values
@@ -15,12 +26,19 @@ _MIB = 1 << 20
 # Dynamo's figures, and ours for a pod without a GPU.
 _WITH_GPUS, _WITHOUT_GPUS = {"cpu": "10", "memory": "5Gi"}, {"memory": "1Gi"}
 _IDLE_CPU = "250m"
-_ENGINE_BYTES = {True: 2048 * _MIB, False: 384 * _MIB}  # beside its buffer, with and without CUDA
+_WORKERS_CPUS = 2  # beside one for each engine, which polls without pause
 
 
 def _is_shared(resource: str) -> bool:
     """One share of such a resource has all its NICs."""
     return resource.startswith("rdma/")
+
+
+def _flows(settings: Settings) -> int:
+    """The most that a rail may have at once."""
+    named = settings.load.patterns if settings.tests_links else []
+    patterns = [DEFAULT_PATTERN] if named is None else named
+    return max((PATTERNS[pattern].most_flows for pattern in patterns), default=0)
 
 
 class Demand:
@@ -32,6 +50,10 @@ class Demand:
         insists = settings.links.insists_on_rails or runs_ep(self._elastic)
         self.claims_all = bool(has_rails or insists)
         self.gpus = self._gpus_needed() if self._pods.with_gpus else 0
+        self._rails_at_once = settings.tests_links and settings.load.rails_at_once
+        rails = settings.links.rails
+        self._count_of_rails = len(rails) if isinstance(rails, list) else None if rails else 1
+        self._load = _flows(settings)
 
     def check_same(self, other: "Demand") -> None:
         ours, theirs = (vars(demand._pods) | vars(demand) for demand in (self, other))
@@ -48,9 +70,18 @@ class Demand:
             counts += [options[f"num_{role}_dev"] for role in on_gpu]
         return max(counts)
 
-    def _memory_needed(self, alone: bool, has_vram: bool) -> int:
+    def _rails(self, devices: Mapping[str, str]) -> int:
+        """That run at once, each with a GPU of its own. The plan splits what proves too much."""
+        if not self._rails_at_once:
+            return 1
+        gpus = amount(devices, self._pods.gpu_resource)
+        nics = (amount(devices, name) for name in devices if "/" in name and not _is_shared(name))
+        claimed = int(gpus or max(nics, default=0)) if self.claims_all else 0
+        return self._count_of_rails or claimed or 1
+
+    def _memory_needed(self, alone: bool, has_vram: bool, rails: int) -> int:
         if self._elastic:
-            return (self._elastic["processes"] + 1) * _ENGINE_BYTES[has_vram]
+            return (self._elastic["processes"] + 1) * ENGINE_BYTES[has_vram]
         needs = [0]
         for entry in self._entries:
             options = DEFAULTS | entry.options
@@ -58,7 +89,12 @@ class Demand:
                 roles = process_roles(options)
                 processes = len(roles) if alone else max(map(roles.count, roles))
                 buffers = bytes_needed(options, "DRAM", alone) / MEMORY_SHARE
-                needs.append(int(buffers) + processes * _ENGINE_BYTES[has_vram])
+                tests = rails if "target" in roles else 1
+                needs.append(tests * (int(buffers) + processes * ENGINE_BYTES[has_vram]))
+                if "target" in roles and not alone:
+                    flow = MAX_FLOW_BATCH * min(options["max_block_size"], MAX_FLOW_BLOCK)
+                    each = flow * bool(buffers) + ENGINE_BYTES[has_vram]
+                    needs.append(rails * self._load * each)
         return max(needs)
 
     def _claimable(self, rdma_resources: Sequence[str]) -> list[str]:
@@ -99,7 +135,11 @@ class Demand:
         """Requests equal limits, but that a pod without real GPUs has no limit on its CPU."""
         has_vram = bool(self.gpus) and not is_fake
         ours = {**(_WITH_GPUS if has_vram else _WITHOUT_GPUS), **self._pods.profile.resources}
-        needed = self._memory_needed(alone, has_vram)
+        rails = self._rails(merge(dict(devices or {}), self._pods.resources))
+        cpus = rails * max(1, self._load) + _WORKERS_CPUS
+        if "cpu" in ours and cpus > int(ours["cpu"]):
+            ours["cpu"] = str(cpus)
+        needed = self._memory_needed(alone, has_vram, rails)
         if needed > values.size("memory", ours["memory"]):
             ours["memory"] = f"{-(-needed // _MIB)}Mi"
         ours |= {self._pods.gpu_resource: str(self.gpus)} if self.gpus else {}

@@ -11,7 +11,7 @@ from ..analysis.given import load_baseline
 from ..images import choice
 from ..launchers import registry
 from ..model.records import Baseline
-from ..plan import inheritance, limits, planner, unseen
+from ..plan import inheritance, limits, load, planner, unseen
 from ..settings import paths
 from ..settings.groups import SUITE
 from ..settings.profiles import FOUND
@@ -87,6 +87,7 @@ def _check_benchmark(task: Task, inventory: list[str], nodes: list[str]) -> None
     limits.check_nodes(len(nodes), pairs if settings.tests_links and pairs != SUSPECTS else None)
     if inventory:
         planner.check_selection(pairs, inventory, nodes)
+    load.check_request(settings, len(nodes))
     if traits.unseen:
         engine = settings.engine.name if traits.why_no_image else choice.engine(task)
         unseen.valid_cases(settings, engine, {0, 1})

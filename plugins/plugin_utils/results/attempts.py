@@ -9,7 +9,7 @@ from typing import Any
 
 from ...module_utils.contract.masking import Secrets, may_be_shown, shown
 from ...module_utils.contract.names import slug
-from ...module_utils.contract.schedule import Plan, Test
+from ...module_utils.contract.schedule import Plan, Test, ports_of
 from ...module_utils.contract.workload import STORAGE_BACKENDS, payload_bytes
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import Process, judge
@@ -19,7 +19,7 @@ from ..model.records import Fabric
 from ..model.results import RankResult, TestResult
 from ..store.files import read_json
 from ..store.folder import RunFolder
-from . import diagnosis, route
+from . import diagnosis, flows, route
 from .capacity import Ports
 from .log_files import Parsed, parse_once
 
@@ -96,6 +96,17 @@ class Attempts:
         ends = zip((near, far), (records[0], records[-1]), strict=True)
         return near.network != far.network and all(p.may_use_rdma(r["env"]) for p, r in ends)
 
+    def _own_traffic(self, test: Test, node: str, traffic: dict[str, int]) -> dict[str, int]:
+        """What other rails have moved meanwhile proves nothing of this test."""
+        if test.rail is None or (test.rails_at_once == 1 and not test.pattern):
+            return traffic
+        rails = self._nodes[node]["rails"]
+        own = ports_of(rails[test.rail])
+        if on_own := {name: traffic[name] for name in own if name in traffic}:
+            return on_own
+        others = {name for rail in rails for name in ports_of(rail)}
+        return {name: count for name, count in traffic.items() if name not in others}
+
     def _end(self, test: Test, role: str, node: str, record: Record) -> route.End:
         options, env = test.case["effective"], record.get("env", {})
         gpu = None
@@ -109,7 +120,8 @@ class Attempts:
                 bound = [str(rail["nic"])]
             elif options["backend"] == "LIBFABRIC" and gpu and env.get("FI_PROVIDER") == "efa":
                 bound = rail.get("ports", [])
-        return route.End(self.ports[node], record.get("traffic", {}), gpu, bound)
+        traffic = self._own_traffic(test, node, record.get("traffic", {}))
+        return route.End(self.ports[node], traffic, gpu, bound)
 
     def _prove_path(self, test: Test, result: TestResult, records: list[Record], log: Log) -> None:
         options = test.case["effective"]
@@ -150,17 +162,20 @@ class Attempts:
         present = {path.name: path for path in folder.iterdir()}
         processes, records = [], []
         flaws: list[str] = []
+        course = read_json(folder / f"flow-{slug(test.initiator)}.json", {}) if test.pattern else {}
         for rank, role in enumerate(test.case["roles"]):
             name = f"rank {rank} on {test.node_of(rank)}"
             record = read_json(folder / f"rank{rank}.json", {})
             files = {s: present[file] for s in STREAMS if (file := f"rank{rank}.{s}") in present}
             log = parse_once(files.values(), diagnosis.recognise, self._parsed)
+            result.ranks.append(self._rank(test, rank, record, files))
+            if test.pattern:
+                record, log = flows.until_stop(course, role, record, log)
             processes.append(Process.recorded(name, log, record))
             records.append(record)
             flaws += gaps(name, record, files)
             if log.role not in (None, role) or (rank and log.tables):
                 flaws.append(f"{name} did not take its place as {role}")
-            result.ranks.append(self._rank(test, rank, record, files))
             if test.target:
                 of_ucx = record.get("env", {}).get("UCX_NET_DEVICES")
                 result.devices[role] = test.case["options"].get("device_list") or of_ucx or "all"
@@ -183,6 +198,7 @@ class Attempts:
             result.status = "timeout"
         elif not result.reasons:
             result.status = "pass"
+            result.notes += flows.notes(course)
         logs = ((p.name, test.node_of(rank), p.log) for rank, p in enumerate(processes))
         diagnosis.read_logs(result, logs)
         if result.failed:
@@ -215,7 +231,7 @@ class Attempts:
             return result
         result.attempt = 2 if self._run.attempt_dir(test.id, 2).is_dir() else 1
         try:
-            self._read(test, result)
+            self._read(flows.first_row_only(test) if test.pattern else test, result)
         except NixlopsError as error:
             result.status, result.reasons, result.ranks = "failed", [str(error)], []
         if result.attempt == 2:

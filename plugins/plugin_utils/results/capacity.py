@@ -51,20 +51,24 @@ class Ports:
         limits = (self._gb_s(name) / share for name, share in shares.items() if share)
         return min(limits, default=None) or None
 
-    def pcie_limit(self, shares: Shares, gpu: str | None) -> float | None:
-        """`gpu` is None for host memory, and empty where it is unknown."""
+    def pcie_loads(self, shares: Shares, gpu: str | None) -> dict[tuple[str, bool], float]:
+        """How much of each link 1 GB/s takes, by its card and whether it is on the NIC's side.
+
+        `gpu` is None for host memory, and empty where it is unknown.
+        """
         to_gpu = pcie_path(self.links, self.cards.get(gpu or ""))
         loads: dict[tuple[str, bool], float] = defaultdict(float)
         for name, share in shares.items():
             to_nic = pcie_path(self.links, self.cards.get(name))
             if gpu is not None and gpu not in self.cards:
                 to_nic = to_nic[:1]
-            for card in {*to_nic} ^ {*to_gpu} if to_nic else ():
-                loads[card, card in to_nic] += share
-        limits = []
-        for (card, is_of_nic), load in loads.items():
-            link = self.links[card]
-            # An idle GPU has lowered its link's speed, and raises it again for a transfer.
-            gb_s = pcie_gb_s(link["width"], link["gt_s"] if is_of_nic else link["max_gt_s"])
-            limits += [gb_s / load] if gb_s and load else []
-        return min(limits, default=None)
+            for card in {*to_nic} ^ {*to_gpu} if to_nic and share else ():
+                link, is_of_nic = self.links[card], card in to_nic
+                # An idle GPU has lowered its link's speed, and raises it again for a transfer.
+                if gb_s := pcie_gb_s(link["width"], link["gt_s" if is_of_nic else "max_gt_s"]):
+                    loads[card, is_of_nic] += share / gb_s
+        return loads
+
+    def pcie_limit(self, shares: Shares, gpu: str | None) -> float | None:
+        loads = self.pcie_loads(shares, gpu)
+        return 1 / max(loads.values()) if loads else None

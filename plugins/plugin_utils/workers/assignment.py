@@ -3,7 +3,7 @@
 import hashlib
 from typing import TypedDict, cast
 
-from ...module_utils.contract import schedule
+from ...module_utils.contract import schedule, share
 from ...module_utils.contract.names import slug
 from ...module_utils.errors import NixlopsError
 from ..plan.planner import needs_etcd
@@ -24,7 +24,7 @@ def _assign(task: Task) -> dict[str, Assignment]:
     on_one_machine, with_etcd = all(other == first for other in networks), needs_etcd(task.plan)
     return {
         name: Assignment(plan=part, needs_etcd=with_etcd, on_one_machine=on_one_machine)
-        for name, part in schedule.parts(task.plan, names).items()
+        for name, part in share.parts(task.plan, names).items()
     }
 
 

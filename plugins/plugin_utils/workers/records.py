@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.contract import schedule
+from ...module_utils.contract import share
 from ...module_utils.contract.names import slug
 from ...module_utils.errors import NixlopsError
 from ...module_utils.facts.node import NodeFacts
@@ -33,7 +33,7 @@ class Filer:
     @cached_property
     def _tests(self) -> set[str]:
         plan = assignment.present_plan(self._task)
-        return {test.id for test in schedule.own_tests(plan)}
+        return {test.id for test in share.own_tests(plan)}
 
     @cached_property
     def _rounds(self) -> int:
@@ -69,7 +69,7 @@ class Filer:
                     self._task.warn(f"{self._node}: the engine ran out of memory (OOMKilled)")
             case "output":
                 self._output(record)
-            case "abandoned" | "counters" as kind:
+            case "abandoned" | "counters" | "flow" as kind:
                 name = f"{kind}-{slug(self._node)}.json"
                 write_json(self._attempt_dir(record) / name, record["fields"])
             case "round":

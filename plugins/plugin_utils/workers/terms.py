@@ -3,6 +3,7 @@
 from ...module_utils.contract.schedule import longest, time_limit
 from ...module_utils.errors import NixlopsError
 from ..analysis.from_run import MAX_WAVES
+from ..plan.limits import survey_tests
 from ..task.task import Task
 from . import assignment
 
@@ -40,5 +41,8 @@ def stage_seconds(task: Task) -> int:
 
 def retest_seconds(task: Task) -> int:
     """The most that all waves can take."""
-    slowest = max(map(longest, task.plan["cases"]))
-    return min(task.settings.criteria.retests * slowest, 10**6) + MAX_WAVES * patience(task)
+    nodes, cases = task.plan["nodes"], task.plan["cases"]
+    rails = max(len(node.get("rails", ())) for node in nodes)
+    count = task.settings.criteria.retests
+    count += survey_tests(len(nodes), rails, len(cases)) if count else 0
+    return min(count * max(map(longest, cases)), 10**6) + MAX_WAVES * patience(task)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from ....module_utils.contract import schedule
 from ....module_utils.contract.pairing import Pairing, count_pairs, pair_rounds
+from ....module_utils.contract.patterns import DEFAULT_PATTERN, PATTERNS
 from ....module_utils.contract.schedule import Case, Plan
 from ....module_utils.contract.workload import payload_bytes, sweep_points
 from ...model.records import RunInfo
-from ...plan import suspects, unseen
+from ...plan import limits, suspects, unseen
 from ...settings.groups import Settings
 from ...settings.tests import SUSPECTS
 
@@ -21,6 +22,8 @@ _PROBE_EXTRA, _NIXLBENCH_EXTRA = 1, 4  # allowed for CUDA and UCX, which nixlben
 _FAST_GB_S, _SLOW_RAIL_GB_S, _SLOW_GB_S = 50, 12.5, 1.25
 _JUDGING_SECONDS = 0.005  # of a test, in all waves of retests
 _SET_UP_SECONDS = 900  # pulls and downloads
+_LOAD_ROUND_SECONDS = 15  # with its set-up and its barriers, where flows get a tenth of their rate
+_SURVEY_ROUNDS = 300  # their tests run side by side
 _MARGIN = 1.5
 _USUAL_GPUS, _PORTS_A_GPU = 8, 2
 
@@ -54,13 +57,17 @@ def _least(settings: Settings, rounds: Rounds) -> int:
     return math.ceil(sum(count * pace.test(case) for case, count in rounds))
 
 
-def _ample(settings: Settings, rounds: Rounds, nodes: int, has_rails: bool) -> int:
-    slow = _SLOW_RAIL_GB_S if has_rails else _SLOW_GB_S
+def _ample(settings: Settings, rounds: Rounds, nodes: int, rails: int, loads: int) -> int:
+    """`loads` counts the rounds under load."""
+    slow = _SLOW_RAIL_GB_S if rails else _SLOW_GB_S
     pace = _Pace(settings.links.expected_gb_s or slow, is_cautious=True)
     tests = nodes / 2 * sum(count for _, count in rounds)
     slowest = max((pace.test(case) for case, _ in rounds), default=0)
-    retests = min(settings.criteria.retests, tests) * slowest
-    testing = sum(count * pace.test(case) for case, count in rounds)
+    paired = sum("target" in case["roles"] for case, _ in rounds)
+    surveys = min(limits.survey_tests(nodes, rails, paired), _SURVEY_ROUNDS)
+    budget = settings.criteria.retests
+    retests = (min(budget, tests) + (surveys if budget else 0)) * slowest
+    testing = sum(count * pace.test(case) for case, count in rounds) + loads * _LOAD_ROUND_SECONDS
     return math.ceil(_MARGIN * (testing + retests + tests * _JUDGING_SECONDS))
 
 
@@ -69,8 +76,9 @@ def of_plan(settings: Settings, plan: Plan) -> Forecast:
         return Forecast(0, sum(case["timeout"] for case in plan["cases"]))
     counts = Counter(tests[0].case["name"] for tests in schedule.rounds(plan))
     rounds = [(case, counts[case["name"]]) for case in plan["cases"] if case["name"] in counts]
-    has_rails = any(node.get("rails") for node in plan["nodes"])
-    ample = _ample(settings, rounds, len(plan["nodes"]), has_rails)
+    rails = max(len(node.get("rails", ())) for node in plan["nodes"])
+    loads = sum(1 for _ in schedule.load_rounds(plan))
+    ample = _ample(settings, rounds, len(plan["nodes"]), rails, loads)
     return Forecast(_least(settings, rounds), ample)
 
 
@@ -86,6 +94,13 @@ def _rail_counts(settings: Settings, gpus: int) -> tuple[int, int]:
     if wanted is None or isinstance(wanted, list):
         return (count := len(wanted or ()) or 1), count
     return 1, _PORTS_A_GPU * (gpus or _USUAL_GPUS)
+
+
+def _load_rounds(settings: Settings, nodes: int) -> int:
+    """Of one group of rails."""
+    named, names = settings.load.patterns, list(map(str, range(nodes)))
+    patterns = (PATTERNS[name] for name in ([DEFAULT_PATTERN] if named is None else named))
+    return sum(1 for own in patterns if nodes >= own.least_nodes for _ in own.rounds(names))
 
 
 def unplanned(settings: Settings, run: RunInfo, nodes: int, gpus: int) -> Forecast:
@@ -105,10 +120,12 @@ def unplanned(settings: Settings, run: RunInfo, nodes: int, gpus: int) -> Foreca
 
     by_engine = list(unseen.valid_cases(settings, settings.engine.name, {1}).values())
     fewest, most = _rail_counts(settings, gpus)
-    least = min(_least(settings, rounds(cases, fewest)) for cases in by_engine)
-    # The first is the newest nixlbench, unless the probe is asked for.
+    groups = 1 if settings.load.rails_at_once else fewest
+    least = min(_least(settings, rounds(cases, groups)) for cases in by_engine)
+    loads = _load_rounds(settings, nodes) if settings.tests_links else 0
+    # The first is the newest nixlbench, unless the probe is asked for. Rails may take turns.
     ample = max(
-        _ample(settings, rounds(by_engine[0], most), nodes, has_rails=most > 1),
-        _ample(settings, rounds(by_engine[0], fewest), nodes, has_rails=fewest > 1),
+        _ample(settings, rounds(by_engine[0], rails), nodes, rails * (rails > 1), rails * loads)
+        for rails in (fewest, most)
     )
     return Forecast(0 if "resumes" in run else least, _SET_UP_SECONDS + ample)

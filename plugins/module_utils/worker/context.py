@@ -1,0 +1,32 @@
+"""What all tests of a worker share."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+
+from ..contract.layout import Config
+from ..contract.masking import Secrets
+from ..contract.schedule import Rail, Test
+from ..facts.health import Watch
+from ..workspace import Workspace
+from .engines import Engine
+from .peers import Peers
+from .spool import Spool
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    workspace: Workspace
+    spool: Spool
+    peers: Peers | None
+    engine: Engine
+    secrets: Secrets
+    changed: threading.Condition
+    rails: list[Rail]  # this node's
+    watch: Watch = field(default_factory=Watch)
+    ports: set[int] = field(default_factory=set)  # promised to running tests; `changed` guards it
+
+    def rail_of(self, test: Test) -> Rail | None:
+        return None if test.rail is None else self.rails[test.rail]
