@@ -43,7 +43,7 @@ def node(name, release=None, gpus=0, **changes):
         "memory_bytes": 64 << 30,
         "work_dir": "/tmp",
         "work_dir_writable": True,
-        "stack": {"free_bytes": {}, "ports": [], "interfaces": {}},
+        "stack": {"free_bytes": {}, "ports": [], "interfaces": {}, "gpu_details": []},
         "gpus": {"devices": [H100] * gpus, "error": None},
         "nixlbench": {
             "path": "/bin/nixlbench" if release else None,

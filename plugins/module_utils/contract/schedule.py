@@ -161,6 +161,10 @@ def has_rail(node: PlanNode, rail: int) -> bool:
     return rail < len(rails) and not rails[rail].get("missing")
 
 
+def rail_count(plan: Plan) -> int:
+    return max((len(node.get("rails", ())) for node in plan["nodes"]), default=0)
+
+
 def ports_of(rail: Rail) -> list[str]:
     return rail.get("ports") or ([rail["nic"]] if rail["nic"] else [])
 
@@ -188,8 +192,7 @@ def _retests(plan: Plan) -> Iterator[list[Test]]:
 
 def rail_groups(plan: Plan, case: Case) -> list[list[int | None]]:
     """Each group's rails run at once."""
-    most = max((len(node.get("rails", ())) for node in plan["nodes"]), default=0)
-    groups = case.get("together") or [[rail] for rail in range(most)]
+    groups = case.get("together") or [[rail] for rail in range(rail_count(plan))]
     return [[*group] for group in groups] or [[None]]
 
 

@@ -26,6 +26,7 @@ _MIB = 1 << 20
 # Dynamo's figures, and ours for a pod without a GPU.
 _WITH_GPUS, _WITHOUT_GPUS = {"cpu": "10", "memory": "5Gi"}, {"memory": "1Gi"}
 _IDLE_CPU = "250m"
+_RAILS_BUFFER = 2048 * _MIB  # rails with larger ones take turns, so that the pod still fits
 _WORKERS_CPUS = 2  # beside one for each engine, which polls without pause
 
 
@@ -89,9 +90,11 @@ class Demand:
                 roles = process_roles(options)
                 processes = len(roles) if alone else max(map(roles.count, roles))
                 buffers = bytes_needed(options, "DRAM", alone) / MEMORY_SHARE
-                tests = rails if "target" in roles else 1
-                needs.append(tests * (int(buffers) + processes * ENGINE_BYTES[has_vram]))
+                needs.append(int(buffers) + processes * ENGINE_BYTES[has_vram])
                 if "target" in roles and not alone:
+                    needs.append(
+                        rails * (min(int(buffers), _RAILS_BUFFER) + ENGINE_BYTES[has_vram])
+                    )
                     flow = MAX_FLOW_BATCH * min(options["max_block_size"], MAX_FLOW_BLOCK)
                     each = flow * bool(buffers) + ENGINE_BYTES[has_vram]
                     needs.append(rails * self._load * each)

@@ -36,7 +36,7 @@ def survey_tests(nodes: int, rails: int, cases: int) -> int:
 def check_plan(plan: Plan) -> None:
     nodes = len(plan["nodes"])
     check_nodes(nodes)
-    rails = max((len(node.get("rails", ())) for node in plan["nodes"]), default=0)
+    rails = schedule.rail_count(plan)
     paired = count_pairs(nodes, plan["pairs"]) * max(rails, 1)
     load = plan.get("load")
     patterns = (PATTERNS[name].rounds(load["nodes"]) for name in load["patterns"]) if load else ()

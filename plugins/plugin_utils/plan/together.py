@@ -5,7 +5,15 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...module_utils.contract.patterns import PATTERNS
-from ...module_utils.contract.schedule import Case, Plan, PlanNode, Rail, has_rail, ports_of
+from ...module_utils.contract.schedule import (
+    Case,
+    Plan,
+    PlanNode,
+    Rail,
+    has_rail,
+    ports_of,
+    rail_count,
+)
 from ...module_utils.contract.workload import ENGINE_BYTES, MEMORY_SHARE
 from ..model.records import Inspection
 from ..results.capacity import Ports
@@ -110,7 +118,7 @@ def _groups(hosts: Sequence[_Host], rails: int, case: Case, flows: int) -> list[
 
 
 def add(plan: Plan, settings: Settings, inspections: Mapping[str, Inspection]) -> None:
-    rails = max(len(node.get("rails", ())) for node in plan["nodes"])
+    rails = rail_count(plan)
     if rails < 2 or not settings.load.rails_at_once:
         return
     hosts = _hosts(plan, settings, inspections)

@@ -1,6 +1,6 @@
 """Where a worker listens and keeps its files, and how long it may take."""
 
-from ...module_utils.contract.schedule import longest, time_limit
+from ...module_utils.contract.schedule import longest, rail_count, time_limit
 from ...module_utils.errors import NixlopsError
 from ..analysis.from_run import MAX_WAVES
 from ..plan.limits import survey_tests
@@ -42,7 +42,6 @@ def stage_seconds(task: Task) -> int:
 def retest_seconds(task: Task) -> int:
     """The most that all waves can take."""
     nodes, cases = task.plan["nodes"], task.plan["cases"]
-    rails = max(len(node.get("rails", ())) for node in nodes)
     count = task.settings.criteria.retests
-    count += survey_tests(len(nodes), rails, len(cases)) if count else 0
+    count += survey_tests(len(nodes), rail_count(task.plan), len(cases)) if count else 0
     return min(count * max(map(longest, cases)), 10**6) + MAX_WAVES * patience(task)

@@ -76,7 +76,7 @@ def of_plan(settings: Settings, plan: Plan) -> Forecast:
         return Forecast(0, sum(case["timeout"] for case in plan["cases"]))
     counts = Counter(tests[0].case["name"] for tests in schedule.rounds(plan))
     rounds = [(case, counts[case["name"]]) for case in plan["cases"] if case["name"] in counts]
-    rails = max(len(node.get("rails", ())) for node in plan["nodes"])
+    rails = schedule.rail_count(plan)
     loads = sum(1 for _ in schedule.load_rounds(plan))
     ample = _ample(settings, rounds, len(plan["nodes"]), rails, loads)
     return Forecast(_least(settings, rounds), ample)
