@@ -70,7 +70,7 @@ class GpuBuffer:
     kind = "VRAM"
     device = 0
 
-    def __init__(self, cuda: Cuda, size: int) -> None:
+    def __init__(self, cuda: Cuda, size: int, fabric: bool = False) -> None:
         self._cuda = cuda
         pointer = ctypes.c_uint64()
         cuda.call("cuMemAlloc_v2", ctypes.byref(pointer), ctypes.c_size_t(size))

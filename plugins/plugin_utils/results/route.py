@@ -104,7 +104,9 @@ def trace(
     )
 
 
-def check(test: TestResult, expects_rdma: bool, pinned: str | None) -> None:
+def check(
+    test: TestResult, expects_rdma: bool, pinned: str | None, over_nvlink: bool = False
+) -> None:
     route = test.route
     if route is None:
         if expects_rdma:
@@ -112,7 +114,7 @@ def check(test: TestResult, expects_rdma: bool, pinned: str | None) -> None:
             test.doubt("RDMA is expected, but neither UCX nor the port counters show the path")
         return
     way = f"{test.transport} on {test.devices.get('initiator')}"
-    over_nvlink = "cuda_ipc" in str(test.transport)
+    over_nvlink = over_nvlink or "cuda_ipc" in str(test.transport)
     if expects_rdma and route.kind != "rdma" and not over_nvlink:
         medium = "TCP" if route.kind == "tcp" else "shared host memory"
         test.fail(f"fell back to {medium} ({way}) where RDMA was expected")
