@@ -79,6 +79,7 @@ class GpuNode:
     vbios: str = "96.00.99.00.01"
     fabric: str = "Completed"
     cluster: str = "00000000-0000-0000-0000-000000000000"
+    clique: int = 0
     recovery: str = "None"
     mig: str = "Disabled"
     module: str = "Open Kernel Module"
@@ -121,7 +122,8 @@ class GpuNode:
             f"<mig_mode><current_mig>{self.mig}</current_mig></mig_mode>"
             f"<gpu_recovery_action>{self.recovery}</gpu_recovery_action>"
             f"<fabric><state>{self.fabric}</state><status>Success</status>"
-            f"<clusterUuid>{self.cluster}</clusterUuid></fabric>{_CLOCKS}</gpu>"
+            f"<cliqueId>{self.clique}</cliqueId><clusterUuid>{self.cluster}</clusterUuid>"
+            f"</fabric>{_CLOCKS}</gpu>"
             for n in range(self.gpus)
         )
         return (

@@ -8,6 +8,10 @@ from ansible_collections.nixlops.bench.plugins.module_utils.facts.machine import
 
 from .gpu_node import GpuNode, Nic
 
+RACK = "7a1f0000-0000-4000-8000-000000000001"
+CHANNEL = {"dev/nvidia-caps-imex-channels/channel0": ""}
+DAEMON = {"proc/9/comm": "nvidia-imex\n"}
+IMEX = CHANNEL | DAEMON
 _SURVEYS = {}
 _ETHERNET = {"link_layer": "Ethernet", "board": "MT_0000000437"}
 _MANAGEMENT = {**_ETHERNET, "rate": 100, "has_default_route": True}
@@ -60,6 +64,11 @@ def gb200():
     ]
     narrow = {_at(0x1A + n): {"width": 1, "gt_s": 16} for n in range(4)}
     return GpuNode(4, model="NVIDIA GB200", layout=rails + dpus, is_grace=True, pcie=narrow)
+
+
+def nvl72(clique=1, cluster=RACK, files=IMEX):
+    """A GB200 tray in its rack."""
+    return replace(gb200(), cluster=cluster, clique=clique, files=files)
 
 
 def l40s():

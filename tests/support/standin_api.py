@@ -18,6 +18,7 @@ from urllib.parse import parse_qs, urlsplit
 from .simulated_nodes import TEST_SECONDS
 
 GPU_NODE = {"cpu": "96", "memory": "2000Gi", "hugepages-2Mi": "10Gi", "nvidia.com/gpu": "8"}
+DRA_GROUP = "resource.nvidia.com"
 _LINES_A_TEST = 5
 _WEBSOCKET_MARK = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
@@ -60,6 +61,8 @@ class Cluster:
         self.objects = defaultdict(dict, nodes={name: node(name, offers) for name in nodes.names})
         self.made = defaultdict(list)  # also what has been deleted since
         self.api_groups = set()
+        self.forbidden = set()  # verbs and plurals, as an access review names them
+        self.has_dra_driver = True  # it answers a ComputeDomain, if `api_groups` has its CRD
         self.tests_a_read = 4  # that a worker has run between two reads of its log
         self.changes, self.changed = [], threading.Condition()
         self.is_closed = False
@@ -95,6 +98,10 @@ class Cluster:
         except Refusal as refusal:
             self.tell(name, "FailedCreate", refusal.status["message"])
             return
+        for claim in pod["spec"].get("resourceClaims", ()):
+            if claim["resourceClaimTemplateName"] not in self.objects["resourceclaimtemplates"]:
+                self.tell(name, "FailedCreate", "the template of a claim is not found")
+                return
         if affinity := pod["spec"].get("affinity"):
             [terms] = affinity["nodeAffinity"].values()
             [pod["spec"]["nodeName"]] = terms["nodeSelectorTerms"][0]["matchFields"][0]["values"]
@@ -122,6 +129,9 @@ class Cluster:
             self.tell(name, "Suspended", "Job suspended")
         elif plural in ("jobs", "deployments"):
             self.start_pod(item)
+        elif plural == "computedomains" and self.has_dra_driver:
+            template = item["spec"]["channel"]["resourceClaimTemplate"]
+            self.put("resourceclaimtemplates", {"metadata": dict(template)})
         return item
 
     def find(self, plural, name):
@@ -171,10 +181,14 @@ class Cluster:
         method, plural, name, query = request.command, request.plural, request.name, request.query
         if plural == "version":
             return {"gitVersion": "v1.34.0"}
-        if plural in ("v1", "clusterpolicies") and request.group not in self.api_groups:
+        is_added = plural in ("v1", "clusterpolicies", "computedomains")
+        if is_added and request.group not in self.api_groups:
             raise Refusal(404, "NotFound")
+        if (plural, request.group) == ("v1", DRA_GROUP):
+            return {"resources": [{"name": "computedomains"}]}
         if plural == "selfsubjectaccessreviews":
-            return {"status": {"allowed": True}}
+            asked = request.body["spec"]["resourceAttributes"]
+            return {"status": {"allowed": (asked["verb"], asked["resource"]) not in self.forbidden}}
         if method == "POST":
             return self.create(plural, request.body, query)
         if not name:
@@ -183,7 +197,8 @@ class Cluster:
         if request.part == "log":
             return self.log(item, query)
         if method == "PATCH":
-            item["spec"] |= request.body["spec"]
+            for part, changes in request.body.items():
+                item[part] |= changes
         elif method == "DELETE":
             self.put(plural, item, "DELETED")
             self.stop_pods(name)

@@ -37,6 +37,20 @@ def test_a_transfer_that_reports_success_but_moves_nothing_gives_no_row(
     assert capsys.readouterr().out == ""
 
 
+def test_fabric_memory_is_mapped_whole_and_given_back(monkeypatch):
+    allocated, size = {}, 3 << 20
+    monkeypatch.setattr(ctypes, "CDLL", {"libcuda.so.1": standin_cuda.driver(allocated)}.get)
+    buffer = memory.GpuBuffer(memory.Cuda(), size, fabric=True)
+    assert allocated["mapping", buffer.address] == 4 << 20
+    memory.fill(buffer, 1, size)
+    assert memory.holds(buffer, 1, size)
+    buffer.close()
+    assert allocated == {}
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: standin_cuda.driver(allocated, has_channel=False))
+    with pytest.raises(NixlopsError, match="cuMemCreate returned CUDA_ERROR_NOT_PERMITTED"):
+        memory.GpuBuffer(memory.Cuda(), size, fabric=True)
+
+
 def test_gpu_buffers_against_a_stand_in_driver(monkeypatch):
     allocated, size = {}, 3 << 20
     monkeypatch.setattr(ctypes, "CDLL", {"libcuda.so.1": standin_cuda.driver(allocated)}.get)

@@ -6,11 +6,13 @@ import contextlib
 import json
 import signal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..contract import layout
 from ..contract.names import RUN_LABEL
 from ..errors import NixlopsError
+from ..facts import imex
 from ..waiting import until
 from . import engine
 from .reference import Reference
@@ -19,14 +21,17 @@ from .registry import Login
 _INSPECT_SECONDS = 180
 
 
-def device_options(gpus: bool, rdma_devices: Sequence[str]) -> dict[str, Any]:
+def device_options(
+    gpus: bool, rdma_devices: Sequence[str], dev: Path = Path("/dev")
+) -> dict[str, Any]:
     # A CUDA image asks for all GPUs by itself where nvidia is the default runtime.
     options: dict[str, Any] = {"environment": {"NVIDIA_VISIBLE_DEVICES": "all" if gpus else "none"}}
     if gpus:
         options["device_requests"] = [{"Count": -1, "Capabilities": [["gpu"]]}]
+    if devices := [*rdma_devices, *(imex.channels(dev)[:1] if gpus else ())]:
+        options["devices"] = [f"{device}:{device}:rwm" for device in devices]
     if rdma_devices:
         options.update(
-            devices=[f"{device}:{device}:rwm" for device in rdma_devices],
             cap_add=["IPC_LOCK"],
             ulimits=[{"Name": "memlock", "Soft": -1, "Hard": -1}],
         )

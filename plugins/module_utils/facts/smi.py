@@ -48,6 +48,7 @@ class Details(TypedDict):
     fabric_status: str | None
     fabric_health: str | None  # Healthy, Unhealthy or Limited Capacity
     nvlink_cluster: str | None
+    clique: str | None  # ClusterUUID.CliqueId, of a GPU whose NVLinks may reach other nodes
     recovery: str | None  # what the driver asks for, such as a reset
     is_on_c2c: bool  # as on Grace, where its data bypasses its PCIe link
 
@@ -107,6 +108,8 @@ def _details(gpu: ElementTree.Element) -> Details:
     elif not health and at("fabric/health/bandwidth") == "Degraded":
         health = "Limited Capacity"
     is_grace = re.search(r"\bG[HB]\d", at("product_name") or "")
+    is_on_c2c = bool(at("c2c_mode") == "Enabled" or is_grace)
+    cluster, number = cluster if (cluster or "").strip("0-") else None, at("fabric/cliqueId")
     return Details(
         uuid=at("uuid"),
         name=at("product_name"),
@@ -117,9 +120,11 @@ def _details(gpu: ElementTree.Element) -> Details:
         fabric_state=at("fabric/state"),
         fabric_status=at("fabric/status"),
         fabric_health=health,
-        nvlink_cluster=cluster if (cluster or "").strip("0-") else None,
+        nvlink_cluster=cluster,
+        # HGX boards report a fabric too, which ends at their own NVSwitches.
+        clique=f"{cluster}.{number}".lower() if cluster and number and is_on_c2c else None,
         recovery=next(needs, None if recovery == "None" else recovery),
-        is_on_c2c=bool(at("c2c_mode") == "Enabled" or is_grace),
+        is_on_c2c=is_on_c2c,
     )
 
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from .. import commands, versions
-from . import cdi, pci, pcie, rdma, smi
+from . import cdi, imex, pci, pcie, rdma, smi
 from . import gpus as node_gpus
-from .machine import Machine, children
+from .machine import Machine
 from .ports import interfaces
 
 _IPC_LOCK = 1 << 14
@@ -63,7 +63,8 @@ class Stack(TypedDict):
     nvswitches: int
     fabric_manager: Service
     imex: Service
-    imex_channels: int
+    imex_channels: int  # that this process can open
+    clique: str | None  # the one that all its GPUs are in
     acs: pci.Acs
     iommu_options: list[str]
     runtimes: dict[str, str]
@@ -144,6 +145,7 @@ def survey(machine: Machine, look_for_gpus: bool, timeout: int, folders: Sequenc
     kernel = machine.read("proc/sys/kernel/osrelease")
     runtimes = {name: machine.version_of(program) for name, program in _RUNTIMES.items()}
     free = {path: machine.free_bytes(path) for path in (*folders, *_IMAGE_STORES)}
+    cliques = {gpu["clique"] for gpu in details}
     stack = Stack(
         kernel=kernel,
         architecture=platform.machine(),
@@ -165,7 +167,8 @@ def survey(machine: Machine, look_for_gpus: bool, timeout: int, folders: Sequenc
         nvswitches=pci.nvswitches(machine),
         fabric_manager=_service(machine, "nv-fabricmanager"),
         imex=_service(machine, "nvidia-imex"),
-        imex_channels=len(children(machine.root / "dev/nvidia-caps-imex-channels")),
+        imex_channels=len(imex.channels(machine.root / "dev")),
+        clique=cliques.pop() if len(cliques) == 1 else None,
         acs=pci.acs(machine, filter(None, addresses if on_bus else [])),
         iommu_options=[word for word in machine.read("proc/cmdline").split() if "iommu" in word],
         runtimes={name: version for name, version in runtimes.items() if version},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import mmap
 import os
@@ -14,6 +15,8 @@ from ..errors import NixlopsError
 
 # A prime, so that a block that lands at the wrong offset does not match.
 _PATTERN_BYTES = 1048573
+# From cuda.h
+_PINNED, _FABRIC_HANDLE, _ON_DEVICE, _READ_WRITE = 1, 8, 1, 3
 
 
 class Buffer(Protocol):
@@ -66,15 +69,53 @@ class Cuda:
             raise NixlopsError(f"{function} returned {(name.value or b'').decode()} ({status})")
 
 
+class _Allocation(ctypes.Structure):
+    """CUmemAllocationProp"""
+
+    _fields_ = (
+        ("type", ctypes.c_int),
+        ("handle_types", ctypes.c_int),
+        ("location_type", ctypes.c_int),
+        ("device", ctypes.c_int),
+        ("win32_metadata", ctypes.c_void_p),
+        ("compression", ctypes.c_ubyte),
+        ("allows_rdma", ctypes.c_ubyte),
+        ("reserved", ctypes.c_ubyte * 6),
+    )
+
+
+def _allocate(cuda: Cuda, size: int, undo: contextlib.ExitStack) -> int:
+    address = ctypes.c_uint64()
+    cuda.call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(size))
+    undo.callback(cuda.call, "cuMemFree_v2", address)
+    return address.value
+
+
+def _allocate_on_fabric(cuda: Cuda, size: int, undo: contextlib.ExitStack) -> int:
+    """Only such memory can be mapped by another node. With any other, UCX takes the NIC."""
+    wanted = ctypes.byref(_Allocation(_PINNED, _FABRIC_HANDLE, _ON_DEVICE, 0, allows_rdma=1))
+    granule, handle, address = ctypes.c_size_t(), ctypes.c_uint64(), ctypes.c_uint64()
+    cuda.call("cuMemGetAllocationGranularity", ctypes.byref(granule), wanted, 0)
+    padded, zero = ctypes.c_size_t(-(-size // granule.value) * granule.value), ctypes.c_uint64(0)
+    cuda.call("cuMemCreate", ctypes.byref(handle), padded, wanted, zero)
+    undo.callback(cuda.call, "cuMemRelease", handle)
+    cuda.call("cuMemAddressReserve", ctypes.byref(address), padded, granule, zero, zero)
+    undo.callback(cuda.call, "cuMemAddressFree", address, padded)
+    cuda.call("cuMemMap", address, padded, zero, handle, zero)
+    undo.callback(cuda.call, "cuMemUnmap", address, padded)
+    access = (ctypes.c_int * 3)(_ON_DEVICE, 0, _READ_WRITE)  # CUmemAccessDesc
+    cuda.call("cuMemSetAccess", address, padded, access, ctypes.c_size_t(1))
+    return address.value
+
+
 class GpuBuffer:
     kind = "VRAM"
     device = 0
 
     def __init__(self, cuda: Cuda, size: int, fabric: bool = False) -> None:
         self._cuda = cuda
-        pointer = ctypes.c_uint64()
-        cuda.call("cuMemAlloc_v2", ctypes.byref(pointer), ctypes.c_size_t(size))
-        self.address = pointer.value
+        self._undo = contextlib.ExitStack()
+        self.address = (_allocate_on_fabric if fabric else _allocate)(cuda, size, self._undo)
 
     def write(self, offset: int, data: bytes) -> None:
         start = ctypes.c_uint64(self.address + offset)
@@ -89,7 +130,7 @@ class GpuBuffer:
         return copy.raw
 
     def close(self) -> None:
-        self._cuda.call("cuMemFree_v2", ctypes.c_uint64(self.address))
+        self._undo.close()
 
 
 class FileBuffer:

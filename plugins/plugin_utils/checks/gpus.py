@@ -162,15 +162,3 @@ def fabric_manager(node: Node) -> Iterator[Check]:
     else:
         message = "not checked: the node's processes are hidden"
         yield Check(name, "warn", message, "see systemctl status nvidia-fabricmanager on the node")
-
-
-def imex(node: Node) -> Iterator[Check]:
-    if not any(gpu["nvlink_cluster"] for gpu in node.stack["gpu_details"]):
-        return
-    channels, stopped = node.stack["imex_channels"], node.stack["imex"]["running"] is False
-    if channels and not stopped:
-        yield Check("imex", "pass", f"{channels} channel(s)")
-    else:
-        lack = "nvidia-imex does not run" if stopped else "there is no IMEX channel"
-        fix = "start nvidia-imex and create a channel; on Kubernetes, claim a ComputeDomain"
-        yield Check("imex", "warn", f"NVLink between nodes cannot be used: {lack}", fix)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ..model.checks import Check, with_levels
 from ..model.node import Node
+from . import cliques, gpus, nvlink, pcie, ports, system
 from . import fleet as comparisons
-from . import gpus, nvlink, pcie, ports, system
 
 NodeCheck = Callable[[Node], Iterable[Check]]
 # These depend on the worker's own process and image.
@@ -18,7 +18,12 @@ def _of_host(fleet: Sequence[Node]) -> Sequence[NodeCheck]:
     peers = ports.Peers(fleet)
     return (
         *(gpus.driver, gpus.lost, gpus.count, gpus.recovery, gpus.mig),
-        *(gpus.fabric_manager, nvlink.Peers(fleet).links, gpus.imex),
+        *(
+            gpus.fabric_manager,
+            nvlink.Peers(fleet).links,
+            cliques.Peers(fleet).clique,
+            cliques.imex,
+        ),
         *(ports.overview, peers.down, peers.rate, ports.bonds),
         *(system.gpudirect, system.gpu_nic, pcie.Peers(fleet).links, system.acs, system.iommu),
         *(system.toolkit, system.cdi_specs, system.disk),
@@ -57,4 +62,4 @@ def workers(fleet: Sequence[Node]) -> list[Check]:
 
 def containers(fleet: Sequence[Node]) -> list[Check]:
     """Where the hosts themselves have been judged before."""
-    return _each(fleet, [lambda node: gpus.fault(node.gpus), *_OF_WORKER])
+    return _each(fleet, [lambda node: gpus.fault(node.gpus), cliques.imex, *_OF_WORKER])

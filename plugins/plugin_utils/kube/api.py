@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 from ..settings.places import Cluster
 from . import execution
 from .login import Credentials, Login
-from .manifests import MANAGED, Object, name_of
+from .manifests import DOMAIN_API, MANAGED, Object, name_of
 from .patience import (
     NO_ANSWER,
     PASSING,
@@ -30,6 +30,7 @@ from .patience import (
 _TIMEOUT = 20
 IN_FLIGHT = 32  # the server queues about 300 requests of one user
 RESOURCES = {
+    "ComputeDomain": ("resource.nvidia.com", "computedomains"),
     "ConfigMap": ("", "configmaps"),
     "DaemonSet": ("apps", "daemonsets"),
     "Deployment": ("apps", "deployments"),
@@ -37,6 +38,7 @@ RESOURCES = {
     "Job": ("batch", "jobs"),
     "NetworkPolicy": ("networking.k8s.io", "networkpolicies"),
     "Pod": ("", "pods"),
+    "ResourceClaimTemplate": ("resource.k8s.io", "resourceclaimtemplates"),
     "Secret": ("", "secrets"),
     "Service": ("", "services"),
     "ServiceMonitor": ("monitoring.coreos.com", "servicemonitors"),
@@ -135,9 +137,10 @@ class Api:
                 raise
             return None
 
-    def path(self, kind: str, name: str | None = None) -> str:
+    def path(self, kind: str, name: str | None = None, version: str = "v1") -> str:
         group, plural = RESOURCES[kind]
-        root = f"/apis/{group}/v1" if group else "/api/v1"
+        group_version = DOMAIN_API if kind == "ComputeDomain" else f"{group}/{version}"
+        root = f"/apis/{group_version}" if group else "/api/v1"
         return "/".join(filter(None, (root, "namespaces", self.namespace, plural, name)))
 
     def pages(self, path: str, **query: Any) -> Iterator[Object]:

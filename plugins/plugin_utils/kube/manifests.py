@@ -20,6 +20,7 @@ PART_LABEL = "nixlops.bench/part"
 MANAGED = {"app.kubernetes.io/managed-by": "nixlops"}
 WORKER = "worker"
 ETCD = "etcd"
+DOMAIN_API = "resource.nvidia.com/v1beta1"
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _ETCD_PORT = 2379
 _KEPT_SECONDS = 24 * 3600  # after a Job has ended, for a late collect.yml
@@ -199,6 +200,20 @@ class Manifests:
 
     def login(self, host: str, username: str, password: str) -> Object:
         return self._object("v1", "Secret", None, **login_content(host, username, password))
+
+    def compute_domain(self) -> Object:
+        """With no number of nodes, a pod waits only for the IMEX daemon of its own node."""
+        spec = {"numNodes": 0, "channel": {"resourceClaimTemplate": {"name": self.name()}}}
+        return self._object(DOMAIN_API, "ComputeDomain", None, spec=spec)
+
+    def with_channel(self, pod: Object) -> Object:
+        """The pod, with a claim on the IMEX channel of the run's ComputeDomain."""
+        claim = {"name": "nixlops-imex"}
+        spec = {
+            "resourceClaims": [{**claim, "resourceClaimTemplateName": self.name()}],
+            "containers": [{"name": WORKER, "resources": {"claims": [claim]}}],
+        }
+        return dict(merge(pod, {"spec": spec}))
 
     def network_policy(self) -> Object:
         """Neither etcd nor UCX asks for a login, so only the run's own pods may reach them."""

@@ -17,11 +17,14 @@ from .waiting import Outstanding, await_all
 _OBSTACLE_SECONDS = 15
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 _NO_SANDBOX = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "NetworkNotReady")
+_NO_DEVICES = "FailedPrepareDynamicResources"
 # Jobs come before the ConfigMap that they own, and the kubelet tries again.
 _NO_CODE_YET = re.compile(rf'(for volume "|unmounted volumes=\[){volume_name(CODE_DIR)}["\]]')
 _WHY_DELETED = ("Preempted", "Evicted", "TaintManagerEviction", "Stopped")  # the last is Kueue's
 _PULL_FIX = "check the image's name, and nixlops_pull_secrets or nixlops_registry_password"
 _ROOM_FIX = " Other pods may hold that; wait for them, or ask for less in nixlops_pod_resources"
+
+_CLAIM_FIX = " A node has one IMEX channel for ComputeDomains; see nixlops_nvlink"
 
 
 def _states(pod: Object, state: str, kind: str = "containerStatuses") -> list[Object]:
@@ -46,7 +49,8 @@ def waiting_cause(pod: Object, events: list[Object]) -> str | None:
     scheduling = condition(pod, "PodScheduled")
     if scheduling.get("reason") == "Unschedulable":
         cause = scheduling.get("message", "").split(" preemption:")[0]
-        return f"cannot be scheduled: {cause}{_ROOM_FIX if 'Insufficient' in cause else ''}"
+        fix = _ROOM_FIX if "Insufficient" in cause else _CLAIM_FIX if "all claims" in cause else ""
+        return f"cannot be scheduled: {cause}{fix}"
     for state in _states(pod, "waiting", "initContainerStatuses") + _states(pod, "waiting"):
         if state.get("reason") in ("ErrImagePull", "ImagePullBackOff", "InvalidImageName"):
             # While the kubelet backs off, only the events still have the registry's answer.
@@ -177,6 +181,9 @@ class Pod:
                 yield Outstanding(f"its pod {self.name} {obstacle}", is_stuck=True)
             else:
                 state = "waits for its queue" if self._is_queued(pod) else "has not started"
+                # No obstacle, since the kubelet says this until the node's IMEX daemon is up.
+                unprepared = [e for e in self._events() if e["reason"] == _NO_DEVICES]
+                state += "".join(f" ({_told(event)})" for event in unprepared[-1:])
                 yield Outstanding(f"its pod {self.name} {state}; see nixlops_start_timeout")
 
         await_all(outstanding, seconds, None, _OBSTACLE_SECONDS, self.await_change)

@@ -21,7 +21,10 @@ PERMISSIONS = {
     **dict.fromkeys(
         ("ConfigMap", "NetworkPolicy", "Deployment", "Service", "Secret"), ("create", "delete")
     ),
+    "ComputeDomain": ("create", "patch", "delete"),
+    "ResourceClaimTemplate": ("get",),
 }
+FOR_NVLINK = ("ComputeDomain", "ResourceClaimTemplate")  # a run can do without these
 
 
 @dataclass(frozen=True)
@@ -51,20 +54,22 @@ def _denial(api: Api, wanted: tuple[str, str]) -> str | None:
     return None if review["status"]["allowed"] else f"{wanted[1]} {plural}/{subresource}".strip("/")
 
 
-def take(api: Api, selector: str | None, unused_kinds: set[str]) -> Survey:
-    """Raises if the cluster does not answer, or does not accept the login."""
-    version = api.call("GET", "/version").get("gitVersion", "")
+def denied(api: Api, kinds: Collection[str]) -> list[str]:
     wanted = [
         (kind, verb)
-        for kind in PERMISSIONS
-        if kind not in unused_kinds
+        for kind in kinds
         for verb in PERMISSIONS[kind]
         if verb != "watch"  # lists do as well, at more cost
     ]
-    denials = in_parallel(lambda permission: _denial(api, permission), wanted)
+    return list(filter(None, in_parallel(lambda permission: _denial(api, permission), wanted)))
+
+
+def take(api: Api, selector: str | None, unused_kinds: set[str]) -> Survey:
+    """Raises if the cluster does not answer, or does not accept the login."""
+    version = api.call("GET", "/version").get("gitVersion", "")
     return Survey(
         version=version,
-        denied=list(filter(None, denials)),
+        denied=denied(api, [k for k in PERMISSIONS if k not in (*unused_kinds, *FOR_NVLINK)]),
         storage_classes=_listed(api, "/apis/storage.k8s.io/v1/storageclasses"),
         nodes=_listed(api, "/api/v1/nodes", labelSelector=selector),
         operator_pods=_listed(api, "/api/v1/pods", labelSelector="app=gpu-operator"),

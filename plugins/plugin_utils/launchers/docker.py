@@ -82,6 +82,7 @@ class Container(Channel):
         self._read_log(container, "facts")
         if facts := self.records.facts:
             facts["work_dir"] = task.settings.host.work_dir  # the host's, for etcd
+            facts["stack"]["imex"] = host["stack"]["imex"]  # a container cannot see the daemon
             inspection.record_container(task, facts, gpus)
         elif not self.records.has("end"):
             raise NixlopsError("the worker in its container has not reported")

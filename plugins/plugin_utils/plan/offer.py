@@ -35,6 +35,7 @@ PROBE_FLAGS = (
     "check_consistency",
     "device_list",
     "enable_pt",
+    "enable_vmm",
     "filepath",
     "initiator_seg_type",
     "large_blk_iter_ftr",

@@ -104,9 +104,26 @@ def trace(
     )
 
 
+def _check_nvlink(test: TestResult) -> None:
+    route = test.route
+    if route is None:
+        test.fail("nothing shows that the data crossed NVLink")
+    elif test.transport != "cuda_ipc" or route.staged:
+        medium = {"rdma": "the NIC", "tcp": "TCP", "local": "host memory"}[route.kind]
+        way = f"{test.transport} on {test.devices.get('initiator')}"
+        # As its error, so that the same on most nodes counts as a mistake in the set-up.
+        test.error = f"fell back from NVLink to {medium} ({way})"
+        test.fail(test.error)
+    else:
+        test.devices["target"] = test.devices["initiator"]  # not the NIC of its rail
+
+
 def check(
     test: TestResult, expects_rdma: bool, pinned: str | None, over_nvlink: bool = False
 ) -> None:
+    if over_nvlink:
+        _check_nvlink(test)
+        return
     route = test.route
     if route is None:
         if expects_rdma:
@@ -114,8 +131,7 @@ def check(
             test.doubt("RDMA is expected, but neither UCX nor the port counters show the path")
         return
     way = f"{test.transport} on {test.devices.get('initiator')}"
-    over_nvlink = over_nvlink or "cuda_ipc" in str(test.transport)
-    if expects_rdma and route.kind != "rdma" and not over_nvlink:
+    if expects_rdma and route.kind != "rdma" and "cuda_ipc" not in str(test.transport):
         medium = "TCP" if route.kind == "tcp" else "shared host memory"
         test.fail(f"fell back to {medium} ({way}) where RDMA was expected")
     elif expects_rdma and route.staged:

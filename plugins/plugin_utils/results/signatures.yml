@@ -151,6 +151,22 @@
   cause: the GPU has no room for the buffers
   fix: end what else runs on it, or lower total_buffer_size
   scope: setup
+- id: fabric-memory
+  level: cause
+  pattern: 'cuMemCreate returned|CUDA Driver: Failed to create allocation'
+  cause: CUDA refuses fabric memory, as it does to a process without an IMEX channel
+  fix: >-
+    give the worker a channel in /dev/nvidia-caps-imex-channels, on Kubernetes by a ComputeDomain,
+    and see that nvidia-imex runs
+  scope: setup
+- id: nvlink-unsupported
+  level: cause
+  pattern: >-
+    VMM is not supported|CUDA_FABRIC is not supported|multi-node NVLINK support is requested but
+    not supported
+  cause: this nixlbench or UCX is built without multi-node NVLink, or finds no NVLink fabric
+  fix: use a build with CUDA 12.4 and UCX 1.18 or later, or set nixlops_nvlink=false
+  scope: setup
 - id: gpu-busy
   level: cause
   pattern: 'busy or unavailable|no CUDA-capable device|CUDA_ERROR_(NO_DEVICE|DEVICE_UNAVAILABLE)'
@@ -267,6 +283,21 @@
   pattern: 'is not as the worker recorded it|wrote more output than is kept|^cannot read '
   cause: a part of the test's record is missing
   fix: run it again, with less logging if it wrote too much
+  scope: run
+- id: nvlink-fallback
+  level: cause
+  pattern: 'fell back from NVLink'
+  cause: UCX could not map the peer's GPU memory, and took another way without a word
+  fix: >-
+    see with nvidia-imex-ctl -N that IMEX joins all nodes of the clique, that all workers have the
+    same channel in /dev/nvidia-caps-imex-channels, and that UCX_TLS allows cuda_ipc
+- id: nvlink-unproven
+  level: cause
+  pattern: 'nothing shows that the data crossed NVLink'
+  cause: UCX did not print its protocol, so a fall-back from NVLink would go unseen
+  fix: >-
+    leave UCX_PROTO_INFO and UCX_LOG_FILE unset, and use UCX 1.18 or later; if the figure is that of
+    a NIC, check nvidia-imex and the worker's IMEX channel
   scope: run
 - id: tcp-fallback
   level: cause

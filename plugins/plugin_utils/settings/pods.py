@@ -13,6 +13,8 @@ from .variables import Group, variable
 _QUANTITY = re.compile(r"[0-9]+(\.[0-9]+)?(m|[kMGTP]|[KMGTP]i)?")
 _NETWORK_ANNOTATIONS = ("k8s.v1.cni.cncf.io/networks", "networking.gke.io/interfaces")
 
+_OF_DOMAIN = re.compile(r"compute-?domain|imex|channel")
+
 
 def _label_value(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -82,6 +84,11 @@ class Pods(Group):
     @property
     def names_network(self) -> bool:
         return any(name in self.metadata["annotations"] for name in _NETWORK_ANNOTATIONS)
+
+    @property
+    def names_compute_domain(self) -> bool:
+        """Only its names tell the user's claim on a channel from one on, say, a NIC."""
+        return bool(_OF_DOMAIN.search(str(self.spec.get("resourceClaims"))))
 
     @property
     def host_network(self) -> bool:

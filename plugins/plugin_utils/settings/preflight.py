@@ -12,12 +12,13 @@ from .variables import Group, variable
 
 ADJUSTABLE = (
     *("nvidia-smi", "driver-library", "gpu-lost", "gpu-count", "gpu-recovery", "cuda-driver"),
-    *("mig", "fabric-manager", "nvlink", "imex"),
+    *("mig", "fabric-manager", "nvlink", "clique", "imex"),
     *("rdma", "port-down", "port-unused", "port-rate", "port-bond"),
     *("memlock", "gpudirect", "gpu-nic", "pcie-link", "acs", "iommu", "disk"),
     *("fleet-gpus", "fleet-ports", "fleet-driver", "fleet-firmware"),
     *("toolkit", "cdi-spec", "toolkit-runtime", "toolkit-settings", "toolkit-pending"),
     *("toolkit-verify", "storage-class", "gpu-operator", "gpu-health", "fabric"),
+    "compute-domain",
 )
 
 _WRITTEN: Levels = {"waive": "waived", "warn": "warn", "fail": "fail"}

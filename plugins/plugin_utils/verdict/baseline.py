@@ -8,6 +8,7 @@ from typing import Any
 from ...module_utils.contract.masking import SECRET_FLAGS
 from ...module_utils.contract.schedule import Plan, all_tests
 from ...module_utils.errors import NixlopsError
+from ..model.nvlink import MNNVL, is_over_nvlink
 from ..model.records import Baseline
 from ..model.results import Change, Comparison, Drop, Results, Speed, TestResult
 from ..settings import hidden
@@ -85,6 +86,13 @@ def snapshot(results: Results, criteria: Criteria) -> Baseline:
     )
 
 
+def _compared(case: str, shown: Parameters) -> Parameters:
+    """Without what the planner sets to steer a case, by the nodes and by `nixlops_env`."""
+    if is_over_nvlink(case):
+        return {name: value for name, value in shown.items() if name != "env UCX_TLS"}
+    return {name: value for name, value in shown.items() if (name, value) != (f"env {MNNVL}", "n")}
+
+
 def _differences(before: Parameters, after: Parameters) -> list[str]:
     found = []
     for name in sorted(before.keys() | after.keys()):
@@ -103,13 +111,19 @@ def _differences(before: Parameters, after: Parameters) -> list[str]:
 def match(
     baseline: Baseline, engine: str | None, cases: Mapping[str, Parameters]
 ) -> dict[str, str]:
-    """The baseline's name for each case. Raises unless the two runs measure the same."""
+    """The baseline's name for each case. Raises unless the two runs measure the same.
+
+    A baseline without tests over NVLink still serves for the NICs.
+    """
     refusal = f"cannot compare with the baseline {baseline['run_id']}"
     if baseline["engine"] != engine:
         raise NixlopsError(f"{refusal}: the engine was {baseline['engine']}, and is {engine}")
     names = {}
+    earlier = {old: _compared(old, theirs) for old, theirs in baseline["cases"].items()}
     for name, own in cases.items():
-        gaps = {old: _differences(theirs, own) for old, theirs in baseline["cases"].items()}
+        if is_over_nvlink(name) and not any(map(is_over_nvlink, earlier)):
+            continue
+        gaps = {old: _differences(theirs, _compared(name, own)) for old, theirs in earlier.items()}
         names[name] = min(gaps, key=lambda old: (len(gaps[old]), old != name))
         if gaps[names[name]]:
             raise NixlopsError(f"{refusal}: in {name}, {'; '.join(gaps[names[name]])}")

@@ -8,6 +8,7 @@ from statistics import median
 
 from ...module_utils.contract.workload import LARGE_BLOCK
 from ...module_utils.logs.parser import Row
+from ..model import nvlink
 from ..model.results import Reference, Speed, TestResult
 from ..model.text import show_size
 from ..settings.criteria import Criteria
@@ -40,7 +41,7 @@ class References:
         return not (test.is_storage or is_one_node or (near and near == far))
 
     def given_rate(self, test: TestResult) -> float | None:
-        if not self.given or test.is_storage:
+        if not self.given or test.is_storage or nvlink.is_over_nvlink(test.case):
             return None
         rates = (self.given[node] for node in test.nodes if node in self.given)
         return self.given.get(None) or min(rates, default=None)
@@ -68,6 +69,9 @@ def measure(test: TestResult, references: References) -> None:
     test.speed = Speed(row.block_size, row.batch_size, figure)
     if not references.criteria.judge_speed:
         return
+    if nvlink.is_over_nvlink(test.case):
+        test.speed.expected_gb_s = nvlink.expected_gb_s(test.case, row.block_size, row.batch_size)
+        return
     test.speed.expected_gb_s = given or (test.route.limit_gb_s if test.route else None)
     if capacity and figure > capacity:
         test.fail(f"wrong path: {figure:.4g} GB/s is more than its ports carry ({capacity:.4g})")
@@ -76,7 +80,9 @@ def measure(test: TestResult, references: References) -> None:
 
 
 def _ceiling(test: TestResult, criteria: Criteria) -> float:
-    """Only where the ports are unknown: a given rate may be a modest one."""
+    """Only where the ports are unknown: a given rate may be a modest one, as NVLink's is."""
+    if nvlink.is_over_nvlink(test.case):
+        return math.inf
     rate = test.speed and test.speed.expected_gb_s
     has_capacity = test.route and test.route.capacity_gb_s
     return rate * criteria.ceiling_percent / 100 if rate and not has_capacity else math.inf
@@ -95,6 +101,8 @@ def fail_as_too_fast(test: TestResult) -> None:
 def looks_staged(test: TestResult) -> bool:
     """RDMA posts a transfer and returns. A post that takes all the time is the CPU copying."""
     if not test.speed or (test.speed.expected_gb_s and test.status != "slow"):
+        return False
+    if nvlink.is_over_nvlink(test.case):
         return False
     shares = [
         row.avg_post_us / (row.avg_post_us + row.avg_tx_us)

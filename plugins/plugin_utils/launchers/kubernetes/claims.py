@@ -9,7 +9,7 @@ from ...kube.manifests import Object, name_of
 from ...model.checks import Check
 from ...model.text import listed
 from ...workers import inspection
-from . import profile
+from . import cliques, profile
 from .session import Session
 
 
@@ -42,4 +42,5 @@ def settle(session: Session, chosen: Sequence[Object]) -> list[Check]:
         for node in chosen
     }
     state["shared_gpus"] = [name_of(node) for node in chosen if nodes.shares_gpus(node)]
+    found += cliques.settle(session, chosen)
     return found if chosen else [*found, *_of_unread_nodes(session, rdma_resources)]

@@ -10,7 +10,7 @@ from ....module_utils.errors import NixlopsError, about
 from ....module_utils.parallel import in_parallel
 from ....module_utils.waiting import until
 from ...images import choice, lookup
-from ...kube import evidence, nodes, survey
+from ...kube import compute_domain, evidence, nodes, survey
 from ...kube.checks import is_ready
 from ...kube.demand import Demand
 from ...kube.manifests import ETCD, WORKER, Manifests, Object, name_of, on_node
@@ -26,7 +26,7 @@ from ...store.folder import RunFolder
 from ...task.task import Task
 from ...workers import bundle, etcd, inspection
 from ..base import Among, Work
-from . import preflight, render
+from . import cliques, preflight, render
 from .session import Session
 from .worker import INSPECT_SECONDS, PodWorker, start_seconds
 
@@ -98,10 +98,12 @@ class Kubernetes(Session):
         with about("the API server does not serve"):
             self.api.call("GET", "/version")
 
+    def _owners(self) -> list[Object]:
+        return [entry for entry in read_json(self.run.objects_file, []) if "uid" in entry]
+
     def _create(self, objects: list[Object]) -> list[Object]:
         """Noted first, so that clean-up finds them. What the Jobs own expires with the Jobs."""
-        noted = read_json(self.run.objects_file, [])
-        owners = [entry for entry in noted if "uid" in entry]
+        noted, owners = read_json(self.run.objects_file, []), self._owners()
         names = [{"kind": new["kind"], "name": new["metadata"]["name"]} for new in objects]
         write_json(self.run.objects_file, noted + names)
         for new in objects:
@@ -124,10 +126,29 @@ class Kubernetes(Session):
         names = (*manifests.pull_secrets, manifests.name())
         return replace(manifests, pull_secrets=names), [manifests.login(image.host, **login)]
 
+    @cached_property
+    def _cliques(self) -> cliques.Cliques:
+        return cliques.settled(self)
+
+    def _provide_domain(self, manifests: Manifests) -> set[str]:
+        """The nodes whose pods claim its channel. Without a channel they would never start."""
+        claimants = set(self._cliques["claimants"]).intersection(self.run.healthy_nodes())
+        if len(claimants) < 2:
+            return set()
+        try:
+            self._create([manifests.compute_domain()])
+            compute_domain.await_template(self.api, manifests.name())
+        except NixlopsError as error:
+            self._check_serves()
+            self.api.delete("ComputeDomain", manifests.name())
+            cliques.do_without(self, str(error))
+            return set()
+        return claimants
+
     def acquire(self) -> None:
         image, (manifests, secrets) = choice.chosen(self.task), self._with_login()
         info, jobs = self.run.info, []
-        alone = len(info["inventory"]) == 1
+        alone, claimants = len(info["inventory"]) == 1, self._provide_domain(manifests)
         for number, node in enumerate(self.run.healthy_nodes(), start=1):
             try:
                 reference = lookup.for_architecture(image, self.state["nodes"][node])
@@ -137,11 +158,14 @@ class Kubernetes(Session):
             own, part = self.task.on(node), str(number)
             resources = self.resources(node, alone)
             pod = self.worker_pod(manifests, part, own, reference, on_node(node), resources)
+            pod = manifests.with_channel(pod) if node in claimants else pod
             jobs.append(manifests.job(part, pod, start_seconds(self.task)))
             pod["metadata"].setdefault("annotations", {})[RUN_ID] = info["run_id"]
             self.run.update_state(node, {"job": part})
         if jobs:
             is_queued = any(job["spec"].get("suspend") for job in self._create(jobs))
+            if claimants:
+                compute_domain.give_to(self.api, manifests.name(), self._owners())
             self._create([manifests.network_policy(), *secrets])
             self._create([manifests.code(bundle.build())])  # last, since no pod starts without it
             if is_queued:
@@ -162,6 +186,7 @@ class Kubernetes(Session):
         if placed != node.node:
             raise NixlopsError(f"its pod was put on {placed}, perhaps by an admission webhook")
         if facts := worker.records.facts:
+            cliques.complete(facts["stack"], self._cliques["labels"].get(node.node))
             inspection.record_container(node, facts, self.real_gpus(node.node))
 
     def provide_etcd(self) -> None:

@@ -75,6 +75,8 @@ def _code(task: Task, manifests: Manifests, plans: list[layout.Candidate]) -> Ob
 def _objects(session: Session, architecture: str, image: str) -> Iterator[Object]:
     task, options, info = session.task, session.options, session.run.info
     settings = task.settings
+    if settings.nvlink:
+        raise NixlopsError("nixlops_nvlink is true, but only a controller can prove that path")
     # A token of its own, so that neither the run nor its clean-up touches these objects.
     token = f"{info['token']}-{GO_ARCHITECTURES[architecture]}"
     manifests = session.manifests(options.namespace, token)
