@@ -114,7 +114,8 @@ def test_it_is_removed_even_if_no_job_came_to_own_it(bench, cluster):
             raise Refusal(403, "Forbidden", "exceeded quota")
 
     cluster.admit = refuse_jobs
-    assert "exceeded quota" in bench.fails()
+    bench.fails()
+    assert "exceeded quota" in bench.output
     assert len(cluster.made["computedomains"]) == 1 and cluster.objects["computedomains"] == {}
 
 
@@ -136,7 +137,8 @@ def test_without_a_domain_the_nics_are_tested_unless_nvlink_is_asked_for(
     bench, cluster, traits, cause
 ):
     vars(cluster).update(traits)
-    message = bench.fails(nvlink=True)
+    bench.fails(nvlink=True)
+    message = bench.results["findings"][0]["message"]
     assert "nixlops_nvlink is true, but " in message and cause in message
     assert cluster.made["jobs"] == []
     bench.passes()
@@ -161,7 +163,7 @@ def test_nodes_without_a_clique_get_none(bench, cluster, labels):
     assert "no two nodes share an NVLink clique" in bench.fails(nvlink=True)
 
 
-@pytest.mark.parametrize("given", [{"nvlink": False}, {"options": {"enable_vmm": True}}])
+@pytest.mark.parametrize("given", [{"nvlink": False}, {"options": {"enable_vmm": True}, "rails": "all"}])
 def test_whoever_opts_out_gets_none(bench, cluster, given):
     bench.passes(**given)
     assert cluster.made["computedomains"] == [] and over_nvlink(bench) == set()

@@ -148,7 +148,10 @@ def test_buffers_of_fabric_memory_are_whole_granules(rack):
 
 def test_the_probe_gets_the_same_cases(tmp_path_factory):
     facts = layouts.survey(nvl72(), tmp_path_factory)
-    plan = plans.plan_for({name: plans.node(name, **facts) for name in "ab"})
+    nodes = {name: plans.node(name) for name in "ab"}
+    for node in nodes.values():
+        node["facts"] |= facts
+    plan = plans.plan_for(nodes)
     assert plan["engine"] == "probe"
     assert [case["name"] for case in plan["cases"] if case["effective"]["enable_vmm"]] == [
         READ,
