@@ -58,7 +58,7 @@ def scales():
         print(f"ratio {large / small:.1f} (at most {MAX_RATIO})")
         started, report = time.monotonic(), Path(name, str(LARGE), "report.html")
         with browser.chromium() as chromium, browser.opened(chromium, report) as page:
-            page.locator("svg.map").last.click(position={"x": 300, "y": 200})
+            page.mouse.click(*browser.cell_of(page.locator("svg.map").last, "gpu-007", "gpu-160"))
             expect(page.locator("#chosen details")).to_have_count(4)
             print(f"Chromium shows a pair's logs after {time.monotonic() - started:.1f} s")
     return large / small <= MAX_RATIO and peak < MAX_BYTES

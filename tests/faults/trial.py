@@ -29,7 +29,8 @@ def assert_no_corrupt_file(folder):
     if (folder / "results.json").exists():
         tests = read_results(folder)["tests"]
         with (folder / "results.csv").open(newline="") as lines:
-            assert [row["id"] for row in csv.DictReader(lines)] == [test["id"] for test in tests]
+            listed = [row["id"] for row in csv.DictReader(lines) if row["kind"] == "test"]
+        assert listed == [test["id"] for test in tests]
         ElementTree.parse(folder / "junit.xml")
         assert (folder / "report.html").read_text().rstrip().endswith("</html>")
 

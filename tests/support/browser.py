@@ -24,7 +24,7 @@ def chromium():
 
 
 @contextlib.contextmanager
-def opened(browser, report, **options):
+def opened(browser, report, fragment="", **options):
     """Fails if the page asks for anything, shows a dialog or has an error."""
     with browser.new_context(offline=True, **options) as context:
         page, trouble = context.new_page(), []
@@ -32,6 +32,37 @@ def opened(browser, report, **options):
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.on("pageerror", trouble.append)
         page.on("console", lambda message: trouble.append(message.text))
-        page.goto(report.as_uri())
+        page.goto(report.as_uri() + fragment)
         yield page
     assert trouble == []
+
+
+def cell_of(heat_map, sender, receiver):
+    """Scrolls to a large map's cell, and returns its middle in the window."""
+    return heat_map.evaluate(
+        """(map, ends) => {
+            const nodes = JSON.parse(map.dataset.nodes);
+            const [row, column] = ends.map((node) => (nodes.indexOf(node) + 0.5) / nodes.length);
+            const middle = () => {
+                const box = map.querySelector(".cells").getBoundingClientRect();
+                return [box.left + column * box.width, box.top + row * box.height];
+            };
+            map.parentElement.scrollBy(middle()[0] - innerWidth / 2, 0);
+            scrollBy(0, middle()[1] - innerHeight / 2);
+            return middle();
+        }""",
+        [sender, receiver],
+    )
+
+
+def cut_off(page):
+    """The elements that hide a part of their content, or reach over the page's right edge."""
+    return page.evaluate(
+        """() => [...document.querySelectorAll("section *:not(svg *)")].filter((element) =>
+            element.checkVisibility()).filter((element) =>
+            element.getBoundingClientRect().right > document.documentElement.clientWidth + 1 ||
+            (getComputedStyle(element).overflowX !== "visible" && (
+                element.scrollWidth > element.clientWidth + 1 ||
+                element.scrollHeight > element.clientHeight + 1))
+        ).map((element) => element.outerHTML.slice(0, 80))"""
+    )

@@ -15,11 +15,11 @@ from xml.etree import ElementTree
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Row
-from ..model.results import Results, TestResult, shallow
+from ..model.results import Finding, Load, Results, TestResult, shallow
 from ..model.text import table
 from ..store.files import write_pieces
 from ..store.folder import OUTPUTS, RunFolder
-from . import timeline
+from . import load, terminal, timeline, wording
 
 _TEST_COLUMNS = (
     "id",
@@ -36,6 +36,19 @@ _TEST_COLUMNS = (
 )
 _ROW_COLUMNS = [figure.name for figure in fields(Row)]
 _SPEED_COLUMNS = ("expected_gb_s", "fleet_gb_s", "baseline_gb_s", "share", "retest_gb_s")
+_PATH_COLUMNS = ("rail", "transport", "initiator_devices", "target_devices")
+_FABRIC_COLUMNS = ("rails_at_once", "round", "initiator_switch", "target_switch", "counters")
+_LOAD_COLUMNS = ("kind", "pattern", "load_gb_s", "line_gb_s", "floor")
+_COLUMNS = (
+    *(*_TEST_COLUMNS, *_ROW_COLUMNS, "message", *_PATH_COLUMNS, *_SPEED_COLUMNS),
+    *(*_FABRIC_COLUMNS, *_LOAD_COLUMNS),
+)
+# By a load pattern's status: what a test would have in the CSV, and its outcome in JUnit.
+_OF_LOAD = {
+    "pass": ("pass", None),
+    "fail": ("failed", "failure"),
+    "not judged": ("warn", "skipped"),
+}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _MARKS = {
     "results.json": rb'^\{\s+"format": \d+,\s+"run_id": ',
@@ -46,16 +59,26 @@ _MARKS = {
 _to_json = json.JSONEncoder(allow_nan=False, default=shallow).encode
 
 
+def _json_pieces(value: Any, indent: str) -> Iterator[str]:
+    inner = f"{indent} "
+    if isinstance(value, Load):
+        value = shallow(value)
+    if isinstance(value, list) and value:
+        yield from (f"{',' if n else '['}{inner}{_to_json(item)}" for n, item in enumerate(value))
+        yield f"{indent}]"
+    elif isinstance(value, dict) and any(isinstance(v, Load | list) for v in value.values()):
+        for place, (name, part) in enumerate(value.items()):
+            yield f"{',' if place else '{'}{inner}{_to_json(name)}: "
+            yield from _json_pieces(part, inner)
+        yield f"{indent}}}"
+    else:
+        yield _to_json(value)
+
+
 def as_json(results: Results) -> Iterator[str]:
-    """A line for each test and each finding."""
-    for place, (name, value) in enumerate(results.document().items()):
-        yield f'{"," if place else "{"}\n "{name}": '
-        if isinstance(value, list) and value:
-            yield from (f"{',' if n else '['}\n  {_to_json(item)}" for n, item in enumerate(value))
-            yield "\n ]"
-        else:
-            yield _to_json(value)
-    yield "\n}\n"
+    """A line for each test, each flow and each finding."""
+    yield from _json_pieces(results.document(), "\n")
+    yield "\n"
 
 
 def _cell(value: Any) -> Any:
@@ -64,25 +87,58 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def _csv_lines(test: TestResult) -> Iterator[list[Any]]:
-    about = [getattr(test, column) for column in _TEST_COLUMNS]
-    message = "; ".join(test.reasons + test.notes)
-    path = [test.rail, test.transport, *map(test.devices.get, ("initiator", "target"))]
+def _test_lines(test: TestResult, results: Results, **more: str) -> Iterator[dict[str, Any]]:
+    about = {column: getattr(test, column) for column in _TEST_COLUMNS} | more
+    about |= {column: getattr(test, column) for column in ("rail", "transport", "round")}
+    about["message"] = "; ".join(test.reasons + test.notes)
+    about["rails_at_once"] = test.rails_at_once
+    about["counters"] = "; ".join(wording.counter_lines(test))
+    for role in ("initiator", "target"):
+        about[f"{role}_devices"] = test.devices.get(role)
+        about[f"{role}_switch"] = results.switch_of(about[role], test.rail)
     judged = test.speed and (test.speed.block_size, test.speed.batch_size)
-    rows: list[Row | None] = [*test.rows]
-    for row in rows or [None]:
-        speed = test.speed if row and (row.block_size, row.batch_size) == judged else None
-        figures = [getattr(row, column, None) for column in _ROW_COLUMNS]
-        yield [*about, *figures, message, *path, *(getattr(speed, c, None) for c in _SPEED_COLUMNS)]
+    for row in test.rows:
+        is_judged = (row.block_size, row.batch_size) == judged
+        speed = {column: getattr(test.speed, column) for column in _SPEED_COLUMNS if is_judged}
+        yield about | shallow(row) | speed
+    if not test.rows:
+        yield about
+
+
+def _finding_name(finding: Finding) -> str:
+    return ", ".join(finding.switches or finding.nodes) or "run"
+
+
+def _csv_lines(results: Results) -> Iterator[dict[str, Any]]:
+    for test in results.tests:
+        yield from _test_lines(test, results, kind="test")
+    for pattern, own in results.load.items():
+        for flow in own.flows:
+            yield from _test_lines(flow, results, kind="flow", pattern=pattern)
+        yield {
+            "id": f"load+{pattern}",
+            "status": _OF_LOAD[own.status][0],
+            "message": load.summary(pattern, own),
+            "share": own.share,
+            "kind": "load",
+            "pattern": pattern,
+            "load_gb_s": own.gb_s,
+            "line_gb_s": own.line_gb_s,
+            "floor": own.floor,
+        }
+    # A run can fail while every test passes.
+    for finding in results.findings:
+        if finding.kind != "diagnosis":
+            name, text = f"{finding.kind}+{_finding_name(finding)}", terminal.finding_text(finding)
+            yield {"id": name, "status": "failed", "message": text, "kind": "finding"}
 
 
 def as_csv(results: Results) -> Iterator[str]:
-    """A line for each row, and one for each test without rows."""
-    path = ("rail", "transport", "initiator_devices", "target_devices")
-    yield ",".join([*_TEST_COLUMNS, *_ROW_COLUMNS, "message", *path, *_SPEED_COLUMNS]) + "\r\n"
-    for test in results.tests:
+    """A line for each row, each test without rows, each load pattern and each finding."""
+    yield ",".join(_COLUMNS) + "\r\n"
+    for line in _csv_lines(results):
         output = io.StringIO()
-        csv.writer(output).writerows(map(_cell, line) for line in _csv_lines(test))
+        csv.writer(output).writerow(map(_cell, map(line.get, _COLUMNS)))
         yield output.getvalue()
 
 
@@ -101,12 +157,18 @@ def _junit_case(
     return f"    {_xml(case)}\n"
 
 
+def _load_lines(pattern: str, own: Load) -> list[str]:
+    failed = (f"{flow.status}: {flow.id}: {wording.why(flow)}" for flow in own.flows if flow.failed)
+    return [load.summary(pattern, own), *load.switch_lines(own), *failed]
+
+
 def as_junit(results: Results) -> Iterator[str]:
     of_tests = ["failure" if t.failed else None if t.passed else "skipped" for t in results.tests]
     # A run can fail while every test passes, and a CI system must see that too.
     blame = "error" if results.status == "error" else "failure"
     of_findings = [None if finding.kind == "diagnosis" else blame for finding in results.findings]
-    counts = Counter(of_tests + of_findings)
+    of_load = [_OF_LOAD[own.status][1] for own in results.load.values()]
+    counts = Counter(of_tests + of_load + of_findings)
     suite = ElementTree.Element(
         "testsuite",
         name=f"nixlops {results.run_id}",
@@ -122,11 +184,14 @@ def as_junit(results: Results) -> Iterator[str]:
         if test.elastic:
             rows = [timeline.title(test.elastic, test.initiator)]
             rows += table(list(timeline.rows(test.elastic)))
-        lines = test.reasons + rows + test.notes
+        lines = test.reasons + rows + test.notes + list(wording.counter_lines(test))
         yield _junit_case(str(test.backend), test.id, outcome, lines, test.seconds)
+    for (pattern, own), outcome in zip(results.load.items(), of_load, strict=True):
+        yield _junit_case("load", pattern, outcome, _load_lines(pattern, own))
     for finding, outcome in zip(results.findings, of_findings, strict=True):
-        lines = [finding.message, *filter(None, [finding.next_step])]
-        yield _junit_case(finding.kind, ", ".join(finding.nodes) or "run", outcome, lines)
+        text = terminal.finding_text(finding) if finding.kind == "switch" else finding.message
+        lines = [text, *filter(None, [finding.next_step])]
+        yield _junit_case(finding.kind, _finding_name(finding), outcome, lines)
     yield "  </testsuite>\n</testsuites>\n"
 
 

@@ -1,34 +1,40 @@
 """Node-by-node heat maps: a row for each sender, a column for each receiver."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
+from urllib.parse import urlencode
 
-from ..model.results import TestResult
+from ..model.results import Results, TestResult
 from ..verdict.speed import percent
+from . import seating, wording
+from .grades import MARKS, Grades
 
-# Worst first. Each has a mark and a lightness of its own, so that colour adds nothing.
-MARKS = {"failed": "\u2715", "timeout": "\u2715", "slow": "\u25bc", "warn": "!", "pass": ""}
 _MAX_TABLE_NODES = 24
-
-
-def badness(test: TestResult) -> tuple[int, float]:
-    """Sorts the worst test first."""
-    share = test.speed and test.speed.share
-    peak = test.peak if share is None else None
-    return (*MARKS, "skipped").index(test.status), share or (peak and peak.bandwidth_gb_s) or 0
+_MAX_REASON = 200
 
 
 @dataclass(frozen=True)
 class HeatMap:
     title: str
-    nodes: list[str]
+    case: str
+    groups: list[seating.Group]
+    grades: Grades
     cells: dict[tuple[str | None, str | None], TestResult]  # the worst test of each
+
+    @cached_property
+    def nodes(self) -> list[str]:
+        return [node for group in self.groups for node in group.nodes]
 
     @property
     def is_table(self) -> bool:
         return len(self.nodes) <= _MAX_TABLE_NODES
+
+    @property
+    def has_switches(self) -> bool:
+        return any(group.is_known for group in self.groups)
 
     @property
     def shows_shares(self) -> bool:
@@ -40,33 +46,50 @@ class HeatMap:
             figure = percent(test.speed.share)
         elif test.passed and test.peak:
             figure = f"{test.peak.bandwidth_gb_s:.3g}"
-        return f"{MARKS[test.status]} {figure}".strip()
+        return f"{MARKS[self.grades.of(test)]} {figure}".strip()
+
+    def link(self, test: TestResult) -> str:
+        """As report.js reads it."""
+        where = {"from": test.flow[0], "to": test.flow[1], "case": self.case, "rail": test.rail}
+        return "#" + urlencode({k: v for k, v in where.items() if v is not None}, errors="replace")
+
+    def readout(self, test: TestResult) -> str:
+        rail = "" if test.rail is None else f"rail {test.rail}"
+        text = ", ".join(filter(None, (test.status, wording.figure(test), rail)))
+        return f"{text}\n{wording.why(test)[:_MAX_REASON]}".strip()
+
+    def _row(self, sender: str) -> Iterator[TestResult | None]:
+        return (self.cells.get((sender, receiver)) for receiver in self.nodes)
+
+    def readouts(self) -> list[list[str | None]]:
+        return [[self.readout(t) if t else None for t in self._row(node)] for node in self.nodes]
 
     def paths(self) -> dict[str, str]:
-        """An SVG path for each status, in which neighbouring cells are one stroke."""
+        """An SVG path for each grade, in which neighbouring cells are one stroke."""
         strokes: dict[str, list[str]] = defaultdict(list)
         for y, sender in enumerate(self.nodes):
-            x, row = 0, (self.cells.get((sender, receiver)) for receiver in self.nodes)
-            for status, run in groupby(row, key=lambda test: test.status if test else None):
+            x, row = 0, (self.grades.of(test) if test else None for test in self._row(sender))
+            for grade, run in groupby(row):
                 width = sum(1 for _ in run)
-                if status:
-                    strokes[status].append(f"M{x} {y}h{width}v1h-{width}z")
+                if grade:
+                    strokes[grade].append(f"M{x} {y}h{width}v1h-{width}z")
                 x += width
-        return {status: "".join(own) for status, own in strokes.items()}
+        return {grade: "".join(own) for grade, own in strokes.items()}
 
 
-def heat_maps(tests: Sequence[TestResult], order: Sequence[str]) -> Iterator[HeatMap]:
-    paired = [test for test in tests if all(test.flow) and test.status != "skipped"]
-    tested = {node for test in paired for node in test.nodes}
-    nodes = [node for node in order if node in tested] + sorted(tested - set(order))
-    maps: dict[tuple[str, int | None], HeatMap] = {}
+def heat_maps(results: Results, grades: Grades) -> Iterator[HeatMap]:
+    paired = [test for test in results.tests if all(test.flow) and test.status != "skipped"]
+    nodes = seating.in_order(results, {node for test in paired for node in test.nodes})
+    is_large = len(nodes) > _MAX_TABLE_NODES
+    by_map: dict[tuple[str, int | None], list[TestResult]] = defaultdict(list)
     for test in paired:
-        rail = test.rail if len(nodes) <= _MAX_TABLE_NODES else None
-        if (test.case, rail) not in maps:
-            which = (
-                "" if test.rail is None else ", worst rail" if rail is None else f", rail {rail}"
-            )
-            maps[test.case, rail] = HeatMap((test.case or "unknown case") + which, nodes, {})
-        cells = maps[test.case, rail].cells
-        cells[test.flow] = min(test, cells[test.flow], key=badness) if test.flow in cells else test
-    yield from maps.values()
+        by_map[test.case, None if is_large else test.rail].append(test)
+    for (case, rail), tests in by_map.items():
+        rails = sorted({test.rail for test in tests}, key=lambda rail: rail or 0)
+        which = "" if rails == [None] else ", worst rail" if rail is None else f", rail {rail}"
+        cells: dict[tuple[str | None, str | None], TestResult] = {}
+        for test in tests:
+            before = cells.get(test.flow)
+            cells[test.flow] = min(before, test, key=grades.badness) if before else test
+        groups = seating.groups(results, nodes, rails)
+        yield HeatMap((case or "unknown case") + which, case, groups, grades, cells)

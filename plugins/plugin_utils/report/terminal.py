@@ -9,10 +9,10 @@ from ...module_utils.contract.workload import sweep_points
 from ..model.results import Finding, Results, TestResult
 from ..model.text import listed, printable, show_duration, show_size, table
 from ..verdict.speed import percent
-from . import timeline
-from .heatmap import badness
+from . import baseline, load, timeline, warned, wording
+from .grades import CROWDED, Grades
 
-_MAX_LISTED, _WORST, _MAX_REASONS = 24, 10, 8
+_MAX_LISTED, _WORST, _MAX_REASONS, _MAX_COUNTERS = 24, 10, 8, 4
 _GENERAL = ("cluster", "inconclusive", "diagnosis")
 
 
@@ -28,6 +28,32 @@ def _elastic_plan_text(plan: Plan, tests: Sequence[schedule.Test]) -> str:
         rows.append((case["name"], str(phases), deadline, str(planned[case["name"]])))
     heading = f"Plan: {len(tests)} elastic test(s) on {len(plan['nodes'])} node(s), each by itself"
     return "\n".join([heading, *table(rows)])
+
+
+def _rails_at_once(plan: Plan) -> Iterator[str]:
+    cases = [*plan["cases"], *([plan["load"]["case"]] if "load" in plan else [])]
+    by_groups: dict[str, list[str]] = {}
+    for case in cases:
+        if any(len(group) > 1 for group in case.get("together", ())):
+            groups = (", ".join(map(str, group)) for group in case["together"])
+            by_groups.setdefault("; then ".join(groups), []).append(case["name"])
+    for rails, names in by_groups.items():
+        where = "" if len(names) == len(cases) else f" in {listed(names, 3)}"
+        yield f"Rails run at once{where}: {rails}."
+
+
+def _load_plan(plan: Plan) -> Iterator[str]:
+    rounds: dict[str | None, list[int]] = {}
+    for flows in filter(None, schedule.load_rounds(plan)):
+        rounds.setdefault(flows[0].pattern, []).append(len(flows))
+    for pattern, sizes in rounds.items():
+        yield (
+            f"Then under load: {pattern}, {len(sizes)} round(s) of "
+            f"{_span(str(min(sizes)), str(max(sizes)))} flows at once "
+            f"on {len(plan['load']['nodes'])} nodes."
+        )
+    if "no_load" in plan:
+        yield f"No load pattern: {plan['no_load'].removesuffix('.')}."
 
 
 def plan_text(plan: Plan) -> str:
@@ -59,7 +85,7 @@ def plan_text(plan: Plan) -> str:
         f"Plan: {planned.total()} test(s) in {sum(1 for _ in schedule.rounds(plan))} round(s) "
         f"on {len(plan['nodes'])} node(s). Engine: {plan['engine']}, {versions}"
     )
-    return "\n".join([heading, *table(rows)])
+    return "\n".join([heading, *table(rows), *_rails_at_once(plan), *_load_plan(plan)])
 
 
 def _kind(test: TestResult) -> tuple[str, str, str]:
@@ -90,7 +116,20 @@ def _test_row(test: TestResult) -> tuple[str, ...]:
     return (*ends, *_kind(test), path, *figures, share, test.status)
 
 
+def _switch_text(finding: Finding) -> str:
+    """Its nodes come last, since a name in front reads as the culprit's."""
+    text = finding.message
+    if any(name not in text for name in finding.switches):
+        text = f"{listed(finding.switches)}: {text}"
+    if not finding.nodes:
+        return text
+    behind = f"{len(finding.nodes)} node(s) behind it, not to be drained for this"
+    return f"{text.removesuffix('.')}. {behind}: {listed(finding.nodes)}"
+
+
 def finding_text(finding: Finding) -> str:
+    if finding.kind == "switch":
+        return _switch_text(finding)
     is_named = finding.nodes and finding.kind != "link"
     return f"{listed(finding.nodes)}: {finding.message}" if is_named else finding.message
 
@@ -101,53 +140,36 @@ def skips(tests: Sequence[TestResult]) -> list[str]:
     return [f"skipped: {count} x {kind}: {reasons[kind]}" for kind, count in skipped.items()]
 
 
-def _remarks(tests: Sequence[TestResult], worst: Sequence[TestResult]) -> Iterator[str]:
-    yield from skips(tests)
-    for note, count in Counter(note for test in tests for note in test.notes).items():
+def _remarks(results: Results, worst: Sequence[TestResult], grades: Grades) -> Iterator[str]:
+    yield from skips(results.tests)
+    for note, count in Counter(note for test in results.tests for note in test.notes).items():
         yield f"note on {count} test(s): {note}"
+    bad = [test for test in (*worst, *load.flows(results)) if test.failed]
     # The table and the findings already say all about a slow test.
-    for test in [test for test in worst if test.reasons and test.status != "slow"][:_MAX_REASONS]:
-        told = "; ".join(test.reasons[:3])
-        error = f"; {test.error}" if test.error and test.error not in told else ""
-        yield f"{test.status}: {test.id}: {told}{error}"
+    for test in [test for test in bad if test.reasons and test.status != "slow"][:_MAX_REASONS]:
+        yield f"{test.status}: {test.id}: {wording.why(test)}"
+    for test in [test for test in bad if test.counters][:_MAX_COUNTERS]:
+        yield f"counters in {test.id}: {'; '.join(wording.counter_lines(test))}"
+    yield from (f"warn: {line}" for line in warned.lines(results.tests, grades))
 
 
-def comparison_text(results: Results, limit: int = _MAX_LISTED) -> str:
-    comparison = results.comparison
-    assert comparison is not None
-    drops, least = comparison.drops, results.criteria["drop_percent"]
-    lines = [f"{len(drops)} test(s) dropped by {least:g}% or more since {comparison.baseline}."]
-    if (typical := comparison.median_drop_percent) is not None:
-        lines[0] += f" The median {'dropped' if typical >= 0 else 'rose'} by {abs(typical):g}%."
-    rows = [
-        (
-            drop.test,
-            f"{drop.before_gb_s:.4g}",
-            f"{drop.after_gb_s:.4g}",
-            f"{drop.percent:g}%",
-            "; ".join(drop.changes) or "nothing that is recorded",
-        )
-        for drop in drops[:limit]
-    ]
-    lines += table([("test", "GB/s before", "after", "drop", "changed"), *rows]) if rows else []
-    lines += [
-        f"Changed on {listed(change.nodes)}: {change.what} {change.before} to {change.after}"
-        for change in comparison.changes[:limit]
-    ]
-    if not comparison.changes:
-        lines.append("No version has changed." if results.nodes else "Logs show no versions.")
-    return "\n".join(lines)
+def _comparison(results: Results) -> list[str]:
+    shown = baseline.shown(results, _MAX_LISTED)
+    has_drops = results.comparison and results.comparison.drops
+    rows = table([baseline.HEADER, *shown.rows]) if has_drops else []
+    return [shown.heading, *rows, *shown.changes]
 
 
 def next_step(results: Results) -> str | None:
     """A known cause says more than the place where it has struck."""
     findings = results.findings
+    of_nodes = [finding for finding in findings if finding.kind != "switch"]
     if len(results.bad_nodes) > 1:
-        first = next(finding for finding in findings if results.bad_nodes[0] in finding.nodes)
+        first = next(finding for finding in of_nodes if results.bad_nodes[0] in finding.nodes)
         then = str(first.next_step).rpartition("; then ")[2]
         return f"drain and repair {listed(results.bad_nodes)} (bad-nodes.txt); then {then}"
     is_general = results.status == "fail" and all(f.kind in _GENERAL for f in findings)
-    draining = [f for f in findings if f.kind != "diagnosis" and f.nodes == results.bad_nodes != []]
+    draining = [f for f in of_nodes if f.kind != "diagnosis" and f.nodes == results.bad_nodes != []]
     ordered = [*draining, *sorted(findings, key=lambda f: is_general and f.kind != "diagnosis")]
     return next(filter(None, (finding.next_step for finding in ordered)), None)
 
@@ -155,10 +177,16 @@ def next_step(results: Results) -> str | None:
 def verdict_line(results: Results) -> str:
     counts = Counter(test.status for test in results.tests)
     parts = [f"{count} {status}" for status, count in sorted(counts.items())]
+    grades = Grades(results)
+    if crowded := sum(grades.of(test) == CROWDED for test in results.tests):
+        parts[-1] += f" ({crowded} slow only beside other flows)"
     named = (finding for finding in results.findings if finding.kind in ("node", "rail", "setup"))
     if troubled := {node for finding in named for node in finding.nodes}:
         parts.append(f"{len(troubled)} node(s) with a problem")
+    if switches := sum(finding.kind == "switch" for finding in results.findings):
+        parts.append(f"{switches} switch problem(s)")
     line = f"{results.status.upper()}: {', '.join(parts) or 'no test was judged'}"
+    line += load.verdict_clause(results)
     is_all_well = results.status != "fail" and any(test.passed for test in results.tests)
     return f"{line}; speed not judged" if is_all_well and results.speed_is_judged is False else line
 
@@ -176,7 +204,8 @@ def _findings(results: Results) -> Iterator[str]:
 
 def results_text(results: Results) -> str:
     executed = [test for test in results.tests if test.status != "skipped"]
-    worst = executed if len(executed) <= _MAX_LISTED else sorted(executed, key=badness)[:_WORST]
+    grades = Grades(results)
+    worst = executed if len(executed) <= _MAX_LISTED else grades.worst(executed, _WORST, crowded=0)
     lines = []
     for test in worst:
         if test.elastic:
@@ -186,9 +215,11 @@ def results_text(results: Results) -> str:
         header = ("initiator", "target", "backend", "op", "memory", "path", "GB/s", "block")
         lines = table([(*header, "share", "status"), *map(_test_row, worst)])
     if len(worst) < len(executed):
-        lines.append(f"These are the worst {len(worst)} of {len(executed)} tests.")
-    lines += ["", *_remarks(results.tests, worst), *results.coverage]
-    lines += [comparison_text(results)] if results.comparison else []
+        has_crowded = any(grades.of(test) == CROWDED for test in executed)
+        but = ", without those that were slow only beside other flows" if has_crowded else ""
+        lines.append(f"These are the worst {len(worst)} of {len(executed)} tests{but}.")
+    lines += ["", *_remarks(results, worst, grades), *results.coverage]
+    lines += _comparison(results) if results.comparison else []
     lines += _findings(results)
     lines += [f"Next: {step}" for step in [next_step(results)] if step]
     return printable("\n".join([*lines, verdict_line(results)])).strip()

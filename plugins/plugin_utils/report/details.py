@@ -1,0 +1,105 @@
+"""What the page tells of one test: its line, its evidence, its commands and its logs."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...module_utils.contract.masking import Secrets
+from ...module_utils.errors import NixlopsError
+from ..model.results import RankResult, Results, TestResult
+from ..results.attempts import secrets_of
+from ..results.diagnosis import signatures
+from ..store.files import read_json
+from ..store.folder import RunFolder
+from ..verdict.speed import shortfall
+from . import wording
+from .grades import Grades
+
+_EVIDENCE = {
+    "ucx": "UCX's own tables",
+    "counters": "the port counters",
+    "provider": "FI_PROVIDER and the node's layout",
+}
+
+
+def _ends_of(path: Path, limit: int, secrets: Secrets) -> str:
+    try:
+        with path.open("rb") as log:
+            data = log.read(limit + 1)
+            if len(data) > limit:
+                size = log.seek(-limit // 2, 2) + limit // 2
+                gap = f"\n[{size - limit} bytes left out]\n".encode()
+                # Whole lines, so that no secret loses the label by which it is masked.
+                data = (
+                    data[: limit // 2].rpartition(b"\n")[0] + gap + log.read().partition(b"\n")[2]
+                )
+    except OSError as error:
+        return f"[cannot be read: {error.strerror}]"
+    return secrets.mask(data.decode(errors="replace"))
+
+
+def _secrets(run: RunFolder, log: str) -> Secrets:
+    with contextlib.suppress(NixlopsError):
+        return secrets_of([read_json((run.path / log).with_suffix(".json"), {})])
+    return Secrets({})
+
+
+def _rank_texts(rank: RankResult, run: RunFolder | None, limit: int) -> Iterator[tuple[str, str]]:
+    who = f"{rank.role or 'rank'} on {rank.node}" if rank.node else rank.role or "log"
+    if rank.command:
+        settings = (f"{name}={shlex.quote(value)}" for name, value in rank.env.items())
+        ending = "unknown" if rank.exit_code is None else rank.exit_code
+        yield f"{who}: command, exit code {ending}", " ".join([*settings, shlex.join(rank.command)])
+    if run is None:
+        yield f"{who}: {', '.join(rank.logs)}", rank.excerpt or ""
+    for name in rank.logs if run else ():
+        assert run is not None
+        yield (
+            f"{who}: {name.rpartition('.')[2]}",
+            _ends_of(run.path / name, limit, _secrets(run, name)),
+        )
+
+
+class Details:
+    def __init__(self, results: Results, run: RunFolder | None, grades: Grades) -> None:
+        self._results, self._run, self._grades = results, run, grades
+        self._stages = {
+            id(test): "retest" if test.round is None else f"survey, round {test.round}"
+            for test in results.retests
+        }
+        for pattern, load in results.load.items():
+            self._stages |= {id(f): f"under load, {pattern} round {f.round}" for f in load.flows}
+
+    def _lines(self, test: TestResult) -> Iterator[str]:
+        if test.status == "pass" and test.speed and test.speed.share and test.speed.against:
+            yield shortfall(test.speed)
+        yield from (*test.reasons, *test.notes)
+        yield from (f"counters rose on {line}" for line in wording.counter_lines(test))
+        if test.route:
+            devices = " to ".join(test.devices.values())
+            source = _EVIDENCE[test.route.evidence]
+            yield f"path: {test.transport}, {devices}, as {source} show"
+        leaves = [self._results.switch_of(node, test.rail) for node in test.flow if node]
+        if any(leaves):
+            yield f"switches: {' to '.join(leaf or 'unknown' for leaf in leaves)}"
+        if test.rails_at_once > 1:
+            yield f"{test.rails_at_once} rails ran at once between these nodes"
+        known = (signatures()[name] for name in test.signatures)
+        yield from (f"harmless: {entry.cause}" for entry in known if entry.level == "harmless")
+
+    def of(self, test: TestResult, log_bytes: int) -> dict[str, Any]:
+        stage = self._stages.get(id(test))
+        summary = ": ".join(filter(None, (wording.way(test), wording.figure(test))))
+        remarks = (stage, "counters rose" if test.counters else None)
+        return {
+            "id": test.id,
+            "status": test.status,
+            "grade": self._grades.of(test),
+            "summary": "; ".join(filter(None, (summary, *remarks))),
+            "flow": [node for node in test.flow if node],
+            "cell": None if stage else [test.case, test.rail],  # of the heat maps
+            "lines": list(self._lines(test)),
+            "texts": [text for r in test.ranks for text in _rank_texts(r, self._run, log_bytes)],
+        }
