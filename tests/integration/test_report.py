@@ -149,7 +149,7 @@ def test_the_sign_off_has_every_nic_of_64_nodes_with_8_rails(browser, large):
         )
         assert good == ["gpu-0", "ok", *["96%", "96%", "70%"] * 8]
         assert slow[1] == "drain" and slow[11:14] == ["▼40%", "96%", "40%"]
-        assert behind[1] == "behind a switch" and behind[20:23] == ["◇96%", "◇96%", "25%"]
+        assert behind[1] == "bad switch" and behind[20:23] == ["◇96%", "◇96%", "25%"]
         expect(page.locator("#signoff tbody td.slow:not(.state)")).to_have_count(1)
         assert browsers.cut_off(page) == []
 
@@ -261,13 +261,18 @@ def test_the_baseline_says_what_it_leaves_out_and_has_a_median(browser, upgraded
         assert texts(rows.first)[:4] == ["median of all 240", "47.5", "44", "7.4%"]
 
 
-def test_printing_cuts_nothing_off(browser, upgraded, large):
-    for report in (upgraded, large):
+def test_printing_cuts_nothing_off(browser, upgraded, large, tmp_path):
+    widest_table = made_up.fabric(24, rails=16, leaves=3, peers=1)
+    widest_table.tests = [test for test in widest_table.tests if test.op_type == "READ"]
+    made_up.collide(widest_table)
+    for report in (upgraded, large, made_up.report(widest_table, tmp_path)):
         with browsers.opened(browser, report, **PAPER) as page:
             page.locator("summary").first.click()
             assert browsers.cut_off(page) != []  # as on a screen, where it scrolls
             page.emulate_media(media="print")
             assert browsers.cut_off(page) == []
+            heights = page.locator("figure").evaluate_all("all => all.map(f => f.offsetHeight)")
+            assert max(heights) < PAPER["viewport"]["height"]
 
 
 def test_a_phone_does_not_scroll_sideways(browser, upgraded, large):

@@ -53,8 +53,12 @@ def switch_lines(load: Load) -> Iterator[str]:
         yield f"{switch.name}: {share_text(switch.outward)} out, {share_text(switch.inward)} in"
 
 
+def blamed(results: Results) -> set[str]:
+    return {name for finding in results.findings for name in finding.switches}
+
+
 def by_switch(results: Results) -> dict[str, dict[str, SwitchLoad]]:
-    """Each switch's figures by pattern, the lowest first."""
+    """Each switch's figures by pattern: first those that findings name, then the lowest."""
     found: dict[str, dict[str, SwitchLoad]] = {}
     for pattern, load in results.load.items():
         for switch in load.switches:
@@ -64,4 +68,5 @@ def by_switch(results: Results) -> dict[str, dict[str, SwitchLoad]]:
         shares = (share for own in found[name].values() for share in (own.outward, own.inward))
         return min((share for share in shares if share is not None), default=1)
 
-    return {name: found[name] for name in sorted(found, key=lowest)}
+    named = blamed(results)
+    return {name: found[name] for name in sorted(found, key=lambda n: (n not in named, lowest(n)))}

@@ -1,7 +1,7 @@
 """The order of nodes in maps and tables: switch by switch."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from ..model.results import Results
@@ -40,11 +40,13 @@ def in_order(results: Results, nodes: Collection[str]) -> list[str]:
     return [*(node for node in results.nodes if node in nodes), *others]
 
 
-def groups(results: Results, nodes: Iterable[str], rails: Sequence[int | None]) -> list[Group]:
+def groups(results: Results, nodes: Sequence[str], rails: Sequence[int | None]) -> list[Group]:
     findings = [
         finding
         for finding in results.findings
-        if finding.kind == "switch" and (not finding.rails or {None, *finding.rails} & {*rails})
+        if finding.kind == "switch"
+        and (not finding.rails or {None, *finding.rails} & {*rails})
+        and not set(nodes) <= set(finding.nodes)  # one of the whole fabric sets nobody apart
     ]
     # A node behind two bad switches sits with the first.
     behind = {node: n for n, each in reversed(list(enumerate(findings))) for node in each.nodes}

@@ -21,8 +21,8 @@ class State(NamedTuple):
 FAULTY = State("faulty", "\u25bc", "slow")
 UNCLEAR = State("unclear", "?", "warn")
 WEAK = State("weak", "!", "warn")
-BEHIND = State("behind a switch", "\u25c7", "shared")
-SHARED = State("fabric fault", "\u25cb", "shared")
+BEHIND = State("bad switch", "\u25c7", "shared")
+SHARED = State("shared fault", "\u25cb", "shared")
 UNMEASURED = State("not measured", "", "")
 ONE_WAY = State("one way only", "", "")
 UNJUDGED = State("not judged", "", "")
@@ -74,9 +74,10 @@ def _loaded(results: Results, pattern: str) -> dict[_Place, Figure]:
     """A NIC's total in a round, as a mean over the rounds, and of its slower side."""
     sides: dict[tuple[_Place, str], list[tuple[int | None, Figure]]] = defaultdict(list)
     for flow in results.load[pattern].flows:
+        figure = Figure(0, 0) if flow.status == "timeout" else _figure(flow)
         for place, side in _sides(flow):
             # The senders of an incast are held back by design.
-            if (figure := _figure(flow)) and (side == "receive" or pattern != "incast"):
+            if figure and (side == "receive" or pattern != "incast"):
                 sides[place, side].append((flow.round, figure))
     means: dict[_Place, list[Figure]] = defaultdict(list)
     for (place, _), own in sides.items():
@@ -89,7 +90,7 @@ def _loaded(results: Results, pattern: str) -> dict[_Place, Figure]:
 def _state_of(finding: Finding) -> State:
     if finding.kind == "switch":
         return BEHIND
-    if finding.kind == "link" or not finding.nodes:
+    if finding.kind in ("link", "cluster") or not finding.nodes:
         return SHARED
     return FAULTY if finding.kind in ("node", "rail") else UNCLEAR
 

@@ -119,7 +119,7 @@ def _test_row(test: TestResult) -> tuple[str, ...]:
 def _switch_text(finding: Finding) -> str:
     """Its nodes come last, since a name in front reads as the culprit's."""
     text = finding.message
-    if any(name not in text for name in finding.switches):
+    if finding.switches and not any(name in text for name in finding.switches):
         text = f"{listed(finding.switches)}: {text}"
     if not finding.nodes:
         return text
