@@ -57,6 +57,26 @@ class Links:
             tc filter add dev eth0 parent 1: protocol ip u32 match ip dst {to} flowid 1:2""",
         )
 
+    def two_leaves(self, second, uplink_mbit):
+        """Move these hosts' eth0 to a second bridge. Every port is then shaped both ways."""
+        uplink = LINK.replace("200mbit", f"{uplink_mbit}mbit")
+        moves = "".join(f"; ip link set to-{host} master {{bridge}}" for host in second)
+        self._change(
+            None,
+            f"""ip link add leaf2 up type bridge
+            ip link add up1 up master switch type veth peer name up2
+            ip link set up2 master leaf2 up
+            tc qdisc add dev up1 root {uplink}
+            tc qdisc add dev up2 root {uplink} {moves.format(bridge="leaf2")}""",
+            f"ip link del up1 {moves.format(bridge='switch')}; ip link del leaf2",
+        )
+        for host in self._addresses:
+            port = f"dev to-{host} root"
+            self._change(None, f"tc qdisc add {port} {LINK}", f"tc qdisc del {port}")
+
+    def flap(self, host):
+        self._run(None, f"ip link set to-{host} down; sleep 0.5; ip link set to-{host} up")
+
     def unshape(self, host, device):
         root = f"dev {device} root"
         self._change(host, f"tc qdisc del {root}", f"tc qdisc add {root} {LINK}")
