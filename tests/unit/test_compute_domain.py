@@ -163,7 +163,9 @@ def test_nodes_without_a_clique_get_none(bench, cluster, labels):
     assert "no two nodes share an NVLink clique" in bench.fails(nvlink=True)
 
 
-@pytest.mark.parametrize("given", [{"nvlink": False}, {"options": {"enable_vmm": True}, "rails": "all"}])
+@pytest.mark.parametrize(
+    "given", [{"nvlink": False}, {"options": {"enable_vmm": True}, "rails": "all"}]
+)
 def test_whoever_opts_out_gets_none(bench, cluster, given):
     bench.passes(**given)
     assert cluster.made["computedomains"] == [] and over_nvlink(bench) == set()
