@@ -35,7 +35,7 @@ def full_run_seconds(testbed, inventory, **settings):
     timings = []
     for _ in range(REPEATS):
         started = time.perf_counter()
-        bench.passes(suite=[TEST], options={}, **settings)
+        bench.passes(suite=[TEST], options={}, load="none", **settings)
         timings.append(time.perf_counter() - started)
         tests = bench.results["tests"]
         assert len(tests) == hosts * (hosts - 1)

@@ -3,6 +3,7 @@
 It meets its peer as the real one does, and misbehaves as STANDIN says:
 hangup, slow_setup (both only on ASIO), corrupt, crash, short_table or hang.
 It waits as long as the file that STANDIN_HOLD names is there.
+With STANDIN_SECONDS, a row takes so long for each block of its batch, and the target stays for it.
 """
 
 import itertools
@@ -38,17 +39,19 @@ def abort(what):
 
 
 def meet_by_asio(options):
+    """Returns its rank, and the connection."""
     address = (options["asio_address"], int(options["asio_port"]))
     try:
         server = socket.create_server(address)
     except OSError:
-        with socket.create_connection(address) as connection:
-            connection.sendall(b"!")
-        return 1
-    with server, server.accept()[0] as only_connection:
-        if only_connection.recv(1) != b"!":
-            abort("ASIO Read head failed: End of file")
-    return 0
+        connection = socket.create_connection(address)
+        connection.sendall(b"!")
+        return 1, connection
+    with server:
+        only_connection = server.accept()[0]
+    if only_connection.recv(1) != b"!":
+        abort("ASIO Read head failed: End of file")
+    return 0, only_connection
 
 
 def meet_in_group(folder, options):
@@ -58,7 +61,7 @@ def meet_in_group(folder, options):
     except FileExistsError:
         rank = 1
     print(f"ETCD Runtime: Registered as rank {rank} item {rank + 1} of 2")
-    return rank
+    return rank, None
 
 
 def doublings(options, axis):
@@ -66,14 +69,16 @@ def doublings(options, axis):
     return [start << shift for shift in range((maximum // start).bit_length())]
 
 
-def print_table(options, drop_last):
+def print_table(options, drop_last, seconds):
     print("NIXLBench Configuration")
     for name, value in options.items():
         print(f"{f'Label (--{name}=X)':60}: {value}")
     print("Block Size (B)      Batch Size     B/W (GB/Sec)   Avg Lat. (us)")
     points = list(itertools.product(doublings(options, "block"), doublings(options, "batch")))
     for block, batch in points[: len(points) - drop_last]:
-        print(f"{block:<20}{batch:<15}1.000000       1.0")
+        time.sleep(seconds * batch)
+        gb_s = block * int(options["num_iter"]) / (0.9 * seconds) / 1e9 if seconds else 1
+        print(f"{block:<20}{batch:<15}{gb_s:<15.6f}1.0")
 
 
 def main(folder, arguments):
@@ -86,9 +91,9 @@ def main(folder, arguments):
         time.sleep(0.05)
     fault = os.environ.get("STANDIN")
     asio = options["runtime_type"] == "ASIO"
-    rank = 0
+    rank, connection, seconds = 0, None, float(os.environ.get("STANDIN_SECONDS", "0"))
     if options["backend"] == "UCX":
-        rank = meet_by_asio(options) if asio else meet_in_group(folder, options)
+        rank, connection = meet_by_asio(options) if asio else meet_in_group(folder, options)
     print(f"Init nixl worker, dev all rank {rank}, type {('initiator', 'target')[rank]}")
     print("echo:", os.environ.get("STANDIN_TOKEN"), os.environ.get("NIXL_STANDIN_TEXT"))
     given = Path(options["config_file"]).read_text() if options["config_file"] else ""
@@ -98,8 +103,12 @@ def main(folder, arguments):
     if fault == "slow_setup" and asio:
         abort(("ASIO Receive timeout", "ASIO Read head failed: End of file")[rank])
     if rank == 0:
-        print_table(options, fault == "short_table")
+        print_table(options, fault == "short_table", seconds)
+        if seconds and connection:
+            connection.sendall(b"!")
         sys.exit(139 if fault == "crash" else 0)
+    if seconds and connection and not connection.recv(1):
+        abort("ASIO Read head failed: End of file")
     if fault == "hang":
         time.sleep(600)
     if fault == "corrupt":

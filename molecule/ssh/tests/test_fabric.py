@@ -1,6 +1,7 @@
 import itertools
 import json
 
+from support import overlap
 from support.runs import ENGINE
 
 
@@ -33,3 +34,18 @@ def test_check_mode_prints_the_plan_and_changes_nothing(bench):
     assert "Plan: 24 test(s) in 12 round(s) on 4 node(s)" in bench.output
     assert not bench.changed
     assert not (bench.folder / "results").exists()
+
+
+def test_rails_overlap_and_flows_are_measured_only_while_all_of_them_run(bench):
+    """A flow warms up for 0.7 s, in which all the others have to start."""
+    suite = [{"op_type": "WRITE", "start_block_size": "16MiB", "max_block_size": "16MiB"}]
+    brief = {"num_iter": 1, "warmup_iter": 1, "large_blk_iter_ftr": 1}
+    settings = {"suite": suite, "options": brief, "pairs": [["a", "b"]], "load": "duplex"}
+    bench.passes("full", "--limit=a,b", rails=["eth0", "eth1"], **settings)
+    flows = bench.results["load"]["duplex"]["flows"]
+    assert len(flows) == 4
+    for test in (*bench.results["tests"], *flows):
+        assert (test["status"], test["rails_at_once"], len(test["rows"])) == ("pass", 2, 1)
+        assert set(test["devices"].values()) == {f"eth{test['rail']}"}
+    [(released, timed, measured, ended)] = overlap.rounds(bench, "duplex")
+    assert released < timed < measured < ended

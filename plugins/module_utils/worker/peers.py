@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ipaddress
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -63,6 +64,7 @@ class Peers:
         self._present: dict[str, Mirror] = {}
         self._have_joined: set[str] = set()
         self._all_joined_by = 0.0
+        self._wave = ("", math.inf)
         self._signer = Signer(config["key"])
         self._lease = etcd.grant(SILENCE_SECONDS)
         self._put(self._alive_key(self._name), config["address"] or "")
@@ -108,6 +110,11 @@ class Peers:
         """Whoever has not joined by then is gone."""
         self._all_joined_by = time.monotonic() + seconds
 
+    def enter_wave(self, name: str, patience: int) -> None:
+        """A worker that lives, but has not entered it by then, has not been given it."""
+        self._wave = (name, time.monotonic() + patience)
+        self._insist(lambda: self._put(self._alive_key(self._name) + name))
+
     def watch(self, node: str) -> None:
         """Add it to the present peers."""
         if node not in self._present:
@@ -148,7 +155,12 @@ class Peers:
         with self._changed:
             has_joined = alive.values or name in self._have_joined
             is_awaited = not has_joined and time.monotonic() < self._all_joined_by
-            return self.lost or (None if alive.present or is_awaited else WORKER_GONE.format(name))
+            wave, due = self._wave
+            is_left_out = (
+                time.monotonic() > due and self._alive_key(name) + wave not in alive.values
+            )
+            is_there = (alive.present or is_awaited) and not is_left_out
+            return self.lost or (None if is_there else WORKER_GONE.format(name))
 
     def address(self, name: str) -> str:
         """Of a present peer."""

@@ -109,7 +109,9 @@ class Rounds:
 
     def retest(self, plan: Plan) -> None:
         """One round at a time in the whole cluster."""
-        rounds = list(schedule.rounds(plan))
+        rounds, peers = list(schedule.rounds(plan)), self._context.peers
+        if peers and share.own_tests(plan):
+            peers.enter_wave(rounds[0][0].label, self._context.config["patience"])
         for index, tests in enumerate(rounds):
             if own := [test for test in tests if self._node in test.nodes]:
                 if self._barriers:

@@ -198,7 +198,7 @@ class Attempts:
             result.status = "timeout"
         elif not result.reasons:
             result.status = "pass"
-            result.notes += flows.notes(course)
+            result.notes += flows.notes(course, test, result.rows[0])
         logs = ((p.name, test.node_of(rank), p.log) for rank, p in enumerate(processes))
         diagnosis.read_logs(result, logs)
         if result.failed:
