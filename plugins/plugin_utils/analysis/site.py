@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from ...module_utils.contract import schedule
 from ...module_utils.contract.schedule import Plan
+from ..model.results import TestResult
 from ..verdict.edges import Layer
 from ..verdict.inquiry import Site
 
@@ -11,13 +12,13 @@ from ..verdict.inquiry import Site
 def of_plan(plan: Plan, left_out: Collection[str]) -> Site:
     cases = {case["name"]: case for case in plan["cases"]}
     nodes = {node["name"]: node for node in plan["nodes"]}
-    cliques = {name: node["clique"] for name, node in nodes.items() if "clique" in node}
 
     def able(layer: Layer) -> list[str]:
         return [
             name
             for name in plan.get("seats", nodes)
             if name not in left_out
+            and layer.clique in (None, nodes[name].get("clique"))
             and nodes[name]["gpus"] >= max(cases[layer.case]["gpus"].values())
             and (layer.rail is None or schedule.has_rail(nodes[name], layer.rail))
         ]
@@ -26,6 +27,7 @@ def of_plan(plan: Plan, left_out: Collection[str]) -> Site:
         groups = cases[layer.case].get("together", ())
         return next((group for group in groups if layer.rail in group), [])
 
-    return Site(
-        able, together, lambda layer: cliques if cases[layer.case].get("within_clique") else None
-    )
+    def clique(test: TestResult) -> str | None:
+        return nodes[test.nodes[0]]["clique"] if cases[test.case].get("within_clique") else None
+
+    return Site(able, together, clique)

@@ -68,7 +68,8 @@ def snapshot(results: Results, criteria: Criteria) -> Baseline:
     figures = []
     for test in results.tests:
         row = judged_row(test.rows, criteria)
-        if row and (test.passed or test.status == "slow"):
+        has_collided = test.speed and test.speed.has_collided
+        if row and (test.passed or test.status == "slow") and not has_collided:
             figure = figure_of(row)
             if test.speed and test.speed.block_size == row.block_size:
                 figure = test.speed.retest_gb_s or figure
@@ -138,7 +139,7 @@ def _settled(speed: Speed) -> float:
 
 def drop_of(test: TestResult) -> float | None:
     """In percent of the baseline's figure."""
-    if not test.speed or not test.speed.baseline_gb_s:
+    if not test.speed or not test.speed.baseline_gb_s or test.speed.has_collided:
         return None
     return round(100 * (1 - _settled(test.speed) / test.speed.baseline_gb_s), 9)
 

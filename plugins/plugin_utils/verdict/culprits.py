@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 
-from ..model.results import Finding
+from ..model.results import Finding, Results
 from ..model.text import listed
 from . import drain
 from .evidence import VERBS, Evidence
@@ -14,20 +15,33 @@ from .recheck import RECHECK
 _FAR_WORSE = 0.7
 
 
+def _lonely_leaves(node: str, evidence: Evidence, results: Results) -> list[str]:
+    """Its leaves, if it is alone on them: then nothing tells its slow NIC from the switch."""
+    if evidence.is_over_nvlink or any(test.is_storage for test in evidence.tests):
+        return []
+    leaves = {rail: results.switch_of(node, rail) for rail in evidence.rails}
+    others = [other for other in results.switches if other != node]
+    for rail, leaf in leaves.items():
+        if leaf is None or any(results.switch_of(other, rail) == leaf for other in others):
+            return []
+    return sorted(map(str, leaves.values()))
+
+
 class Culprits:
     """The inquiry must be settled."""
 
     def __init__(self, inquiry: Inquiry, retested: bool) -> None:
         self._inquiry = inquiry
         self._caveat = "" if retested else "; not retested"
-        self._cluster, self._open = Evidence(), Evidence()
+        self._open = Evidence()
+        self._wholes: dict[str | None, Evidence] = defaultdict(Evidence)  # by NVLink clique
         self._nodes: dict[str, Evidence] = defaultdict(Evidence)
         self._links: dict[frozenset[str], Evidence] = defaultdict(Evidence)
         self._in_slow_cluster: dict[str, float] = {}  # to its share of the others' level
         self._is_unfinished = bool(inquiry.fabric.looks or inquiry.fabric.wanted)
         for layer, found in inquiry.explanations.items():
             if found.cluster is not None:
-                self._cluster.add(inquiry, layer, inquiry.tests[layer])
+                self._wholes[layer.clique].add(inquiry, layer, inquiry.tests[layer])
             for (node, side), proof in found.sides.items():
                 self._nodes[node].add(inquiry, layer, (edge.ends for edge in proof))
                 self._nodes[node].sides.add(side)
@@ -57,6 +71,13 @@ class Culprits:
             step += "; one process may not fill several ports, so try nixlops_rails=all"
         return Finding("cluster", [], f"the whole cluster is {evidence.fault}: {figures}", step)
 
+    def _clique(self, clique: str, evidence: Evidence) -> Finding:
+        nodes = sorted({node for ends in evidence.ends for node in ends})
+        figures = evidence.figures() + self._caveat
+        message = f"NVLink is {evidence.fault} in the whole clique {clique}: {figures}"
+        step = f"{evidence.check('')}; then run again"
+        return Finding("cluster", nodes, message, step, rails=evidence.numbered_rails)
+
     def _node(self, node: str, evidence: Evidence) -> Finding:
         side = evidence.side
         peers = {end for ends in evidence.ends for end in ends} - {node}
@@ -64,12 +85,14 @@ class Culprits:
         message = f"{evidence.fault} {what}: {evidence.figures()}{self._caveat}"
         rails = evidence.numbered_rails
         if self._is_partial(evidence, [node]):
-            step = f"check that rail's NIC, cable and PCIe slot; then {RECHECK}"
+            step = evidence.check("that rail's NIC, cable and PCIe slot") + f"; then {RECHECK}"
             return Finding(
                 "rail", [node], f"{evidence.rail_names(node)} is {message}", step, side, rails
             )
         parts = "its NIC, cable, switch port and PCIe link" if peers else "its storage"
-        return Finding("node", [node], message, f"check {parts}; then {RECHECK}", side, rails)
+        return Finding(
+            "node", [node], message, f"{evidence.check(parts)}; then {RECHECK}", side, rails
+        )
 
     def _link(self, evidence: Evidence) -> Finding:
         sender, receiver = min(evidence.ends)
@@ -82,7 +105,8 @@ class Culprits:
             f"the link {way} is {evidence.fault}, and neither node explains it: "
             f"{evidence.figures()}{self._caveat}"
         )
-        step = f"check the switches and cables from {sender} to {receiver}; then {RECHECK}"
+        step = evidence.check(f"the switches and cables from {sender} to {receiver}")
+        step += f"; then {RECHECK}"
         return Finding("link", [sender, receiver], message, step, rails=evidence.numbered_rails)
 
     def _inconclusive(self, evidence: Evidence) -> Finding:
@@ -103,20 +127,23 @@ class Culprits:
         message = f"{evidence.fault} from {paths}, but {why}: {evidence.figures()}"
         return Finding("inconclusive", nodes, message, step, rails=evidence.numbered_rails)
 
-    def nodes(self, among: int) -> Iterator[drain.Suspicion]:
+    def nodes(self, results: Results, among: int) -> Iterator[drain.Suspicion]:
+        worse = self._in_slow_cluster
         for node, evidence in sorted(self._nodes.items()):
-            finding, worse = self._node(node, evidence), self._in_slow_cluster
+            finding = self._node(node, evidence)
+            suspicion = drain.of_tests(finding, evidence.tests, among)
             # Where nothing is fast, nothing shows which nodes share a switch that is slower still.
-            is_unsure = node in worse and (len(worse) > 1 or worse[node] > _FAR_WORSE)
-            yield (
-                drain.Suspicion(finding, proves_fault=False)
-                if is_unsure
-                else drain.of_tests(finding, evidence.tests, among)
-            )
+            if node in worse and (len(worse) > 1 or worse[node] > _FAR_WORSE):
+                suspicion = drain.Suspicion(finding, proves_fault=False)
+            elif not suspicion.error and (leaves := _lonely_leaves(node, evidence, results)):
+                doubt = f"; no other tested node is on {listed(leaves)}, which may be the cause"
+                finding = replace(finding, message=finding.message + doubt)
+                suspicion = drain.Suspicion(finding, proves_fault=False)
+            yield suspicion
 
     def cluster(self) -> Iterator[Finding]:
-        if self._cluster.tests:
-            yield self._whole(self._cluster)
+        for clique, evidence in self._wholes.items():
+            yield self._clique(clique, evidence) if clique else self._whole(evidence)
 
     def others(self) -> Iterator[Finding]:
         yield from map(self._link, self._links.values())

@@ -15,6 +15,7 @@ ALIKE = 0.85  # two figures that one bottleneck explains
 class Layer(NamedTuple):
     case: str
     rail: int | None
+    clique: str | None = None  # of tests over NVLink, which stay within it
 
 
 @dataclass(slots=True, eq=False)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..model.nvlink import is_over_nvlink
 from ..model.results import TestResult
 from ..model.text import listed
 from . import counters, speed
@@ -11,6 +12,7 @@ from .edges import Ends, Layer
 from .inquiry import Inquiry
 
 VERBS = {"send": "send", "receive": "receive", "both": "send and receive"}
+_NVLINK_PARTS = "IMEX, nvidia-smi nvlink -s and the NVLink switch trays"
 
 
 @dataclass
@@ -38,6 +40,14 @@ class Evidence:
     def fault(self) -> str:
         slow = sum(test.status == "slow" for test in self.tests)
         return "slow" if slow == len(self.tests) else "slow or failing" if slow else "failing"
+
+    @property
+    def is_over_nvlink(self) -> bool:
+        return all(is_over_nvlink(test.case) for test in self.tests)
+
+    def check(self, parts: str) -> str:
+        """The step that looks at these parts, unless the data has not passed them."""
+        return f"check {_NVLINK_PARTS if self.is_over_nvlink else parts}"
 
     def figures(self) -> str:
         speeds = [test.speed for test in self.tests if test.status == "slow" and test.speed]

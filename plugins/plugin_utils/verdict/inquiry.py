@@ -1,7 +1,7 @@
 """Sort tests and retests into edges, explain them, and settle each test's status."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -30,8 +30,7 @@ class Site:
 
     able: Callable[[Layer], Sequence[str]] = lambda _: ()  # to run a retest, by their switches
     together: Callable[[Layer], Sequence[int]] = lambda _: ()  # the rails that run with this one
-    # Of a case that stays within NVLink cliques, each node's own.
-    cliques: Callable[[Layer], Mapping[str, str] | None] = lambda _: None
+    clique: Callable[[TestResult], str | None] = lambda _: None  # if it stays within one
 
 
 def ends_of(test: TestResult) -> Ends | None:
@@ -94,7 +93,7 @@ class Inquiry:
                 layer, edges, site.able(layer), partial(results.switch_of, rail=layer.rail), rules
             )
             for layer, edges in self._edges.items()
-            if site.cliques(layer) is None and all(a != b for a, b in edges)
+            if layer.clique is None and all(a != b for a, b in edges)
         }
         together = [figure for figure in self._together if figure.layer in grounds]
         self.fabric = Fabric(grounds, together, criteria.retests if can_retest else 0)
@@ -104,15 +103,16 @@ class Inquiry:
         )
         self.explanations = {layer: self._explain(layer, rules) for layer in self._edges}
 
+    def _layer(self, test: TestResult) -> Layer:
+        return Layer(test.case, test.rail, self._site.clique(test))
+
     def cause(self, layer: Layer, ends: Ends) -> Cause | None:
         return self.fabric.causes.get(layer, {}).get(ends)
 
     def _explain(self, layer: Layer, rules: Rules) -> Explanation:
-        causes, cliques = self.fabric.causes.get(layer, {}), self._site.cliques(layer)
+        causes = self.fabric.causes.get(layer, {})
 
         def is_fit(ends: Ends) -> bool:
-            if cliques is not None:
-                return ends[0] in cliques and cliques[ends[0]] == cliques.get(ends[1])
             return ends not in causes and not self.fabric.lies_across_a_cut(layer, ends)
 
         edges = self._edges[layer]
@@ -132,7 +132,7 @@ class Inquiry:
         """A wrong path is taken every time, so one retest under the ceiling clears a test."""
         retests = set(map(id, self._retests))
         for test in self._too_fast:
-            layer, ends = Layer(test.case, test.rail), ends_of(test) or ("", "")
+            layer, ends = self._layer(test), ends_of(test) or ("", "")
             alone = (t for t in self.tests.get(layer, {}).get(ends, ()) if id(t) in retests)
             if not any(t.passed and not speed.is_too_fast(t, self._criteria) for t in alone):
                 yield test, layer, ends
@@ -141,7 +141,7 @@ class Inquiry:
         return not retest.round or self._in_round[retest.round] == 1
 
     def _add(self, test: TestResult, is_retest: bool) -> bool:
-        layer, ends, share = Layer(test.case, test.rail), ends_of(test), share_of(test)
+        layer, ends, share = self._layer(test), ends_of(test), share_of(test)
         if ends is None or not self._left_out.isdisjoint(ends):
             return False
         if share is None or (id(test) in self._flapped and share < self._slow):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
+from ..model.nvlink import is_over_nvlink
 from ..model.records import Baseline
 from ..model.results import Finding, Results
 from ..model.text import show_size
@@ -48,7 +49,11 @@ def _coverage(results: Results, brief: Brief) -> Iterator[str]:
         yield small if has_rate and not speeds else _NO_RATE.format("")
         return
     used = Counter(name for f in judged for name in speed.NAMES if getattr(f, f"{name}_gb_s"))
-    rates = sorted({figure.expected_gb_s for figure in judged if figure.expected_gb_s})
+    by_nics = (t.speed for t in results.tests if t.speed and not is_over_nvlink(t.case))
+    rates = sorted({figure.expected_gb_s for figure in by_nics if figure.expected_gb_s})
+    if twins := [t.speed for t in results.tests if t.speed and is_over_nvlink(t.case)]:
+        rate = max(figure.expected_gb_s or 0 for figure in twins)
+        yield f"{len(twins)} test(s) over NVLink have their own expected rate, {rate:.4g} GB/s."
     names = dict(speed.NAMES)
     if rates:
         source = (
@@ -97,7 +102,7 @@ def judge(results: Results, brief: Brief) -> None:
     results.comparison = earlier.comparison(results.tests, criteria) if earlier else None
     culprits = Culprits(inquiry, retested=brief.can_retest)
     size = len({node for test in results.tests if test.was_executed for node in test.nodes})
-    named = [shared.unless_alone_on_leaf(each, results) for each in culprits.nodes(size)]
+    named = culprits.nodes(results, size)
     flapping, of_ports = counters.judge(results)
     of_nodes, results.bad_nodes = drain.decide([*brief.suspicions, *named, *flapping])
     results.findings += [*culprits.cluster(), *shared.switches(inquiry, results, brief.can_retest)]

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import median
 
 from ..model.results import Finding, Results
 from ..model.text import listed
-from .drain import Suspicion
 from .edges import Layer, Way
 from .evidence import VERBS, Evidence
 from .hosts import Host
@@ -130,23 +129,6 @@ def hosts(inquiry: Inquiry, tested: int) -> list[Finding]:
     if len(by_node) > 1 and 2 * len(by_node) > tested:
         return [_of_hosts(sorted(by_node), inquiry.fabric.hosts.slow, are_most=True)]
     return [_of_hosts([node], own, are_most=False) for node, own in sorted(by_node.items())]
-
-
-def unless_alone_on_leaf(suspicion: Suspicion, results: Results) -> Suspicion:
-    """With no other node there, nothing tells its slow NIC from its switch."""
-    finding = suspicion.finding
-    [node], rails = finding.nodes, finding.rails or (None,)
-    leaves = {(results.switch_of(node, rail), rail) for rail in rails}
-    others = [other for other in results.switches if other != node]
-    is_shared = any(
-        leaf is None or any(results.switch_of(other, rail) == leaf for other in others)
-        for leaf, rail in leaves
-    )
-    if is_shared or suspicion.error or not suspicion.proves_fault or "by itself" in finding.message:
-        return suspicion
-    names = listed(sorted(str(leaf) for leaf, _ in leaves))
-    message = f"{finding.message}; no other tested node is on {names}, which may be the cause"
-    return Suspicion(replace(finding, message=message), proves_fault=False)
 
 
 def coverage(results: Results) -> Iterator[str]:

@@ -53,5 +53,5 @@ def compose(
             for rail in look.rails:
                 add(look.case, rail, look.ends)["round"] = first
     for wish in _affordable(wishes, criteria.retests, sum(not test.round for test in earlier)):
-        add(*wish.layer, wish.ends)
+        add(wish.layer.case, wish.layer.rail, wish.ends)
     return wave

@@ -198,8 +198,8 @@ argument_specs:
       nixlops_switch:
         type: raw
         description: >-
-          The node's [leaf switch](switches.md), or a mapping from rail to switch. By default
-          Slurm's topology, Kubernetes labels or LLDP give it. Per host.
+          The node's [leaf switch](switches.md), or a mapping or list that has each rail's. By
+          default LLDP, Slurm's topology or Kubernetes labels give it; `none` ignores them. Per host.
       nixlops_nvlink:
         type: raw
         default: auto
