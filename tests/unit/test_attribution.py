@@ -74,9 +74,10 @@ def test_the_thresholds(share, status):
     assert results.passed == (status != "slow")
 
 
-def test_a_cluster_that_is_slow_only_beside_other_tests_fails_and_blames_nobody():
-    results = Cluster(4, crowding=0.6).run()
-    assert (results.status, named(results), results.bad_nodes) == ("fail", ["intermittent"], [])
+@pytest.mark.parametrize(("crowding", "findings"), [(0.6, []), (0.4, ["intermittent"])])
+def test_without_a_load_pattern_the_first_tests_must_reach_its_floor(crowding, findings):
+    results = Cluster(4, crowding=crowding).run()
+    assert (results.passed, named(results), results.bad_nodes) == (not findings, findings, [])
     assert {test.status for test in results.tests} == {"warn"}
     assert "retested with nothing else running, 9" in results.tests[0].reasons[0]
 
@@ -133,9 +134,10 @@ def test_noise_fails_no_healthy_cluster():
 
 
 def test_suspects_beyond_the_limit_on_retests_are_no_pass_and_blame_nobody():
-    results = Cluster(16, crowding=0.6, criteria=Criteria.of({"retests": 20})).run()
+    links = [Fault(0.5, link=(f"n{number}", f"n{number + 8}")) for number in range(8)]
+    results = Cluster(16, links, criteria=Criteria.of({"retests": 20})).run()
     assert (results.status, results.bad_nodes, len(results.retests)) == ("fail", [], 20)
-    finding = results.findings[0]
+    finding = results.findings[-1]
     assert finding.kind == "inconclusive" and "nixlops_retests" in finding.next_step
 
 
