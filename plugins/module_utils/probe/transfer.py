@@ -74,7 +74,7 @@ class Transfers:
         if self._options[f"{role}_seg_type"] == "DRAM":
             return memory.HostBuffer(self._size)
         assert self._cuda is not None
-        return memory.GpuBuffer(self._cuda, self._size)
+        return memory.GpuBuffer(self._cuda, self._size, fabric=self._options["enable_vmm"])
 
     def _progress(self, pace: Pace) -> None:
         # Transports without RDMA move data only while the target calls into NIXL.

@@ -141,7 +141,8 @@ class Attempts:
             and ends["initiator"].ports.network != ends["target"].ports.network
         ):
             pinned = self._nodes[test.initiator]["rails"][test.rail]["nic"]
-        route.check(result, self._expects_rdma(test, records), pinned)
+        over_nvlink = test.case.get("within_clique", False)
+        route.check(result, self._expects_rdma(test, records), pinned, over_nvlink=over_nvlink)
 
     def _rank(self, test: Test, rank: int, record: Record, files: dict[str, Path]) -> RankResult:
         # Shared, since a large run has a quarter of a million of these.
