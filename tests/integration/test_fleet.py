@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, share
+from ansible_collections.nixlops.bench.plugins.module_utils.worker import rounds as conduct
 from support import fleet, plans
 
 
@@ -75,6 +76,17 @@ def test_flows_start_when_all_are_held_and_end_when_all_are_measured(tmp_path):
         assert max(times(told, flows, "held")) < min(times(told, flows, "began"))
         assert max(times(told, flows, "measured")) < min(times(told, flows, "ended"))
         assert all(course["together"] for course in times(told, flows, "flow"))
+
+
+@pytest.mark.parametrize("late", ["gpu-0000", "gpu-0001"], ids=["the leader", "a follower"])
+def test_the_others_go_without_a_late_flow_and_keep_sending_for_it(tmp_path, monkeypatch, late):
+    monkeypatch.setattr(conduct, "_PROBES_HOLD_SECONDS", 0)
+    plan = plan_of(2, rails=1, load=["duplex"])
+    told, given_up, _ = execute(tmp_path, plan, late=[late])
+    [flows] = schedule.load_rounds(plan)
+    assert given_up == set()
+    assert [course["together"] for course in times(told, flows, "flow")] == [False, False]
+    assert max(times(told, flows, "measured")) < min(times(told, flows, "ended"))
 
 
 @pytest.mark.parametrize("lost", ["absent", "dying"])

@@ -33,8 +33,8 @@ MAX_REQUEST_BYTES = 1024
 class NoOpEngine:
     """The two ranks of a test only meet at their port. An initiator says what it does, and when."""
 
-    def __init__(self, on_release):
-        self._on_release = on_release
+    def __init__(self, set_up, on_release):
+        self._set_up, self._on_release = set_up, on_release
 
     def _initiate(self, server, launch, rank, released, stopped):
         def say(event):
@@ -42,6 +42,7 @@ class NoOpEngine:
 
         with server, server.accept()[0]:
             if launch.is_held:
+                self._set_up()
                 say("held")
                 rank.output("stdout", signatures.HELD)
                 released.wait()
@@ -71,7 +72,7 @@ class NoOpEngine:
         pass
 
 
-def _work(folder, config, stage, all_there, wave, dies):
+def _work(folder, config, stage, all_there, wave, dies, is_late, any_released):
     Workspace(folder).create()
     os.chdir(folder)
     worker, first = Worker(), threading.Lock()
@@ -88,7 +89,9 @@ def _work(folder, config, stage, all_there, wave, dies):
     def work():
         worker.join(config)
         all_there[0].wait()
-        engine = NoOpEngine(die if dies else lambda: None)
+        engine = NoOpEngine(
+            any_released.wait if is_late else lambda: None, die if dies else any_released.set
+        )
         with mock.patch.object(engines, "for_stage", return_value=engine):
             if wave != {"retests": []}:
                 worker.measure(config, stage | {"plan": stage["plan"] | wave})
@@ -115,15 +118,16 @@ def names_of(size):
     return [f"gpu-{number:04d}" for number in range(size)]
 
 
-def execute(folder, plan, endpoint, wave=None, absent=(), dying=(), idle=(), **config):
+def execute(folder, plan, endpoint, wave=None, absent=(), dying=(), idle=(), late=(), **config):
     """The plan's tests, or a wave of retests. Returns the records of all workers.
 
     The `absent` nodes have no worker, and the `dying` lose theirs at their first release.
-    The workers of the `idle` ones are given nothing.
+    The workers of the `idle` ones are given nothing, and the `late` get ready after a release.
     """
     names = [node["name"] for node in plan["nodes"] if node["name"] not in absent]
     forks, workers = multiprocessing.get_context("fork"), []
     all_there = [forks.Barrier(len(names), timeout=600) for _ in ("start", "end")]
+    any_released = forks.Event()
     config = {"token": "fleet", "port_range": None, "patience": 60} | config
     config |= {"etcd": plain_access(endpoint), "key": "secret", "claim": None}
     for number, (name, part) in enumerate(share.parts(plan, names).items()):
@@ -132,6 +136,7 @@ def execute(folder, plan, endpoint, wave=None, absent=(), dying=(), idle=(), **c
         stage = {"plan": part, "secrets": {}}
         own = (folder / f"nixlops-{name}", config | {"node": name}, stage, all_there)
         own += ({"retests": [] if name in idle else wave} if wave else {}, name in dying)
+        own += (name in late, any_released)
         workers.append(forks.Process(target=_work, args=own, daemon=True))
         workers[-1].start()
     ended = multiprocessing.connection.wait([worker.sentinel for worker in workers])

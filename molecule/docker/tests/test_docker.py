@@ -66,12 +66,13 @@ def test_a_build_host_of_the_inventory_builds_a_nixlbench_image_that_is_then_run
     release = standin_release(tmp_path / "nixl")
     settings = {"engine": "auto", "steps": "1,3", "nixl_source": release, "build_disk": "1GB"}
     began = time.time()
-    bench.passes("full", "--limit=a,b", "--forks=1", **settings)
+    bench.passes("full", "--limit=a,b", "--forks=1", load="duplex", **settings)
     # No container waits for a pull, however long those of later batches take.
     pulls = times_of(began, "event=pull")
     containers = times_of(began, "event=create", "label=nixlops.bench/run")
     assert len(pulls) == len(containers) == 2 and max(pulls) < min(containers)
     assert (bench.results["engine"], len(bench.statuses)) == ("nixlbench", 2)
+    assert [flow["status"] for flow in bench.results["load"]["duplex"]["flows"]] == ["pass"] * 2
     assert f"{REGISTRY}/nixlbench" in docker("images", host="c")
     assert f"{REGISTRY}/nixlbench" not in docker("images")
 

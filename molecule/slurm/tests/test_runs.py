@@ -111,12 +111,13 @@ def test_a_node_whose_step_is_killed_is_named_and_its_worker_goes_too(bench, hos
 def test_a_resumed_run_gets_the_same_nodes_and_settings(bench, admin):
     admin.check_output("scontrol update NodeName=a State=DRAIN Reason=busy")
     try:
-        bench.passes(slurm_nodes=2)
+        bench.passes(slurm_nodes=2, load="duplex")
     finally:
         admin.check_output("scontrol update NodeName=a State=RESUME")
     bench.variables = {}
     bench.passes(resume="latest")
     assert bench.statuses == {("b", "c"): "pass", ("c", "b"): "pass"}
+    assert {flow["status"] for flow in bench.results["load"]["duplex"]["flows"]} == {"pass"}
 
 
 def test_on_the_login_node_an_image_runs_on_the_gpus_of_the_users_job(bench, login, submit):

@@ -166,10 +166,9 @@ class Probe:
         case = launch.case
         shown_env, env = _environment(self._stage, launch)
         _add_probe_packages(self._stage, env)
-        enable_vmm = case["options"].get("enable_vmm", False)
         request = {
             "role": role,
-            "options": {**case["effective"], "enable_vmm": enable_vmm, **launch.scratch},
+            "options": {**case["effective"], **launch.scratch},
             "address": launch.address,
             "port": launch.port,
             "group": launch.group,
