@@ -263,7 +263,7 @@ def test_the_baseline_says_what_it_leaves_out_and_has_a_median(browser, upgraded
 
 def test_printing_cuts_nothing_off(browser, upgraded, large, tmp_path):
     widest_table = made_up.fabric(24, rails=16, leaves=3, peers=1)
-    widest_table.tests = [test for test in widest_table.tests if test.op_type == "READ"]
+    widest_table.tests = [made_up.reach(t, 1) for t in widest_table.tests if t.op_type == "READ"]
     made_up.collide(widest_table)
     for report in (upgraded, large, made_up.report(widest_table, tmp_path)):
         with browsers.opened(browser, report, **PAPER) as page:

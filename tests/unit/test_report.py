@@ -39,8 +39,8 @@ def test_the_last_line_states_the_load_between_its_start_and_its_end():
     assert terminal.verdict_line(results) == line.format("70% of line rate", "bisection")
     del results.load["bisection"]
     assert terminal.verdict_line(results) == line.format("90% of line rate", "duplex")
-    results.load = {"duplex": Load([], gb_s=12.5)}
-    assert terminal.verdict_line(results) == line.format("12.5 GB/s", "duplex")
+    results.load = {"duplex": Load([], gb_s=204800)}
+    assert terminal.verdict_line(results) == line.format("204800 GB/s", "duplex")
 
 
 def test_a_failed_pattern_alone_shows_in_every_format():

@@ -10,6 +10,13 @@ def share_text(share: float | None) -> str:
     return "\u00b7" if share is None else percent(share)
 
 
+def rate_text(gb_s: float | None) -> str:
+    """A large fabric's total has more than four digits, and is not to get an exponent."""
+    if gb_s is None:
+        return "\u00b7"
+    return f"{gb_s:.0f}" if gb_s >= 1000 else f"{gb_s:.4g}"
+
+
 def headline(results: Results) -> str | None:
     """The pattern that stands for the fabric."""
     return "bisection" if "bisection" in results.load else next(iter(results.load), None)
@@ -22,7 +29,7 @@ def flows(results: Results) -> list[TestResult]:
 def _reached(load: Load) -> str:
     if load.share is not None:
         return f"{percent(load.share)} of line rate"
-    return "no figure" if load.gb_s is None else f"{load.gb_s:.5g} GB/s"
+    return "no figure" if load.gb_s is None else f"{rate_text(load.gb_s)} GB/s"
 
 
 def verdict_clause(results: Results) -> str:
@@ -38,7 +45,7 @@ def verdict_clause(results: Results) -> str:
 def summary(pattern: str, load: Load) -> str:
     parts = [f"{pattern}: {_reached(load)}"]
     if load.share is not None and load.gb_s is not None and load.line_gb_s:
-        parts[0] += f" ({load.gb_s:.5g} of {load.line_gb_s:.5g} GB/s)"
+        parts[0] += f" ({rate_text(load.gb_s)} of {rate_text(load.line_gb_s)} GB/s)"
     if load.floor is not None:
         parts.append(f"the floor is {percent(load.floor)}")
     if load.slowest_sender is not None:
