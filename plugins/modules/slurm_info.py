@@ -26,7 +26,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 slurm:
-  description: Slurm's version, whether it has Pyxis, its nodes, the listed nodes and the job.
+  description: >-
+    Slurm's version, topology and nodes, whether it has Pyxis, the listed nodes and the job.
   returned: always
   type: dict
 """

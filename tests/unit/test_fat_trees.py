@@ -114,7 +114,7 @@ def test_a_label_that_stands_for_several_switches_fails_no_healthy_fabric():
 def test_a_link_that_is_slower_than_any_collision_is_found_among_them():
     results = FatTree(32, 8, [Fault("link", "n1", 0.1, peer="n20")]).run()
     assert named(results) == [("link", ["n1", "n20"])]
-    assert any("slow link among the rest would not show" in line for line in results.coverage)
+    assert any("slow link among them would not show" in line for line in results.coverage)
 
 
 @pytest.mark.parametrize("labelled", [1, 0])

@@ -25,6 +25,11 @@ def show_size(number: int) -> str:
     return f"{number} B"
 
 
+def show_rate(gb_s: float) -> str:
+    """A large fabric's total has more than four digits, and is not to get an exponent."""
+    return f"{gb_s:.0f}" if gb_s >= 1000 else f"{gb_s:.4g}"
+
+
 def show_duration(seconds: int) -> str:
     hours, minutes = seconds // 3600, seconds // 60 % 60
     return f"{hours} h " * bool(hours) + f"{minutes} min " * bool(minutes) + f"{seconds % 60} s"

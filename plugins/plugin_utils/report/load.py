@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..model.results import Load, Results, SwitchLoad, TestResult
+from ..model.results import Load, Results, SwitchLoad
+from ..model.text import show_rate
 from ..verdict.speed import percent
 
 
@@ -11,19 +12,12 @@ def share_text(share: float | None) -> str:
 
 
 def rate_text(gb_s: float | None) -> str:
-    """A large fabric's total has more than four digits, and is not to get an exponent."""
-    if gb_s is None:
-        return "\u00b7"
-    return f"{gb_s:.0f}" if gb_s >= 1000 else f"{gb_s:.4g}"
+    return "\u00b7" if gb_s is None else show_rate(gb_s)
 
 
 def headline(results: Results) -> str | None:
     """The pattern that stands for the fabric."""
     return "bisection" if "bisection" in results.load else next(iter(results.load), None)
-
-
-def flows(results: Results) -> list[TestResult]:
-    return [flow for load in results.load.values() for flow in load.flows]
 
 
 def _reached(load: Load) -> str:

@@ -57,7 +57,7 @@ def render(results: Results, run: RunFolder | None) -> Iterator[str]:
     executed = [test for test in results.tests if test.status != "skipped"]
     grades = Grades(results)
     details = Details(results, run, grades)
-    everything = sorted([*executed, *results.retests, *load.flows(results)], key=grades.badness)
+    everything = sorted([*executed, *results.retests, *results.flows], key=grades.badness)
     shown = grades.worst(everything, _OPEN_TESTS, _OPEN_CROWDED)
     uncrowded = [test for test in executed if grades.of(test) != CROWDED]
     maps = list(heatmap.heat_maps(results, grades))

@@ -144,7 +144,7 @@ def _remarks(results: Results, worst: Sequence[TestResult], grades: Grades) -> I
     yield from skips(results.tests)
     for note, count in Counter(note for test in results.tests for note in test.notes).items():
         yield f"note on {count} test(s): {note}"
-    bad = [test for test in (*worst, *load.flows(results)) if test.failed]
+    bad = [test for test in (*worst, *results.flows) if test.failed]
     # The table and the findings already say all about a slow test.
     for test in [test for test in bad if test.reasons and test.status != "slow"][:_MAX_REASONS]:
         yield f"{test.status}: {test.id}: {wording.why(test)}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
 from ..model.results import Finding, Load, Results, TestResult
-from ..model.text import listed
+from ..model.text import listed, show_rate
 from ..results import diagnosis
 from ..settings.criteria import Criteria
 from . import counters, speed, stragglers
@@ -177,10 +177,10 @@ def judge(
 def coverage(results: Results, criteria: Criteria) -> Iterator[str]:
     for pattern, load in results.load.items():
         start = f"{_WHAT[pattern]} ({pattern}), the fabric delivered"
-        if load.share is None or load.floor is None:
-            yield from [f"{start} {load.gb_s:.4g} GB/s; not judged."] if load.gb_s else ()
+        if load.share is None or not (load.floor and load.line_gb_s) or load.gb_s is None:
+            yield from [f"{start} {show_rate(load.gb_s)} GB/s; not judged."] if load.gb_s else ()
             continue
-        total = f"{load.gb_s:.4g} of {load.line_gb_s:.4g} GB/s"
+        total = f"{show_rate(load.gb_s)} of {show_rate(load.line_gb_s)} GB/s"
         text = f"{start} {percent(load.share)} of line rate ({total})"
         if load.slowest_sender is not None:
             text += (

@@ -137,6 +137,6 @@ def coverage(results: Results) -> Iterator[str]:
         yield f"{known} of {len(results.nodes)} nodes are on {len(leaves)} known leaf switch(es)."
     if collided := sum(bool(test.speed and test.speed.has_collided) for test in results.tests):
         yield (
-            f"{collided} test(s) were slow beside other flows, between NICs that were fast in "
-            "others. The worst were retested alone; a slow link among the rest would not show."
+            f"{collided} slow test(s) between fast NICs are put down to colliding flows, since "
+            "worse ones were fast when retested alone; a slow link among them would not show."
         )
