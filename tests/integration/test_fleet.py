@@ -85,7 +85,8 @@ def test_the_others_go_without_a_late_flow_and_keep_sending_for_it(tmp_path, mon
     told, given_up, _ = execute(tmp_path, plan, late=[late])
     [flows] = schedule.load_rounds(plan)
     assert given_up == set()
-    assert [course["together"] for course in times(told, flows, "flow")] == [False, False]
+    on_time = [course["together"] for course in times(told, flows, "flow")]
+    assert on_time == [flow.initiator != late for flow in flows]
     assert max(times(told, flows, "measured")) < min(times(told, flows, "ended"))
 
 

@@ -20,6 +20,7 @@ from ansible_collections.nixlops.bench.plugins.module_utils.contract import (
 )
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.client import plain_access
 from ansible_collections.nixlops.bench.plugins.module_utils.worker import engines
+from ansible_collections.nixlops.bench.plugins.module_utils.worker.gate import Gate
 from ansible_collections.nixlops.bench.plugins.module_utils.worker.main import Worker
 from ansible_collections.nixlops.bench.plugins.module_utils.workspace import Workspace
 
@@ -72,7 +73,7 @@ class NoOpEngine:
         pass
 
 
-def _work(folder, config, stage, all_there, wave, dies, is_late, any_released):
+def _work(folder, config, stage, all_there, wave, dies, is_late):
     Workspace(folder).create()
     os.chdir(folder)
     worker, first = Worker(), threading.Lock()
@@ -89,10 +90,12 @@ def _work(folder, config, stage, all_there, wave, dies, is_late, any_released):
     def work():
         worker.join(config)
         all_there[0].wait()
-        engine = NoOpEngine(
-            any_released.wait if is_late else lambda: None, die if dies else any_released.set
-        )
-        with mock.patch.object(engines, "for_stage", return_value=engine):
+        opened, open_gate = Event(), Gate.open
+        engine = NoOpEngine(opened.wait if is_late else lambda: None, die if dies else lambda: None)
+        with (
+            mock.patch.object(engines, "for_stage", return_value=engine),
+            mock.patch.object(Gate, "open", lambda gate: (open_gate(gate), opened.set())),
+        ):
             if wave != {"retests": []}:
                 worker.measure(config, stage | {"plan": stage["plan"] | wave})
         all_there[1].wait()
@@ -122,12 +125,11 @@ def execute(folder, plan, endpoint, wave=None, absent=(), dying=(), idle=(), lat
     """The plan's tests, or a wave of retests. Returns the records of all workers.
 
     The `absent` nodes have no worker, and the `dying` lose theirs at their first release.
-    The workers of the `idle` ones are given nothing, and the `late` get ready after a release.
+    The workers of the `idle` ones are given nothing, and the `late` get ready once their gate is open.
     """
     names = [node["name"] for node in plan["nodes"] if node["name"] not in absent]
     forks, workers = multiprocessing.get_context("fork"), []
     all_there = [forks.Barrier(len(names), timeout=600) for _ in ("start", "end")]
-    any_released = forks.Event()
     config = {"token": "fleet", "port_range": None, "patience": 60} | config
     config |= {"etcd": plain_access(endpoint), "key": "secret", "claim": None}
     for number, (name, part) in enumerate(share.parts(plan, names).items()):
@@ -136,7 +138,7 @@ def execute(folder, plan, endpoint, wave=None, absent=(), dying=(), idle=(), lat
         stage = {"plan": part, "secrets": {}}
         own = (folder / f"nixlops-{name}", config | {"node": name}, stage, all_there)
         own += ({"retests": [] if name in idle else wave} if wave else {}, name in dying)
-        own += (name in late, any_released)
+        own += (name in late,)
         workers.append(forks.Process(target=_work, args=own, daemon=True))
         workers[-1].start()
     ended = multiprocessing.connection.wait([worker.sentinel for worker in workers])

@@ -12,6 +12,7 @@ from ansible_collections.nixlops.bench.plugins.module_utils.contract.pairing imp
     pair_rounds,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.flags import DEFAULTS
+from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict.graphs import components
 from hypothesis import given
 from hypothesis import strategies as st
 from support.plans import CURRENT, node, plan_for
@@ -104,3 +105,12 @@ def test_a_nodes_part_has_its_own_tests_of_the_whole_plan(data):
         assert [entry["name"] for entry in part["nodes"]] == [name]
         assert part["share"]["rounds"] == len(rounds)
         assert schedule.time_limit(part) == schedule.time_limit(plan)
+
+
+@given(st.integers(4, 40), st.integers(2, 8))
+def test_a_sample_by_switches_joins_all_nodes_and_so_crosses_every_uplink(count, peers):
+    names = [f"n{number}" for number in range(count)]
+    pairs = pairs_of(list(pair_rounds(names, f"sample:{peers}", by_switch=True)))
+    assert len(set(pairs)) == len(pairs) == count_pairs(count, f"sample:{peers}")
+    assert all(sum(a == name for a, _ in pairs) >= min(peers, count - 1) for name in names)
+    assert len(components(names, pairs)) == 1

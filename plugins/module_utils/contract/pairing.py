@@ -56,8 +56,9 @@ def spread(shifts: Sequence[int], count: int) -> list[int]:
 def _near_and_far(names: Sequence[str], turns: int) -> Iterable[list[Pair]]:
     """One turn that shows each NIC with no uplink in the way, and the others across switches."""
     half = (len(names) + 1) // 2
-    # With halves of odd size, two neighbours are also partners at a shift of 1.
-    shifts = [shift for shift in range(half) if shift != 1 or half % 2 == 0]
+    # The first shift joins the neighbours into one ring, which has to cross every uplink. With
+    # halves of odd size, two neighbours would meet again at a shift of 1.
+    shifts = [0, *range(2, half)] if half % 2 else [*range(1, half), 0]
     if turns > len(shifts) + 1 or len(names) < 4:
         return _circle(names, turns)
     return [neighbours(names), *(across(names, shift) for shift in spread(shifts, turns - 1))]

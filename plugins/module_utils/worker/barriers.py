@@ -21,7 +21,6 @@ Condition = Callable[[], object]
 Wait = Callable[[Condition], bool]  # False once there is no more reason to wait
 # So that the leader's patience ends first, and not all workers post the same at once.
 _FOLLOWERS_SLACK = 2
-_COMPLETE, _OVERDUE = "complete", "overdue"
 
 
 def _never() -> float:
@@ -57,21 +56,20 @@ class Barriers:
         name: str,
         heads: list[str],
         arrive: Callable[[Wait], bool],
-        lead: Callable[[Wait], bool],
+        lead: Callable[[Wait], object],
         deadline: Callable[[], float],
-    ) -> bool:
+    ) -> None:
         ahead = heads[: heads.index(self._node)] if self._node in heads else heads
         slack = _FOLLOWERS_SLACK if ahead else 0
         with self._peers.following(f"open/{name}") as opened:
             wait = functools.partial(self._wait, opened, lambda: deadline() + slack)
-            has_led = arrive(wait) and all(self._outlives(wait, h) for h in ahead) and lead(wait)
+            if arrive(wait) and all(self._outlives(wait, head) for head in ahead):
+                lead(wait)
             with self._changed:
-                words = opened.values
-        is_complete = has_led or _COMPLETE in words
+                is_open = bool(opened.values)
         # A successor repeats the word, which would go with a dead leader's lease.
-        if not words or self._node in heads:
-            self._peers.post(f"open/{name}", _COMPLETE if is_complete else _OVERDUE)
-        return is_complete
+        if not is_open or self._node in heads:
+            self._peers.post(f"open/{name}")
 
     def meet(
         self,
@@ -79,8 +77,8 @@ class Barriers:
         heads: list[str],
         is_ready: Condition = lambda: True,
         deadline: Callable[[], float] = _never,
-    ) -> bool:
-        """Whether all living workers were ready. The first whose deadline passes lets all go."""
+    ) -> None:
+        """Until all living workers are ready. The first whose deadline passes lets all go."""
         topic = f"ready/{name}"
 
         def arrive(wait: Wait) -> bool:
@@ -98,7 +96,7 @@ class Barriers:
                     workers = alive.living
                 return all(wait(functools.partial(is_settled, worker)) for worker in workers)
 
-        return self._pass(name, heads, arrive, lead, deadline)
+        self._pass(name, heads, arrive, lead, deadline)
 
     def announce_end(self, tests: Sequence[Test]) -> None:
         self._peers.post(f"ended/{tests[0].label}")
@@ -122,8 +120,7 @@ class Barriers:
         """Until the nodes of the earlier rounds have announced their ends, or are gone."""
 
         def lead(wait: Wait) -> bool:
-            any(self._await_end(wait, before) for before in reversed(earlier))
-            return True
+            return any(self._await_end(wait, before) for before in reversed(earlier))
 
         if earlier:
             self._pass(tests[0].label, leaders(_nodes(tests)), lambda _: True, lead, _never)

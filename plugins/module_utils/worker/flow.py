@@ -26,8 +26,8 @@ class Flow(Attempt):
         sends = self._node == self._test.initiator
         return not sends or self.is_over or any(rank.first_row for rank in self._ranks)
 
-    def note_start(self, all_were_held: bool) -> None:
-        self._course["together"] = all_were_held
+    def note_start(self, gate: Gate) -> None:
+        self._course["together"] = not gate.awaits(self._test.label)
 
     def stop(self) -> None:
         with self._context.changed:

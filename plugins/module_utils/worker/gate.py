@@ -27,6 +27,9 @@ class Gate:
     def is_full(self) -> bool:
         return not self._awaited
 
+    def awaits(self, label: str) -> bool:
+        return label in self._awaited
+
     def excuse(self, label: str) -> None:
         """Wait no longer for this test."""
         with self._changed:

@@ -77,11 +77,9 @@ class Rounds:
         meet(f"{turn.round}-idle", heads)
         with self._running(turn.tests, [flow.run for flow in flows]) as outcomes:
             set_up = time.monotonic() + _SET_UP_SECONDS
-            all_held = meet(
-                f"{turn.round}-held", heads, gate.is_full, lambda: min(gate.deadline, set_up)
-            )
+            meet(f"{turn.round}-held", heads, gate.is_full, lambda: min(gate.deadline, set_up))
             for flow in flows:
-                flow.note_start(all_held)
+                flow.note_start(gate)
             gate.open()
             due = time.monotonic() + case["timeout"]
             meet(

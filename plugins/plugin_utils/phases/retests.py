@@ -34,7 +34,8 @@ def plan(task: Task) -> None:
     if wave:
         run.enter(Stage.HANDING_OVER)
         write_json(run.retests_file, [*run.waves, wave])
-        task.say(f"nixlops: {len(wave)} retest(s), one at a time")
+        pace = "a few" if any("round" in retest for retest in wave) else "one"
+        task.say(f"nixlops: {len(wave)} retest(s), {pace} at a time")
         task.result["planned"] = True
     else:
         launcher.dismiss(available.__contains__)

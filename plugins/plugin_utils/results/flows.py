@@ -9,7 +9,7 @@ from ...module_utils.logs.parser import Log, Row
 
 Record = dict[str, Any]
 RAN_OUT = "it ended before all flows had their figures, so the last of them had less load"
-APART = "the flows did not all start together, since some took too long to get ready"
+LATE = "it began after the other flows, since it took too long to get ready"
 NOT_HELD = "it began early: nixlbench is held through its output, which something buffers"
 
 
@@ -34,7 +34,7 @@ def notes(course: Mapping[str, Any], test: Test, row: Row) -> Iterator[str]:
     if course.get("ran_out"):
         yield RAN_OUT
     if not course.get("together", True):
-        yield APART
+        yield LATE
     elif course.get("released") and course.get("measured") and row.bandwidth_gb_s:
         timed = row.block_size * test.case["effective"]["num_iter"] / row.bandwidth_gb_s / 1e9
         if course["measured"] - timed < course["released"]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
-from ..model.results import Finding, Load, Results, TestResult
+from ..model.results import Finding, Results, TestResult
 from ..model.text import listed, show_rate
 from ..results import diagnosis
+from ..results.flows import LATE, NOT_HELD
 from ..settings.criteria import Criteria
 from . import counters, speed, stragglers
 from .collisions import Crowding
@@ -15,6 +16,7 @@ from .speed import References, percent
 from .stragglers import Stream
 
 _OF_FAIR_PART = 0.5  # of the floor, under which a sender of an incast starves
+_ON_TIME = 0.9
 _WHAT = {
     "duplex": "In both directions at once",
     "incast": "With several senders to each NIC",
@@ -29,6 +31,18 @@ def _measure(flows: Sequence[TestResult], references: References) -> None:
         if flow.speed and flow.speed.expected_gb_s:
             flow.speed.share = flow.speed.gb_s / flow.speed.expected_gb_s
             flow.speed.against = "expected"
+
+
+def _in_step(flows: Sequence[TestResult]) -> list[TestResult]:
+    """Those that were measured under full load: not if many of their round had yet to begin."""
+    by_round: dict[int | None, list[TestResult]] = defaultdict(list)
+    for flow in flows:
+        by_round[flow.round].append(flow)
+    found: list[TestResult] = []
+    for own in by_round.values():
+        on_time = [flow for flow in own if LATE not in flow.notes and NOT_HELD not in flow.notes]
+        found += on_time if len(on_time) >= _ON_TIME * len(own) else ()
+    return found
 
 
 def _streams(pattern: str, flows: Sequence[TestResult], crowding: Crowding) -> list[Stream]:
@@ -97,21 +111,22 @@ class _Blamed:
         return not self._ports.isdisjoint(ports) or frozenset(flow.nodes) in self._links
 
 
-def _failures(pattern: str, load: Load, blamed: _Blamed, is_cut_short: bool) -> Iterator[Finding]:
-    failed = [
-        flow
-        for flow in load.flows
-        if flow.status == "failed"
-        and not blamed.has(flow)
-        and not (is_cut_short and share_of(flow) is None)
-    ]
-    if failed:
-        nodes = list(dict.fromkeys(node for flow in failed for node in flow.nodes))
-        message = (
-            f"{len(failed)} flow(s) of {pattern} failed, though their nodes' tests did not, such "
-            f"as {failed[0].id}: {failed[0].error or failed[0].reasons[0]}"
-        )
-        yield Finding("inconclusive", nodes, message, "read their logs, and run again")
+def _of_failures(pattern: str, failed: Sequence[TestResult]) -> Finding:
+    nodes = list(dict.fromkeys(node for flow in failed for node in flow.nodes))
+    message = (
+        f"{len(failed)} flow(s) of {pattern} failed, though their nodes' tests did not, such "
+        f"as {failed[0].id}: {failed[0].error or failed[0].reasons[0]}"
+    )
+    return Finding("inconclusive", nodes, message, "read their logs, and run again")
+
+
+def _not_judged(pattern: str, has_figures: bool) -> Finding:
+    why, step = "has no line rate", "set nixlops_expected_gb_s"
+    if not has_figures:
+        why, step = "had too many flows out of step", "run again, or with nixlops_engine=probe"
+    return Finding(
+        "inconclusive", [], f"not judged: {pattern} {why}", f"{step}; or set nixlops_load=none"
+    )
 
 
 def _shortfall(pattern: str, streams: Sequence[Stream], criteria: Criteria) -> str | None:
@@ -155,21 +170,34 @@ def judge(
     for pattern in sorted(results.load):
         load, blamed = results.load[pattern], _Blamed(results.findings)
         _measure(load.flows, references)
-        found = list(_failures(pattern, load, blamed, is_cut_short))
-        if streams := _streams(pattern, load.flows, crowding):
+        if streams := _streams(pattern, _in_step(load.flows), crowding):
             _sum_up(pattern, streams, results, criteria)
+        found: list[Finding] = []
         if load.share is not None and load.floor is not None:
             left = [stream for stream in streams if not any(map(blamed.has, stream.flows))]
-            named, left = stragglers.find(pattern, left, results, criteria, crowding.is_crowded)
-            found += named
+            found, left = stragglers.find(pattern, left, results, criteria, crowding.is_crowded)
             if left and (shortfall := _shortfall(pattern, left, criteria)):
                 short[pattern] = (shortfall, left)
             load.status = "fail" if pattern in short or load.share < load.floor else "pass"
-        elif streams and criteria.judge_speed and not (is_cut_short or results.findings):
-            step = "set nixlops_expected_gb_s, or nixlops_load=none"
-            gaps = [Finding("inconclusive", [], "not judged: the load has no line rate", step)]
+        # A slow switch or fabric explains a flow that had no figure in time, but no error.
+        blamed_too = _Blamed(found)
+        failed = [
+            flow
+            for flow in load.flows
+            if flow.failed
+            and not blamed.has(flow)
+            and not (is_cut_short and share_of(flow) is None)
+            and not (flow.status == "timeout" and (pattern in short or blamed_too.has(flow)))
+        ]
+        found += [_of_failures(pattern, failed)] if failed else []
         load.status = "fail" if found else load.status
         results.findings += found
+        if (
+            load.status == "not judged"
+            and criteria.judge_speed
+            and not (is_cut_short or results.findings)
+        ):
+            gaps.append(_not_judged(pattern, bool(streams)))
     results.findings += [_of_fabric(short, results)] if short else []
     return gaps
 
