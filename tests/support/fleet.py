@@ -125,7 +125,7 @@ def execute(folder, plan, endpoint, wave=None, absent=(), dying=(), idle=(), lat
     """The plan's tests, or a wave of retests. Returns the records of all workers.
 
     The `absent` nodes have no worker, and the `dying` lose theirs at their first release.
-    The workers of the `idle` ones are given nothing, and the `late` get ready once their gate is open.
+    The workers of the `idle` ones are given nothing, and the `late` get ready after the start.
     """
     names = [node["name"] for node in plan["nodes"] if node["name"] not in absent]
     forks, workers = multiprocessing.get_context("fork"), []

@@ -164,6 +164,14 @@ def test_a_slow_nic_is_not_held_against_the_fabric():
     assert named(results) == [("node", ["n0"])]
 
 
+@pytest.mark.parametrize("labelled", [0.5, 0])
+def test_surveys_that_collide_do_not_stand_in_for_the_proof_of_a_thin_uplink(labelled):
+    for seed in range(4):
+        faults = [Fault("thin uplinks", "n8", 0.75), Fault("slow leaf", "n40", 0.4)]
+        tree = FatTree(96, 4, faults, labelled=labelled, pairing="sample:4", seed=seed)
+        assert ("switch", THIRD_LEAF) in named(tree.run())
+
+
 def test_random_trees():
     total = sum((score(random_tree(seed, largest=16)) for seed in range(40)), Counter())
     total += sum((score(healthy_tree(seed, largest=16)) for seed in range(40)), Counter())

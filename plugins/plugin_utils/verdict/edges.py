@@ -70,8 +70,12 @@ def ends_at(side: Side, peer: str) -> Ends:
     return (side[0], peer) if side[1] == "send" else (peer, side[0])
 
 
+def opposite(way: Way) -> Way:
+    return "receive" if way == "send" else "send"
+
+
 def facing(side: Side, peer: str) -> Side:
-    return peer, "receive" if side[1] == "send" else "send"
+    return peer, opposite(side[1])
 
 
 def disjoint(pairs: Iterable[Ends], limit: int) -> list[Ends]:

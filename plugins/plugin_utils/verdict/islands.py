@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, pairwise
 
-from .edges import WAYS, Edge, Ends, Side, Way, are_spread, ends_at, facing
+from .edges import WAYS, Edge, Ends, Side, Way, are_spread, ends_at, opposite
 from .graphs import components, reachable
 from .survey import ALONE, Ground, Look
 
@@ -115,9 +115,11 @@ class _Search:
     def _look(self, island: _Island, way: Way, other: _Island, step: int, halvings: int) -> None:
         own = self._best_nodes(island, way)
         side: Side = (own[step % len(own)], way)
-        peers = self._best_nodes(other, facing(side, "")[1])
+        peers = self._best_nodes(other, opposite(way))
         peer = self._ground.after(side[0], peers, self._ground.place[side[0]] * (step > 0) + step)
-        ends = ends_at(side, str(peer))
+        self._ask(ends_at(side, str(peer)), halvings)
+
+    def _ask(self, ends: Ends, halvings: int) -> None:
         if ends not in self._ground.edges or self._ground.edges[ends].retests < _MOST_RETESTS:
             self.found.looks.append(self._ground.look(ends, halvings))
 
@@ -181,10 +183,18 @@ class _Search:
             self._look(island, way, self._main, 0, 0)
         elif are_spread(edge.ends for edge in sure):
             return sure
-        elif tries < _MOST_RETESTS + len(island.nodes):
-            for step in range(tries, tries + max(1, _CONFIRMING - len(sure))):
-                self._look(island, way, self._main, step, ALONE)
+        elif len(sure) < _MOST_RETESTS:
+            self._confirm(island, way, {node for edge in sure for node in edge.ends})
         return []
+
+    def _confirm(self, island: _Island, way: Way, used: set[str]) -> None:
+        """With nodes that no such retest has had, as far as there are any."""
+        own = [*self._best_nodes(island, way), *island.nodes]
+        peers = self._best_nodes(self._main, opposite(way))
+        for _ in range(1 if used else _CONFIRMING):
+            node, peer = (min(nodes, key=used.__contains__) for nodes in (own, peers))
+            used |= {node, peer}
+            self._ask(ends_at((node, way), peer), ALONE)
 
     def _cut(self, island: _Island) -> Cut | None:
         proofs = {way: proof for way in island.bad if (proof := self._proof(island, way))}
@@ -252,10 +262,13 @@ class _Search:
         found, can_retest = self.found, self._rules.can_retest
         if not (can_retest and not self._has_majority and self._join_up()):
             found.cuts = self._cuts()
-            if can_retest:
+            if can_retest and not found.looks:
                 self._find_mates()
         if found.looks:
             return Parting([], found.looks, {node for own in self._apart for node in own.nodes})
+        # What has neither joined the others nor been proved apart is no mere collision.
+        groups = (island.nodes for island in self._apart if can_retest and len(island.nodes) > 1)
+        found.open = set().union(*groups).difference(*(cut.nodes for cut in found.cuts))
         return found
 
 

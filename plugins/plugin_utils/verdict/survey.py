@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .edges import Edge, Ends, Layer, Rules, Side, ends_at, facing
+from .edges import Edge, Ends, Layer, Rules, Side, ends_at, opposite
 
 _NODES_A_FLOW = 8  # in a first look; each further look halves the flows
 _LEAST_ROUNDS = 8
@@ -125,7 +125,7 @@ class Ground:
         for side in sorted(unsettled, key=lambda side: (side[1] != "send", self.place[side[0]])):
             if side in served:
                 continue
-            node, count, way = side[0], unsettled[side], facing(side, "")[1]
+            node, count, way = side[0], unsettled[side], opposite(side[1])
             mates = self.mates(node)
             choices = (
                 [mate for mate in mates if (mate, way) in self.clear] or mates * (count == 0),
