@@ -57,6 +57,17 @@ def test_a_slow_nic_behind_a_thin_uplink_is_named_too(level, labelled):
     assert results.bad_nodes == ["n9"]
 
 
+def test_a_slow_leaf_whose_only_peers_lie_behind_a_thinner_uplink_drains_nobody():
+    faults = [Fault("thin uplinks", "n5", 0.09), Fault("slow leaf", "n12", 0.26)]
+    results = FatTree(20, 8, faults, oversubscription=3, pairing="sample:2").run()
+    assert ({finding.kind for finding in results.findings}, results.bad_nodes) == ({"switch"}, [])
+
+
+def test_a_slower_node_on_a_slow_leaf_without_labels_is_the_only_one_drained():
+    faults = [Fault("slow leaf", "n8", 0.7), Fault("nic", "n9", 0.3)]
+    assert FatTree(16, 4, faults, labelled=0).run().bad_nodes == ["n9"]
+
+
 def test_slow_spines_are_one_finding():
     faults = [Fault("thin uplinks", f"n{number}", 0.5) for number in range(0, 48, 4)]
     for labelled in (1, 0):

@@ -23,7 +23,7 @@ def _is_explained(ground: Ground, cut: Cut, edge: Edge) -> bool:
         return False
     least, most = cut.bounds
     is_own = edge.value == 0 or any(ground.best[side] < least for side in edge.sides)
-    return edge.value <= most and (least == 0 or not is_own)
+    return (cut.is_slow_within or edge.value <= most) and (least == 0 or not is_own)
 
 
 class Fabric:

@@ -183,7 +183,7 @@ class _Search:
             self._look(island, way, self._main, 0, 0)
         elif are_spread(edge.ends for edge in sure):
             return sure
-        elif len(sure) < _MOST_RETESTS:
+        else:
             self._confirm(island, way, {node for edge in sure for node in edge.ends})
         return []
 
@@ -207,11 +207,15 @@ class _Search:
         ways = [way for way in WAYS if way in proofs]
         return Cut(nodes, ways, proof, is_tested_within and not is_fast_within)
 
-    def _are_a_leaf(self, nodes: Sequence[str]) -> bool:
+    def _are_a_leaf(self, nodes: Sequence[str], levels: Mapping[str, float]) -> bool:
+        """A node that is slower still may be on that leaf too."""
+        if len(nodes) < _IN_A_ROW:
+            return False
+        at_most = sum(level <= max(map(levels.__getitem__, nodes)) for level in levels.values())
         places = sorted(self._ground.place[node] for node in nodes)
-        in_a_row = len(places) >= _IN_A_ROW and places[-1] - places[0] == len(places) - 1
+        in_a_row = places[-1] - places[0] == len(places) - 1
         known = {self._ground.leaves[node] for node in nodes if node in self._ground.leaves}
-        return len(known) < 2 and (in_a_row or len(places) >= _SCATTERED)
+        return len(known) < 2 and (in_a_row or at_most >= _SCATTERED)
 
     def _stuck_nodes(self) -> dict[frozenset[Way], dict[str, float]]:
         """What each has reached at best, by the ways in which it is slow."""
@@ -231,7 +235,7 @@ class _Search:
                 low, high = cut.bounds
                 cut.nodes |= {n for n in levels if n not in leaves and low <= levels[n] <= high}
                 levels = {node: level for node, level in levels.items() if node not in cut.nodes}
-            while self._are_a_leaf(nodes := _at_one_level(levels)):
+            while self._are_a_leaf(nodes := _at_one_level(levels), levels):
                 singles = [self._island_of[node].bad for node in nodes]
                 bad = {way: [edge for own in singles for edge in own[way]] for way in ways}
                 if found := self._cut(_Island(nodes, bad)):
@@ -267,8 +271,10 @@ class _Search:
         if found.looks:
             return Parting([], found.looks, {node for own in self._apart for node in own.nodes})
         # What has neither joined the others nor been proved apart is no mere collision.
-        groups = (island.nodes for island in self._apart if can_retest and len(island.nodes) > 1)
-        found.open = set().union(*groups).difference(*(cut.nodes for cut in found.cuts))
+        in_cuts = {node for cut in found.cuts for node in cut.nodes}
+        left = [island.nodes for island in self._apart if in_cuts.isdisjoint(island.nodes)]
+        if can_retest and any(len(nodes) > 1 for nodes in left):
+            found.open = {node for nodes in left for node in nodes}
         return found
 
 

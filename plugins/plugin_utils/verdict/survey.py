@@ -100,7 +100,7 @@ class Ground:
         return [other for other in self._mates.get(self.leaves.get(node, ""), ()) if other != node]
 
     def after(self, node: str, others: Sequence[str], step: int) -> str | None:
-        """One of `others`, which are in order. Each node gets another, and so does each step."""
+        """One of `others`, which are in order. A step of 0 gives the next."""
         start = bisect_right(others, self.place[node], key=self.place.__getitem__) + step
         found = (others[(start + more) % len(others)] for more in range(min(2, len(others))))
         return next((other for other in found if other != node), None)
@@ -133,7 +133,8 @@ class Ground:
                 peers[way, False],
                 self.nodes,
             )
-            step = count * (count - 1) * len(self.nodes) // 5 + count
+            # The nearest first, and then ones far from it and from those of the node's neighbours.
+            step = count * (self.place[node] + len(self.nodes) // 5)
             peer = next(filter(None, (self.after(node, choice, step) for choice in choices)))
             served.update([(peer, way)] if count == 0 else [])
             yield self.look(ends_at(side, peer), count)
