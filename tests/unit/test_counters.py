@@ -2,7 +2,9 @@
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.facts.health import Watch
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.checks import Check
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
+from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict import drain
 from support.stored_runs import nodes, slow_sender, store
 
 import nixlops
@@ -84,6 +86,15 @@ def test_they_stand_as_evidence_beside_a_slow_result(tmp_path):
     results = judged(tmp_path, {"b": {"mlx5_0:1": {"port_xmit_wait": 7}}}, slow_sender("b"))
     [finding] = results.findings
     assert finding.message.endswith("counters rose: port_xmit_wait by 21 on mlx5_0:1 of b")
+
+
+@pytest.mark.parametrize(("down", "kind", "drained"), [("ab", "node", "ab"), ("abc", "switch", "")])
+def test_the_same_ports_down_on_three_nodes_point_at_their_switch(down, kind, drained):
+    checks = [Check("port-down", "pass", "all are up", node=node) for node in "defgh"]
+    checks += [Check("port-down", "fail", "mlx5_0:1", node=node, faulty=True) for node in down]
+    problems = {check.node: [check.text] for check in checks if check.faulty}
+    [finding], bad_nodes = drain.decide(list(drain.of_problems(problems, checks)))
+    assert (finding.kind, finding.nodes, bad_nodes) == (kind, list(down), list(drained))
 
 
 def test_ports_that_flap_on_several_nodes_point_at_their_switch(tmp_path):

@@ -137,6 +137,19 @@ def test_rails_that_are_slow_only_together_point_at_the_host(labelled):
     assert "only together" in finding.message and "PCIe, NUMA, too few cores" in finding.message
 
 
+def test_rails_that_were_slow_together_and_never_surveyed_are_no_pass():
+    class Unsurveyed(FatTree):
+        def _measure(self, rounds):
+            return (
+                t
+                for t in super()._measure(rounds)
+                if not t.id.startswith("retest") or t.rails_at_once == 1
+            )
+
+    results = Unsurveyed(16, 4, [Fault("host", "n5", 0.6)], rails=2).run()
+    assert results.status == "fail" and ("inconclusive", ["n5"]) in named(results)
+
+
 def test_the_same_on_all_hosts_is_one_finding():
     tree = FatTree(8, 8, [Fault("host", f"n{number}", 0.6) for number in range(8)], rails=2)
     results = tree.run()

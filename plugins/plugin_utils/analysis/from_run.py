@@ -28,6 +28,7 @@ from .coverage import of_run, untested_rails
 
 MAX_WAVES = 20
 _LOST = "the other workers lost it during the run, though the controller reached it"
+_OF_LOAD = ("oversubscription", "load_floor_percent")
 _CUT_OFF_CODES = (None, 128 + signal.SIGTERM)
 
 
@@ -148,7 +149,8 @@ def _read(run: RunFolder, overrides: Overrides, parsed: Parsed) -> tuple[Results
     lost = [] if _interruption(run) else _cut_off(results.tests)
     left_out = {*lost, *filter(run.problems, info["nodes"])}
     # The retests that there are were chosen for the run's own criteria.
-    can_retest = criteria.retests > 0 and overrides == Overrides()
+    of_tests = {name: value for name, value in overrides.criteria.items() if name not in _OF_LOAD}
+    can_retest = criteria.retests > 0 and replace(overrides, criteria=of_tests) == Overrides()
     return results, Brief(
         references,
         overrides.baseline or run.baseline,

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..model.results import Finding, Results, TestResult
 from ..model.text import listed
-from .drain import Suspicion
+from .drain import ON_ONE_SWITCH, Suspicion
 from .recheck import RECHECK
 
 _FLAPS = ("link_downed", "carrier_changes")
 _FATAL = (*_FLAPS, "local_link_integrity_errors", "excessive_buffer_overrun_errors")
 _SYMBOL_ERRORS, _SYMBOL_ERRORS_AN_HOUR = "symbol_error", 120
-_SHARED = 3  # nodes of unknown leaves, from which on one cause is likelier than so many
 _REASON = "the counters of "
 Port = tuple[str, str]  # a node, and its port
 
@@ -74,7 +73,7 @@ def _with_one_cause(results: Results, ports: dict[Port, int | None]) -> Iterator
     for leaf, own in by_leaf.items():
         nodes = list(dict.fromkeys(node for node, _ in own))
         behind = sum(leaf in leaves for leaves in results.switches.values())
-        if len(nodes) >= (max(2, behind / 2) if leaf else _SHARED):
+        if len(nodes) >= (max(2, behind / 2) if leaf else ON_ONE_SWITCH):
             place = f"switch {leaf}" if leaf else "a switch that they share, or its power,"
             message = (
                 f"ports of {len(nodes)} nodes flapped or counted fatal errors, so {place} is the "

@@ -22,6 +22,7 @@ _PARTICULARS = re.compile(r"""\bhost "?\S+|\S*[@\d]\S*""")
 # Ansible words one failure of ssh in two ways, as its timing has it.
 _SSH_PREAMBLE = re.compile(r"^unreachable: .*? ssh: (Warning: Permanently added .*? hosts\. )?")
 _CORRECT = "correct that, and run again"
+ON_ONE_SWITCH = 3  # so many nodes whose ports go down have likelier one cause than one each
 _KILLED = (129, 130, 137, 143)
 
 
@@ -31,6 +32,7 @@ class Suspicion:
     proves_fault: bool
     error: str | None = None  # equal on nodes that have the same one
     among: int = 0  # how many nodes could have shown that error
+    is_port_down: bool = False  # as it also is if its switch is off
 
 
 def _general(message: str, node: str) -> str:
@@ -56,7 +58,7 @@ def of_problems(problems: Mapping[str, list[str]], checks: Sequence[Check]) -> I
             if fault := next((c for c in faults[node] if message.endswith(c.text)), None):
                 finding = Finding("node", [node], message, f"repair that; then {RECHECK}")
                 error = fault.id if failing[fault.id] == inspected else message
-                yield Suspicion(finding, True, error, inspected)
+                yield Suspicion(finding, True, error, inspected, fault.id == "port-down")
             else:
                 finding = Finding("node", [node], with_cause(message), _CORRECT)
                 yield Suspicion(finding, False, _general(message, node))
@@ -104,6 +106,11 @@ def decide(suspicions: Sequence[Suspicion]) -> tuple[list[Finding], list[str]]:
             example = "" if is_literal else f", as on {shared.nodes[0]}"
             message = f"the same error on {count} nodes{example}: {shared.message}"
             findings.append(Finding("setup", shared.nodes, message, _CORRECT))
+            continue
+        if first.is_port_down and count >= ON_ONE_SWITCH:
+            message = f"the same ports on {count} nodes, as behind one switch: {shared.message}"
+            step = "check their switch, and then their cables; then run again"
+            findings.append(Finding("switch", shared.nodes, message, step))
             continue
         for finding in [shared] if is_literal else [each.finding for each in alike]:
             if first.proves_fault:

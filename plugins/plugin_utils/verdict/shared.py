@@ -122,13 +122,17 @@ def _of_hosts(nodes: list[str], hosts: list[Host], are_most: bool) -> Finding:
     return Finding("cluster" if are_most else "node", nodes, message, step, evidence.side, rails)
 
 
-def hosts(inquiry: Inquiry, tested: int) -> list[Finding]:
+def hosts(inquiry: Inquiry, tested: int) -> Iterator[Finding]:
+    if nodes := sorted({host.side[0] for host in inquiry.fabric.hosts.open}):
+        message = "rails were slow together, but the surveys that would tell why have not all run"
+        yield Finding("inconclusive", nodes, message, RECHECK)
     by_node: dict[str, list[Host]] = defaultdict(list)
     for host in inquiry.fabric.hosts.slow:
         by_node[host.side[0]].append(host)
     if len(by_node) > 1 and 2 * len(by_node) > tested:
-        return [_of_hosts(sorted(by_node), inquiry.fabric.hosts.slow, are_most=True)]
-    return [_of_hosts([node], own, are_most=False) for node, own in sorted(by_node.items())]
+        yield _of_hosts(sorted(by_node), inquiry.fabric.hosts.slow, are_most=True)
+    else:
+        yield from (_of_hosts([node], own, are_most=False) for node, own in sorted(by_node.items()))
 
 
 def coverage(results: Results) -> Iterator[str]:

@@ -20,7 +20,9 @@ _AS_DESIGNED = 0.75  # of what the oversubscription leaves; no switch is blamed 
 _DEVIATIONS = 5
 _LEAST_SPREAD, _LEAST_SHARE = 0.03, 0.01
 _AS_FULL = 0.9  # a fuller leaf has more flows on its uplinks, and so is no peer of an emptier one
-_NODES_FOR_ONE = 8
+_FAIR_ENOUGH = 1 / 3  # of its part, from which a sender of an incast is as good as any
+_NODES_FOR_ONE, _MOST_MISSES = 8, 8
+_OF_MATES = 0.7  # of the deviations
 
 
 @dataclass(eq=False)
@@ -164,10 +166,10 @@ class _Switches:
         for group in dict.fromkeys(group for group, _ in low):
             # Once a port is named, less suffices for the others of its unknown leaf.
             has_mate = bool(group.port) and any(named.port for named in self.slow)
-            if ways := self._examine(group, _DEVIATIONS * (0.7 if has_mate else 1)):
+            if ways := self._examine(group, _DEVIATIONS * (_OF_MATES if has_mate else 1)):
                 self.slow[group] = ways
                 self.taken.update(stream for own in ways.values() for stream in own)
-            elif (misses := misses + 1) > _NODES_FOR_ONE:
+            elif (misses := misses + 1) > _MOST_MISSES:
                 break
 
 
@@ -211,7 +213,7 @@ def _figures(pattern: str, stream: Stream) -> Iterator[tuple[str, Way, float]]:
     yield stream.node("receive"), "receive", stream.share
     for flow, figure in zip(stream.flows, stream.figures, strict=True):
         part = figure * len(stream.flows) / stream.rate
-        yield flow.nodes[0], "send", part if pattern == "duplex" else min(1, 3 * part)
+        yield flow.nodes[0], "send", part if pattern == "duplex" else min(1, part / _FAIR_ENOUGH)
 
 
 def _ports(
