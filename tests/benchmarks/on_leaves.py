@@ -9,24 +9,10 @@ import pytest
 import yaml
 from support.attribution import named
 from support.runs import ENGINE, NIXLBENCH, Bench
-from testbed import ssh_hosts
-from testbed.shaping import LINK_GB_S, Links
+from testbed.shaping import LINK_GB_S
 
 PATTERNS = ["duplex", "incast", "bisection"]
 LINK_MBIT = 200
-
-
-@pytest.fixture(scope="module")
-def testbed():
-    with ssh_hosts.running(6) as (folder, _):
-        yield folder
-
-
-@pytest.fixture
-def links(testbed):
-    shaped = Links(testbed)
-    yield shaped
-    shaped.repair()
 
 
 @pytest.fixture

@@ -8,25 +8,11 @@ import sys
 import pytest
 from support.attribution import assert_retests_ran_alone, flows, named, slow_flows
 from support.runs import ENGINE, NIXLBENCH, Bench
-from testbed import ssh_hosts
-from testbed.shaping import LINK_GB_S, Links
+from testbed.shaping import LINK_GB_S
 
 import nixlops
 
 NODES = "abcdef"
-
-
-@pytest.fixture(scope="module")
-def testbed():
-    with ssh_hosts.running(len(NODES)) as (folder, _):
-        yield folder
-
-
-@pytest.fixture
-def links(testbed):
-    shaped = Links(testbed)
-    yield shaped
-    shaped.repair()
 
 
 @pytest.fixture

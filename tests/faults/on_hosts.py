@@ -52,7 +52,7 @@ class Hosts:
         return processes_of(f"{token}-etcd")
 
     def partition(self, node):
-        self._links.unplug(node)
+        self._links.cut_off(node)
 
     def drop_connections(self, node):
         [listener] = watch.children(self._links.process_in(node))

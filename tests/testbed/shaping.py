@@ -84,6 +84,11 @@ class Links:
     def unplug(self, host):
         self._change(None, f"ip link set to-{host} down", f"ip link set to-{host} up")
 
+    def cut_off(self, host):
+        """Beyond its own port, which keeps its carrier."""
+        port = f"ip link set to-{host}"
+        self._change(None, f"{port} nomaster", f"{port} master switch")
+
     def repair(self):
         while self._repairs:
             self._run(*self._repairs.pop())
