@@ -59,8 +59,10 @@ def test_the_verdict_comes_first_and_needs_neither_colour_nor_scripts(browser, t
     run = store(tmp_path / "run", nodes("abcd"), slow_sender("c"), suite="sweep")
     with browsers.opened(browser, report_of(run), java_script_enabled=False) as page:
         sections = [section.get_attribute("id") for section in page.locator("section").all()]
-        assert sections == ["verdict", "signoff", "maps", "charts", "versions", "tests"]
-        expect(page.locator("h1")).to_have_text("FAIL: 18 pass, 6 slow, 1 node(s) with a problem")
+        assert sections == ["verdict", "load", "signoff", "maps", "charts", "versions", "tests"]
+        expect(page.locator("h1")).to_have_text(
+            "FAIL: 18 pass, 6 slow, 1 node(s) with a problem; 81% of line rate under load (bisection)"
+        )
         expect(page.locator("#next")).to_be_in_viewport()
         expect(page.locator("#next")).to_contain_text("drain c")
         for table in page.locator("table.map").all():  # READ and WRITE show the same flow
@@ -76,9 +78,8 @@ def test_the_verdict_comes_first_and_needs_neither_colour_nor_scripts(browser, t
 def test_a_large_run_unpacks_any_test_on_request(browser, tmp_path):
     names = [*(f"n{number}" for number in range(25)), HOSTILE]
     said = {"said": ["", HOSTILE + "\n"]}
-    run = store(
-        tmp_path / "run", nodes(names), lambda _: said, suite=[{"start_block_size": "64MiB"}]
-    )
+    suite = [{"start_block_size": "64MiB"}]
+    run = store(tmp_path / "run", nodes(names), lambda _: said, suite=suite, load="none")
     with browsers.opened(browser, report_of(run)) as page:
         expect(page.locator("details")).to_have_count(200)
         page.mouse.click(*browsers.cell_of(page.locator("svg.map"), HOSTILE, "n3"))
