@@ -7,7 +7,7 @@ from collections import Counter
 from support.fat_tree_trials import healthy_tree, random_tree, score
 
 # Apart from the seeds of the unit tests.
-FIRST_SEED = 10_000
+FIRST_SEED = 20_000
 NEVER = ("healthy_nodes_drained", "false_passes", "retests_used_up")
 
 

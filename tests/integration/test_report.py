@@ -61,7 +61,8 @@ def test_the_verdict_comes_first_and_needs_neither_colour_nor_scripts(browser, t
         sections = [section.get_attribute("id") for section in page.locator("section").all()]
         assert sections == ["verdict", "load", "signoff", "maps", "charts", "versions", "tests"]
         expect(page.locator("h1")).to_have_text(
-            "FAIL: 18 pass, 6 slow, 1 node(s) with a problem; 81% of line rate under load (bisection)"
+            "FAIL: 18 pass, 6 slow, 1 node(s) with a problem; "
+            "81% of line rate under load (bisection)"
         )
         expect(page.locator("#next")).to_be_in_viewport()
         expect(page.locator("#next")).to_contain_text("drain c")

@@ -154,6 +154,9 @@ def is_named(tree, fault, finding):
     # Of two leaves, either may be taken for the slow one. Another fault may hide a node or two.
     sides = [behind, set(tree.nodes) - behind][: 1 + (tree.size <= 2 * tree.on_leaf)]
     others = {other.node for other in tree.faults if other is not fault}
+    # Without labels, nothing tells two slow leaves apart.
+    for other in tree.faults if fault.kind == "slow leaf" and tree.labelled < 1 else ():
+        others |= tree.behind(other.node) - behind if other.kind == "slow leaf" else set()
     return any(nodes - others == side - others for side in sides) or (
         tree.size <= 2 * tree.on_leaf and nodes == set(tree.nodes)
     )

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
+from support import simulation
 from support.simulation import Cluster, Fault, noisy_healthy_cluster, random_cluster, score
 
 STAR = [["n0", peer] for peer in ("n1", "n2", "n3")]
@@ -139,6 +141,13 @@ def test_suspects_beyond_the_limit_on_retests_are_no_pass_and_blame_nobody():
     assert (results.status, results.bad_nodes, len(results.retests)) == ("fail", [], 20)
     finding = results.findings[-1]
     assert finding.kind == "inconclusive" and "nixlops_retests" in finding.next_step
+
+
+def test_a_stored_run_without_surveys_misses_none(monkeypatch):
+    monkeypatch.setattr(simulation, "Site", partial(simulation.Site, has_surveys=False))
+    faults = [Fault(level, node) for level, node in ((0.2, "n0"), (0.4, "n3"), (0.6, "n6"))]
+    results = Cluster(12, faults, "sample:4").run()
+    assert results.bad_nodes == ["n0", "n3", "n6"] and not any(t.round for t in results.retests)
 
 
 def test_random_clusters():

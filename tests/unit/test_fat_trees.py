@@ -196,6 +196,17 @@ def test_surveys_that_collide_do_not_stand_in_for_the_proof_of_a_thin_uplink(lab
         assert ("switch", THIRD_LEAF) in named(tree.run())
 
 
+@pytest.mark.parametrize("seed", [10470, 10815])
+def test_rails_that_collide_with_each_other_do_not_point_at_the_host(seed):
+    assert healthy_tree(seed).run().findings == []
+
+
+@pytest.mark.parametrize("seed", [10471, 10584], ids=["small leaves", "a slow host behind a cut"])
+def test_hard_trees(seed):
+    total = score(random_tree(seed))
+    assert (total["named"], total["healthy_nodes_drained"]) == (total["identifiable"], 0)
+
+
 def test_random_trees():
     total = sum((score(random_tree(seed, largest=16)) for seed in range(40)), Counter())
     total += sum((score(healthy_tree(seed, largest=16)) for seed in range(40)), Counter())

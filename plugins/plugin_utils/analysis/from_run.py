@@ -156,7 +156,8 @@ def _read(run: RunFolder, overrides: Overrides, parsed: Parsed) -> tuple[Results
         overrides.baseline or run.baseline,
         can_retest,
         left_out,
-        site.of_plan(plan, left_out),
+        # A stored run that knows no load has had no surveys, so none is missing.
+        site.of_plan(plan, left_out, has_surveys=_OF_LOAD[0] in info.get("criteria", {})),
     )
 
 

@@ -9,7 +9,7 @@ from ..verdict.edges import Layer
 from ..verdict.inquiry import Site
 
 
-def of_plan(plan: Plan, left_out: Collection[str]) -> Site:
+def of_plan(plan: Plan, left_out: Collection[str], has_surveys: bool = True) -> Site:
     cases = {case["name"]: case for case in plan["cases"]}
     nodes = {node["name"]: node for node in plan["nodes"]}
 
@@ -30,4 +30,4 @@ def of_plan(plan: Plan, left_out: Collection[str]) -> Site:
     def clique(test: TestResult) -> str | None:
         return nodes[test.nodes[0]]["clique"] if cases[test.case].get("within_clique") else None
 
-    return Site(able, together, clique)
+    return Site(able, together, has_surveys, clique)

@@ -110,6 +110,11 @@ class Criteria(Group):
         """The defaults, but for these."""
         return replace(cls.read(Variables({})), **stored)
 
+    @property
+    def load_floor(self) -> float:
+        """Of flows that may cross switches."""
+        return self.load_floor_percent / 100 / self.oversubscription
+
     def judged_block(self, block_sizes: Sequence[int]) -> int | None:
         """Small blocks measure latency, and would fail any healthy link."""
         if self.judge_block_size:

@@ -26,6 +26,7 @@ class Edge:
     first: float | None = None  # measured beside other tests
     calm: list[float] = field(default_factory=list)  # in a survey, beside few others
     alone: list[float] = field(default_factory=list)
+    had_other_rails: bool = False  # beside its first test
     is_mistake: bool = False  # it has failed through the set-up
 
     @property

@@ -5,9 +5,8 @@ Flows that collide in the fabric are slow too, but on other rails with each peer
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import filterfalse
 from statistics import median
 from typing import NamedTuple
@@ -15,11 +14,10 @@ from typing import NamedTuple
 from .edges import Ends, Layer, Side, ends_at, facing, sides_of
 from .survey import Ground, Look
 
-_LEAST_LOOKS, _MOST_LOOKS = 2, 8
+_LEAST_LOOKS, _MOST_LOOKS = 3, 8
 _LEAST_COLLIDING = 0.05
-_FIRST_WEIGHT = 4  # of the first tests' rate of collisions, in figures of surveys
-_ENOUGH_CONTROLS = 64
-_BY_CHANCE = 1e-5
+_ENOUGH_CONTROLS = 32
+_BY_CHANCE = 1e-4  # that any node of a healthy cluster is taken for slow on so many rails
 _Key = tuple[str, tuple[int, ...], Side]
 
 
@@ -57,6 +55,13 @@ class Host:
         return median(figure.share for figure in self.figures)
 
 
+def _at_once(figures: Iterable[Figure]) -> Iterable[list[Figure]]:
+    found: dict[object, list[Figure]] = defaultdict(list)
+    for figure in figures:
+        found[figure.layer.case, figure.group, figure.ends, figure.round].append(figure)
+    return found.values()
+
+
 class Hosts:
     def __init__(
         self,
@@ -83,10 +88,11 @@ class Hosts:
         self._suspected = {host.key for host in suspects}
         looked = {(f.key(side), f.round) for f in figures if f.round for side in f.sides}
         self._surveyed = Counter(key for key, _ in looked)
-        self._controls: dict[bool, list[bool]] = defaultdict(list)  # by whether of a first test
-        for figure in self._figures if suspects else ():
-            if all((figure.layer, side) in self._proven for side in figure.sides):
-                self._controls[figure.round is None].append(self._is_slow(figure))
+        # How many rails were slow, of how many, in first tests and in surveys of proven hosts.
+        self._controls: dict[bool, Counter[tuple[int, int]]] = defaultdict(Counter)
+        for own in _at_once(self._figures) if suspects else ():
+            if all((figure.layer, side) in self._proven for figure in own for side in figure.sides):
+                self._controls[own[0].round is None][sum(map(self._is_slow, own)), len(own)] += 1
         for host in suspects:
             self._examine(host)
 
@@ -95,10 +101,7 @@ class Hosts:
 
     def _proofs(self, figures: Sequence[Figure]) -> Iterator[Figure]:
         """A slow host lets one rail be fast while the others collide, as in the first tests."""
-        at_once: dict[object, list[Figure]] = defaultdict(list)
-        for figure in figures:
-            at_once[figure.layer.case, figure.group, figure.ends, figure.round].append(figure)
-        for own in at_once.values():
+        for own in _at_once(figures):
             mean = sum(figure.share for figure in own) / len(own)
             if own[0].round or not self._is_slow(own[0]._replace(share=mean)):
                 yield from filterfalse(self._is_slow, own)
@@ -114,13 +117,18 @@ class Hosts:
                     host.figures.append(figure)
         return [host for host in hosts.values() if len(host.rails) > 1]
 
-    @cached_property
-    def _colliding(self) -> float:
-        """How often a look is slow between two ports that are known to do well together."""
-        slow = self._controls
-        first = sum(slow[True]) / max(1, len(slow[True]))
-        rate = (sum(slow[False]) + _FIRST_WEIGHT * first) / (len(slow[False]) + _FIRST_WEIGHT)
-        return max(rate, _LEAST_COLLIDING)
+    def _colliding(self, rails: int) -> float:
+        """How often so many given rails of healthy hosts are all slow. They often are at once."""
+
+        def hits(controls: Counter[tuple[int, int]]) -> float:
+            return sum(
+                count * (math.comb(slow, rails) / math.comb(of, rails) if of >= rails else 0)
+                for (slow, of), count in controls.items()
+            )
+
+        first, surveys = self._controls[True], self._controls[False]
+        rate = (hits(surveys) + hits(first) / max(1, first.total())) / (surveys.total() + 1)
+        return max(rate, _LEAST_COLLIDING**rails)
 
     def _free_peers(self, host: Host, ground: Ground) -> list[str]:
         """Those that are under no suspicion themselves."""
@@ -149,12 +157,13 @@ class Hosts:
         layers = [own.layer for own in self._of_group(host)]
         ends = min(pairs, key=lambda ends: sum(self._is_explained(on, ends) for on in layers))
         both = (on.rail for on in layers if self._grounds[on].place.keys() >= set(ends))
-        return Look(host.case, tuple(both), ends, count)
+        # Another pair in its round could collide with it on all rails at once.
+        return Look(host.case, tuple(both), ends, 2 * count)
 
     def _controls_for(self, look: Look, host: Host, ground: Ground) -> Iterator[Look]:
         """The same test with other nodes in the suspect's place."""
         [peer], free = set(look.ends) - {host.side[0]}, self._free_peers(host, ground)
-        for other in (ground.after(peer, free, 4 * look.halvings + step) for step in range(4)):
+        for other in (ground.after(peer, free, 2 * look.halvings + step) for step in range(4)):
             if other and other not in look.ends:
                 yield look._replace(ends=ends_at((other, host.side[1]), peer))
 
@@ -169,17 +178,19 @@ class Hosts:
                 has_free_peers and all(figure.key(side) in self._suspected for side in figure.sides)
             )
         ]
+        rails = len(host.rails)
         by_chance = math.prod(
-            _LEAST_COLLIDING if self._grounds[layer].crosses_no_uplink(ends) else self._colliding
-            for layer, ends in {(figure.layer, figure.ends) for figure in telling}
+            _LEAST_COLLIDING**rails if ground.crosses_no_uplink(ends) else self._colliding(rails)
+            for ends in {figure.ends for figure in telling}
         )
         is_repeated = len({figure.round for figure in telling}) >= _LEAST_LOOKS
         count = self._surveyed[host.key]
-        if is_repeated and by_chance < _BY_CHANCE:
+        places = len(ground.nodes) * math.comb(len(host.group), rails)
+        if is_repeated and by_chance * places < _BY_CHANCE:
             self.slow.append(host)
         elif count < _MOST_LOOKS and ground.rules.can_retest:
             self.open.append(host)
             look = self._look(host, count)
             self.looks.append(look)
-            if count and len(self._controls[False]) < _ENOUGH_CONTROLS:
+            if count and self._controls[False].total() < _ENOUGH_CONTROLS:
                 self.looks += self._controls_for(look, host, ground)

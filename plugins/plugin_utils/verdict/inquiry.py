@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ...module_utils.contract.schedule import Retest
@@ -30,6 +30,7 @@ class Site:
 
     able: Callable[[Layer], Sequence[str]] = lambda _: ()  # to run a retest, by their switches
     together: Callable[[Layer], Sequence[int]] = lambda _: ()  # the rails that run with this one
+    has_surveys: bool = True  # or else its retests were all of nodes and links
     clique: Callable[[TestResult], str | None] = lambda _: None  # if it stays within one
 
 
@@ -88,15 +89,20 @@ class Inquiry:
             criteria.judge_fleet,
             lambda *nodes: self._bad_tests[frozenset(nodes)],
         )
+        of_fabric = replace(rules, can_retest=can_retest and site.has_surveys)
         grounds = {
             layer: Ground(
-                layer, edges, site.able(layer), partial(results.switch_of, rail=layer.rail), rules
+                layer,
+                edges,
+                site.able(layer),
+                partial(results.switch_of, rail=layer.rail),
+                of_fabric,
             )
             for layer, edges in self._edges.items()
             if layer.clique is None and all(a != b for a, b in edges)
         }
         together = [figure for figure in self._together if figure.layer in grounds]
-        self.fabric = Fabric(grounds, together, criteria.retests if can_retest else 0)
+        self.fabric = Fabric(grounds, together, criteria.retests * of_fabric.can_retest)
         holds = self.fabric.leaves_hold
         self.crowding = Crowding(
             self.fabric.is_crowded, lambda test: holds and results.stays_on_leaf(test)
@@ -157,6 +163,7 @@ class Inquiry:
             (edge.alone if self._was_alone(test) else edge.calm).append(share)
         else:
             edge.first = share if edge.first is None else min(edge.first, share)
+            edge.had_other_rails = test.rails_at_once > 1
         edge.is_mistake |= bool(share == 0 and diagnosis.mistake(test))
         self.tests[layer].setdefault(ends, []).append(test)
         if share == 0 or (share < self._slow and not self._can_retest):

@@ -86,7 +86,8 @@ class _Search:
         }
         self._met: set[tuple[_Island, _Island]] = set()
         for edge in (*ground.bad, *ground.doubtful, *ground.good):
-            self._met.add((self._island_of[edge.ends[0]], self._island_of[edge.ends[1]]))
+            if edge.retests or not edge.had_other_rails or self._rules.is_good(edge):
+                self._met.add((self._island_of[edge.ends[0]], self._island_of[edge.ends[1]]))
         for edge in ground.bad:
             near, far = (self._island_of[node] for node in edge.ends)
             for island, (node, way) in zip((near, far), edge.sides, strict=True):
@@ -145,7 +146,7 @@ class _Search:
         return bool(self.found.looks)
 
     def _find_mates(self) -> None:
-        """Within a leaf no flows collide, so one meeting tells whether two islands share one."""
+        """Within a leaf no flows collide, so one rail by itself tells if two islands share one."""
         groups = [island for island in self._apart if len(island.nodes) > 1][:_MANY]
         singles = [island for island in self._apart if len(island.nodes) == 1]
         pairs = [*combinations(groups, 2), *((one, own) for one in singles for own in groups)]

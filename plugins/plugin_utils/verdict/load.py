@@ -67,13 +67,8 @@ def _share(streams: Sequence[Stream]) -> float:
     return sum(stream.gb_s for stream in streams) / sum(stream.rate for stream in streams)
 
 
-def floor(criteria: Criteria) -> float:
-    """Of flows that may cross switches."""
-    return criteria.load_floor_percent / 100 / criteria.oversubscription
-
-
 def _floor(streams: Sequence[Stream], criteria: Criteria) -> float:
-    floors = (floor(criteria), criteria.load_floor_percent / 100)
+    floors = (criteria.load_floor, criteria.load_floor_percent / 100)
     return fmean(floors[stream.stays_on_leaf] for stream in streams)
 
 

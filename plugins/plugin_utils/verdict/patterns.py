@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 from ..model.results import Comparison, Finding, FindingKind, Results, TestResult
 from ..model.text import listed
 from ..settings.criteria import Criteria
-from . import load
 from .baseline import drop_of
 from .collisions import Crowding
 from .recheck import RECHECK
@@ -120,7 +119,7 @@ def intermittent(
 ) -> list[Finding]:
     """Parts that were slow in most of their first tests, though retests have cleared them."""
     tests = [test for test in first_tests if test.speed and test.speed.share is not None]
-    limit, floor = criteria.slow_percent / 100, load.floor(criteria)
+    limit, floor = criteria.slow_percent / 100, criteria.load_floor
     # A load pattern is the better judge of how much colliding flows may cost.
     is_too_crowded = "bisection" not in results.load and tests and fmean(map(_share, tests)) < floor
     if not crowding.is_crowded or is_too_crowded:

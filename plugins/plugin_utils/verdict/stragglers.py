@@ -18,6 +18,7 @@ from .speed import percent
 _WORSE = 0.7  # than its peers
 _AS_DESIGNED = 0.75  # of what the oversubscription leaves; no switch is blamed above it
 _DEVIATIONS = 5
+_FAR_UNDER, _ENOUGH_ROUNDS = 2 / 3, 4  # the floor; a leaf that always is needs no statistics
 _LEAST_SPREAD, _LEAST_SHARE = 0.03, 0.01
 _AS_FULL = 0.9  # a fuller leaf has more flows on its uplinks, and so is no peer of an emptier one
 _FAIR_ENOUGH = 1 / 3  # of its part, from which a sender of an incast is as good as any
@@ -96,6 +97,14 @@ def _level(streams: Sequence[Stream]) -> float:
     return fmean(stream.log_share for stream in streams)
 
 
+def _best_round(streams: Sequence[Stream]) -> float:
+    """Of enough rounds that collisions cannot have spoilt them all."""
+    rounds: dict[int | None, list[float]] = defaultdict(list)
+    for stream in streams:
+        rounds[stream.flows[0].round].append(stream.share)
+    return max(map(fmean, rounds.values())) if len(rounds) >= _ENOUGH_ROUNDS else math.inf
+
+
 def _spread(groups: Collection[Sequence[Stream]]) -> float:
     """Of a flow's figure around its group's."""
     squares = sum(
@@ -138,11 +147,13 @@ class _Switches:
             return {}
         level, spread = median(map(_level, peers)), _spread([*peers, *by_way.values()])
         # On a leaf, a flow and the one that it collides with are one piece of evidence.
-        weight = 2 if group.leaf else 1
+        weight, floor = 2 if group.leaf else 1, self._criteria.load_floor
 
         def is_behind(own: Sequence[Stream]) -> bool:
             unsure = spread * math.sqrt(weight / len(own) + weight / sum(map(len, peers)))
             gap = max(deviations * unsure, -math.log(_WORSE))
+            if group.leaf and level > math.log(floor) and _best_round(own) < _FAR_UNDER * floor:
+                return True
             return len(own) > 1 and _level(own) < level - gap and not self._is_as_designed(own)
 
         ways = {way: own for way, own in by_way.items() if is_behind(own)}
