@@ -66,6 +66,7 @@ def _what(switch: _Switch, side: str, fault: str) -> tuple[str, str]:
         return f"{name} is {fault} for all its nodes, with each other too", "check that switch"
     if not cut.has_core:
         between = names if len(switch.names) > 1 else f"these {count} nodes and the others"
+        between = " and ".join(sorted(switch.names)) if len(switch.names) == 2 else between
         return (
             f"the way between {between} is {fault}, though nodes do well on their own side",
             "check the uplinks of those switches, and the spines between them",
