@@ -201,7 +201,11 @@ def test_rails_that_collide_with_each_other_do_not_point_at_the_host(seed):
     assert healthy_tree(seed).run().findings == []
 
 
-@pytest.mark.parametrize("seed", [10471, 10584], ids=["small leaves", "a slow host behind a cut"])
+@pytest.mark.parametrize(
+    "seed",
+    [10471, 10584, 20053],
+    ids=["small leaves", "a slow host behind a cut", "two slow leaves"],
+)
 def test_hard_trees(seed):
     total = score(random_tree(seed))
     assert (total["named"], total["healthy_nodes_drained"]) == (total["identifiable"], 0)

@@ -22,7 +22,9 @@ def _is_explained(ground: Ground, cut: Cut, edge: Edge) -> bool:
     if not cut.crosses(edge.ends):
         return False
     least, most = cut.bounds
-    is_own = edge.value == 0 or any(ground.best[side] < least for side in edge.sides)
+    # The nodes of a guess were chosen by their level, which its few retests may not span.
+    sides = (side for side in edge.sides if not (cut.is_guess and side[0] in cut.nodes))
+    is_own = edge.value == 0 or any(ground.best[side] < least for side in sides)
     return (cut.is_slow_within or edge.value <= most) and (least == 0 or not is_own)
 
 

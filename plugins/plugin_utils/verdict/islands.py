@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations, pairwise
 
-from .edges import WAYS, Edge, Ends, Side, Way, are_spread, ends_at, opposite
+from .edges import ALIKE, WAYS, Edge, Ends, Side, Way, are_spread, ends_at, opposite
 from .graphs import components, reachable
 from .survey import ALONE, Ground, Look
 
@@ -237,6 +237,8 @@ class _Search:
                 cut.nodes |= {n for n in levels if n not in leaves and low <= levels[n] <= high}
                 levels = {node: level for node, level in levels.items() if node not in cut.nodes}
             while self._are_a_leaf(nodes := _at_one_level(levels), levels):
+                lowest = min(levels[node] for node in nodes)  # noise must leave none just below
+                nodes += [node for node in levels if ALIKE * lowest <= levels[node] < lowest]
                 singles = [self._island_of[node].bad for node in nodes]
                 bad = {way: [edge for own in singles for edge in own[way]] for way in ways}
                 if found := self._cut(_Island(nodes, bad)):
