@@ -38,6 +38,7 @@ HEADINGS = {
     "nixlops_start_timeout": "Containers",
     "nixlops_kubeconfig": "Kubernetes",
     "nixlops_slurm_login": "Slurm",
+    "nixlops_kv_model": "KV cache",
     "nixlops_elastic_plans": "Elastic tests",
     "nixlops_kind_name": "kind",
     "nixlops_gpu_stack": "Device plugin and GPU Operator",

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, Literal
 
 from ...module_utils.logs.parser import Row
+from .hand_over import HandOver
 from .records import FORMAT
 
 RunStatus = Literal["pass", "fail", "error"]
@@ -17,6 +18,7 @@ FindingKind = Literal[
     "switch",
     "cluster",
     "intermittent",
+    "target",
     "setup",
     "inconclusive",
     "diagnosis",
@@ -60,6 +62,8 @@ class Speed:
     against: Reference | None = None
     retest_gb_s: float | None = None
     has_collided: bool = False  # other flows explain a low figure
+    # Of a hand-over, this is held against the expected rate, and its pages against the other two.
+    control_gb_s: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +127,7 @@ class TestResult:
     round: int | None = None  # of a flow under load, or of a survey; those of one ran at once
     # By how much error, flap and congestion counters rose, by node and port.
     counters: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    kv: HandOver | None = None
 
     @property
     def passed(self) -> bool:

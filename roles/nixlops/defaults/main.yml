@@ -100,6 +100,17 @@ nixlops_slurm_step_options: []
 nixlops_slurm_python: python3
 nixlops_slurm_work_dir: /tmp
 nixlops_slurm_idle_timeout: null
+nixlops_kv_model: null
+nixlops_kv_tokens: 8192
+nixlops_kv_tp: 1
+nixlops_kv_decode_tp: null
+nixlops_kv_dtype: null
+nixlops_kv_page_tokens: 64
+nixlops_kv_in_flight: 1
+nixlops_kv_requests: null
+nixlops_kv_prefill: null
+nixlops_kv_decode: null
+nixlops_kv_target_ms: null
 nixlops_elastic_plans: [no_expansion, expansion_fault_contraction]
 nixlops_elastic_tests: [drill, nvlink, rdma]
 nixlops_elastic_processes: 4

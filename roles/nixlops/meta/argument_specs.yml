@@ -24,7 +24,7 @@ argument_specs:
         type: raw
         default: quick
         description: >-
-          `quick`, `ci`, `sweep`, or a list of tests such as `[{backend: UCX, op_type: WRITE}]`.
+          `quick`, `ci`, `sweep`, `kv`, or a list of tests such as `[{backend: UCX, op_type: WRITE}]`.
       nixlops_pairs:
         type: raw
         default: all
@@ -514,6 +514,56 @@ argument_specs:
         description: >-
           The seconds without a word from the controller after which the job is released; by default
           60, and one more for each node.
+      nixlops_kv_model:
+        type: raw
+        description: >-
+          For the suite `kv`: the model's `config.json`, its folder, its Hugging Face id, or
+          [explicit sizes](kv-cache.md#explicit-sizes).
+      nixlops_kv_tokens:
+        type: raw
+        default: 8192
+        description: >-
+          The prompt's length, or a list of lengths.
+      nixlops_kv_tp:
+        type: raw
+        default: 1
+        description: >-
+          The tensor parallelism of both sides: the ranks of a node.
+      nixlops_kv_decode_tp:
+        type: raw
+        description: >-
+          That of the decode side, where it differs.
+      nixlops_kv_dtype:
+        type: str
+        description: >-
+          The cache's type: `bf16`, `fp16` or `fp8`. By default, the model's.
+      nixlops_kv_page_tokens:
+        type: raw
+        default: 64
+        description: >-
+          The tokens of a page, or a list of page sizes.
+      nixlops_kv_in_flight:
+        type: raw
+        default: 1
+        description: >-
+          The requests that are posted together, or a list of such numbers.
+      nixlops_kv_requests:
+        type: raw
+        description: >-
+          The requests that a test times. By default, as many as fit into 3 s, from 5 to 100.
+      nixlops_kv_prefill:
+        type: raw
+        description: >-
+          The prefill nodes: a group, an Ansible pattern, or a list of them. By default, all that do
+          not decode. Without this and `nixlops_kv_decode`, `nixlops_pairs` applies.
+      nixlops_kv_decode:
+        type: raw
+        description: >-
+          The decode nodes, in the same way.
+      nixlops_kv_target_ms:
+        type: raw
+        description: >-
+          The time that a median hand-over may take, or a list with one for each prompt length.
       nixlops_elastic_plans:
         type: list
         elements: str
