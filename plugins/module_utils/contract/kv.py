@@ -11,8 +11,8 @@ _POOL_FACTOR = 2
 # A smaller block measures latency, and would fail any healthy link.
 _LEAST_CONTROL_BYTES = 1 << 20
 # Of timed requests, unless their number is given. Between the two, the time decides.
-LEAST_REQUESTS, MOST_REQUESTS, SAMPLING_SECONDS = 5, 100, 3
-CONTROLS = 3
+_LEAST_REQUESTS, MOST_REQUESTS, SAMPLING_SECONDS = 5, 100, 3
+CONTROLS = _LEAST_WAVES = 3
 
 
 class Traffic(TypedDict):
@@ -30,6 +30,17 @@ class Traffic(TypedDict):
     in_flight: int
     requests: int | None
     target_ms: float | None
+
+
+class Timings(TypedDict):
+    """As rank 0 reports them, in seconds. A wave is the requests that are in flight together."""
+
+    requests: list[float]  # each from its first post to its slowest rank's end
+    waves: list[float]
+    posting: list[float]  # in each wave, of the rank that spent most
+    legs: list[float]  # the median of each, from the start of a wave
+    control_legs: list[float]  # the same, for one block of the control
+    control_repeats: int
 
 
 class Leg(NamedTuple):
@@ -110,6 +121,12 @@ def layer_slots(traffic: Traffic, pages: int) -> int:
 
 def slot_count(traffic: Traffic) -> int:
     return sum(layers * layer_slots(traffic, pages) for layers, pages in traffic["pages"])
+
+
+def least_waves(traffic: Traffic) -> int:
+    given = traffic["requests"]
+    waves = -(-(given or _LEAST_REQUESTS) // traffic["in_flight"])
+    return waves if given else max(waves, _LEAST_WAVES)
 
 
 def control_bytes(traffic: Traffic) -> int:

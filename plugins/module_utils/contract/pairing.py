@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Optional, Union
 
@@ -65,15 +66,15 @@ def _near_and_far(names: Sequence[str], turns: int) -> Iterable[list[Pair]]:
 
 
 def _first_fit(pairs: list[Pair]) -> list[list[Pair]]:
-    packed: list[tuple[set[str], list[Pair]]] = []
-    for pair in pairs:
-        slot = next((slot for slot in packed if slot[0].isdisjoint(pair)), None)
-        if slot is None:
-            slot = (set(), [])
-            packed.append(slot)
-        slot[0].update(pair)
-        slot[1].append(pair)
-    return [members for _, members in packed]
+    packed: dict[int, list[Pair]] = defaultdict(list)
+    busy: dict[str, int] = defaultdict(int)  # a bit for each round
+    for a, b in pairs:
+        taken = busy[a] | busy[b]
+        first_free = ~taken & (taken + 1)
+        busy[a] |= first_free
+        busy[b] |= first_free
+        packed[first_free.bit_length()].append((a, b))
+    return list(packed.values())
 
 
 def pair_rounds(

@@ -20,6 +20,7 @@ FLOW_MARGIN = 150
 
 class _CaseExtras(TypedDict, total=False):
     together: list[list[int]]  # the groups of rails that run at once; otherwise each by itself
+    spans: list[list[int]]  # the rails of a hand-over's ranks. A test is known by the first
     within_clique: bool  # only nodes of one NVLink clique meet
 
 
@@ -143,6 +144,22 @@ class Test:
     def node_of(self, rank: int) -> str:
         return self.nodes[self.case["roles"][rank] == "target"]
 
+    def place_of(self, rank: int) -> int:
+        """Among the ranks of its role."""
+        return rank - self.case["roles"].index(self.case["roles"][rank])
+
+    def rail_of(self, rank: int) -> int | None:
+        rails = rails_of(self.case, self.rail, self.case["roles"][rank])
+        return rails[self.place_of(rank) % len(rails)] if rails else None
+
+
+def rails_of(case: Case, rail: int | None, role: str) -> list[int]:
+    """That the ranks of this role take in a test on this rail."""
+    if rail is None:
+        return []
+    span = next((span for span in case.get("spans", ()) if span[0] == rail), [rail])
+    return span[: case["roles"].count(role)]
+
 
 def _skip_reason(case: Case, members: dict[str, str], gpus: dict[str, int]) -> str | None:
     for role, node in members.items():
@@ -192,7 +209,8 @@ def _retests(plan: Plan) -> Iterator[list[Test]]:
 
 def rail_groups(plan: Plan, case: Case) -> list[list[int | None]]:
     """Each group's rails run at once."""
-    groups = case.get("together") or [[rail] for rail in range(rail_count(plan))]
+    firsts = [span[0] for span in case.get("spans", ())] or range(rail_count(plan))
+    groups = case.get("together") or [[rail] for rail in firsts]
     return [[*group] for group in groups] or [[None]]
 
 
@@ -224,9 +242,13 @@ def _layout(plan: Plan, case: Case) -> Iterator[tuple[list[int | None], list[dic
             yield rails, [{"initiator": initiator, "target": target} for initiator, target in pairs]
 
 
-def _lacking(nodes: Iterable[PlanNode], rail: int | None) -> str | None:
-    without = (node["name"] for node in nodes if rail is not None and not has_rail(node, rail))
-    return next((f"{name} has no rail {rail}" for name in without), None)
+def _lacking(nodes: Iterable[PlanNode], case: Case, rail: int | None) -> str | None:
+    """`nodes` are the initiator and the target."""
+    for role, node in zip(("initiator", "target"), nodes) if rail is not None else ():
+        for number in rails_of(case, rail, role):
+            if not has_rail(node, number):
+                return f"{node['name']} has no rail {number}"
+    return None
 
 
 def _measurements(plan: Plan) -> Iterator[list[Test]]:
@@ -242,7 +264,7 @@ def _measurements(plan: Plan) -> Iterator[list[Test]]:
                     continue
                 ends = (members["initiator"], members.get("target"))
                 own, skip = [nodes[n] for n in members.values()], _skip_reason(case, members, gpus)
-                skips = [skip or _lacking(own, rail) for rail in rails]
+                skips = [skip or _lacking(own, case, rail) for rail in rails]
                 kept = [
                     bisect_right(kept_edges, number + n + 1) % 2 == 1 for n in range(len(rails))
                 ]
@@ -265,7 +287,8 @@ def load_rounds(plan: Plan) -> Iterator[list[Test]]:
             for pairs in PATTERNS[pattern].rounds(load["nodes"]):
                 count, flows = count + 1, []
                 for a, b in pairs:
-                    own = [rail for rail in rails if not _lacking((nodes[a], nodes[b]), rail)]
+                    pair = (nodes[a], nodes[b])
+                    own = [rail for rail in rails if not _lacking(pair, load["case"], rail)]
                     where: dict[str, Any] = {"pattern": pattern, "round": count}
                     for rail in own:
                         number += 1

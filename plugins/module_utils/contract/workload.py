@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from . import kv
+
 FILE_BACKENDS = ("POSIX", "GDS", "GDS_MT", "HF3FS")
 STORAGE_BACKENDS = (*FILE_BACKENDS, "OBJ", "GUSLI", "AZURE_BLOB", "INFINIA")
 NETWORK_BACKENDS = ("UCX", "UCX_MO", "LIBFABRIC", "GPUNETIO", "Mooncake", "UCCL")
@@ -82,13 +84,18 @@ MEMORY_SHARE = 0.9  # the rest stays with the node
 ENGINE_BYTES = {True: 2048 << 20, False: 384 << 20}
 
 
+def _buffer_bytes(options: Mapping[str, Any], role: str) -> int:
+    if "kv" in options:
+        return kv.pool_bytes(options["kv"], kv.side_of(role, options["op_type"]))
+    return int(options["total_buffer_size"])
+
+
 def bytes_needed(options: Mapping[str, Any], memory: str, both_sides: bool) -> int:
-    """Every process allocates the whole buffer; with VRAM, each on a GPU of its own."""
+    """Every process allocates a whole buffer; with VRAM, each on a GPU of its own."""
     roles = process_roles(options)
-    processes = [
-        roles.count(role) if memory == "DRAM" else 1
+    needs = [
+        _buffer_bytes(options, role) * (roles.count(role) if memory == "DRAM" else 1)
         for role in set(roles)
         if options[f"{role}_seg_type"] == memory
     ]
-    buffer: int = options["total_buffer_size"]
-    return buffer * (sum(processes) if both_sides else max(processes, default=0))
+    return sum(needs) if both_sides else max(needs, default=0)

@@ -50,6 +50,7 @@ class Details(TypedDict):
     nvlink_cluster: str | None
     clique: str | None  # ClusterUUID.CliqueId, of a GPU whose NVLinks may reach other nodes
     recovery: str | None  # what the driver asks for, such as a reset
+    free_bytes: int | None
     is_on_c2c: bool  # as on Grace, where its data bypasses its PCIe link
 
 
@@ -110,6 +111,7 @@ def _details(gpu: ElementTree.Element) -> Details:
     is_grace = re.search(r"\bG[HB]\d", at("product_name") or "")
     is_on_c2c = bool(at("c2c_mode") == "Enabled" or is_grace)
     cluster, number = cluster if (cluster or "").strip("0-") else None, at("fabric/cliqueId")
+    free = (at("fb_memory_usage/free") or "").removesuffix(" MiB")
     return Details(
         uuid=at("uuid"),
         name=at("product_name"),
@@ -124,6 +126,7 @@ def _details(gpu: ElementTree.Element) -> Details:
         # HGX boards report a fabric too, which ends at their own NVSwitches.
         clique=f"{cluster}.{number}".lower() if cluster and number and is_on_c2c else None,
         recovery=next(needs, None if recovery == "None" else recovery),
+        free_bytes=int(free) << 20 if free.isdecimal() else None,
         is_on_c2c=is_on_c2c,
     )
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ..contract import signatures
+from ..contract.kv import Timings
 from ..contract.masking import SECRET_FLAGS
 from .protocols import Protocols
 
@@ -101,6 +102,24 @@ class Log:
     ends_in_row: bool = False  # in the middle of one
     protocols: Protocols = field(default_factory=Protocols)
     signatures: dict[str, str] = field(default_factory=dict)  # to the first line that has it
+    timings: Timings | None = None  # of KV-cache hand-overs
+
+
+def _timings(event: dict[str, Any]) -> Timings:
+    def seconds(name: str) -> list[float]:
+        figures = [float(figure) for figure in event[name]]
+        if not figures or not all(0 < figure < math.inf for figure in figures):
+            raise ValueError(name)
+        return figures
+
+    return Timings(
+        requests=seconds("requests"),
+        waves=seconds("waves"),
+        posting=seconds("posting"),
+        legs=seconds("legs"),
+        control_legs=seconds("control_legs"),
+        control_repeats=int(event["control_repeats"]),
+    )
 
 
 def _finite(value: Any) -> float | None:
@@ -169,12 +188,14 @@ class Reader:
             event, _ = json.JSONDecoder().raw_decode(line, line.index(_PROBE))
             if event["probe"] == "start":
                 self.log.role = event["role"]
-                if event["role"] == "initiator":
+                if event["role"] == "initiator" and not event.get("rank"):
                     self._add_table(Table(dict(event["options"]), ["probe"]))
             elif event["probe"] == "row":
                 names = [figure.name for figure in fields(Row)[2:] if figure.name in event]
                 figures = {name: _finite(event[name]) for name in names}
                 self._add_row(Row(int(event["block_size"]), int(event["batch_size"]), **figures))
+            elif event["probe"] == "kv":
+                self.log.timings = _timings(event)
             elif event["probe"] == "error":
                 self._fail(str(event["message"]))
                 self._note(str(event["message"]))

@@ -1,4 +1,4 @@
-"""The connection over which two processes of the probe agree on a test. It carries no payload."""
+"""The connection over which processes of the probe agree on a test. It carries no payload."""
 
 from __future__ import annotations
 
@@ -23,21 +23,24 @@ class Channel:
 
     @classmethod
     def accept(
-        cls, address: str, port: int, greeting: str, listening: Callable[[], None]
-    ) -> Channel:
-        """Wait for the peer that belongs to this test; a port scanner does not count."""
+        cls, address: str, port: int, greeting: str, listening: Callable[[], None], count: int = 1
+    ) -> list[Channel]:
+        """Wait for the peers that belong to this test; a port scanner does not count."""
+        peers: list[Channel] = []
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         with socket.create_server((address, port), family=family) as server:
             listening()
-            while True:
+            while len(peers) < count:
                 connection, _ = server.accept()
                 channel = cls(connection)
                 connection.settimeout(5)
                 with contextlib.suppress(OSError, ValueError, NixlopsError):
                     if channel.receive() == greeting:
                         connection.settimeout(None)
-                        return channel
+                        peers.append(channel)
+                        continue
                 channel.close()
+        return peers
 
     @classmethod
     def connect(cls, address: str, port: int, greeting: str) -> Channel:

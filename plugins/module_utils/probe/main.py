@@ -16,7 +16,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..contract.workload import process_roles
 from .channel import Channel
+from .hand_over import Leader, follow
+from .kv_rank import KvRank
 from .memory import Cuda
 from .orders import Orders
 from .transfer import Manner, Transfers, say
@@ -35,7 +38,9 @@ def create_agent(module: str | None, options: Mapping[str, Any], uses_gpu: bool)
         os.environ["UCX_RCACHE_ENABLE"] = "n"
     installed = filter(importlib.util.find_spec, ("nixl", "nixl_cu12", "nixl_cu13"))
     api = importlib.import_module(f"{module or next(installed, 'nixl')}._api")
-    config = api.nixl_agent_config(enable_prog_thread=options["enable_pt"], backends=[])
+    # It tells how many descriptors a transfer really had. NIXL 0.6.0 lacks it.
+    counting = {"capture_telemetry": True} if "kv" in options else {}
+    config = api.nixl_agent_config(enable_prog_thread=options["enable_pt"], backends=[], **counting)
     agent = api.nixl_agent(f"nixlops-{secrets.token_hex(8)}", config)
     parameters = {}
     if options["backend"] == "POSIX":
@@ -46,17 +51,32 @@ def create_agent(module: str | None, options: Mapping[str, Any], uses_gpu: bool)
     return agent
 
 
-def _run(transfers: Transfers, request: Mapping[str, Any]) -> None:
-    if request["options"]["backend"] == "POSIX":
-        transfers.on_file(Path(request["options"]["filepath"]))
-        return
+def _meet(request: Mapping[str, Any], closing: contextlib.ExitStack) -> list[Channel]:
+    """Rank 0 has a channel to each other rank."""
     meeting = (request["address"], request["port"], request["group"])
-    if request["role"] == "initiator":
-        with contextlib.closing(Channel.accept(*meeting, lambda: say("listening"))) as channel:
-            transfers.as_initiator(channel)
+    if request["rank"]:
+        channels = [Channel.connect(*meeting)]
     else:
-        with contextlib.closing(Channel.connect(*meeting)) as channel:
-            transfers.as_target(channel)
+        others = len(process_roles(request["options"])) - 1
+        channels = Channel.accept(*meeting, lambda: say("listening"), others)
+    return [closing.enter_context(contextlib.closing(channel)) for channel in channels]
+
+
+def _run(agent: Any, cuda: Cuda | None, request: Mapping[str, Any], orders: Orders) -> None:
+    options, leads = request["options"], not request["rank"]
+    manner = Manner(orders, request["is_flow"]) if request["is_held"] else None
+    transfers = Transfers(agent, options, cuda, manner)
+    if options["backend"] == "POSIX":
+        transfers.on_file(Path(options["filepath"]))
+        return
+    with contextlib.ExitStack() as closing:
+        channels = _meet(request, closing)
+        if "kv" not in options:
+            (transfers.as_initiator if leads else transfers.as_target)(channels[0])
+        elif leads:
+            Leader(KvRank(agent, options, cuda, 0), channels, options).lead()
+        else:
+            follow(KvRank(agent, options, cuda, request["rank"]), channels[0])
 
 
 def main() -> None:
@@ -66,13 +86,12 @@ def main() -> None:
     orders = Orders()
     try:
         for request in map(json.loads, iter(orders.take, b"")):
-            say("start", role=request["role"], options=request["options"])
+            say("start", role=request["role"], rank=request["rank"], options=request["options"])
             if agent is None:
                 # The context comes first, so that UCX sees the GPU when it sets itself up.
-                cuda = Cuda() if request["uses_gpu"] else None
+                cuda = Cuda(request["gpu"]) if request["uses_gpu"] else None
                 agent = create_agent(request["module"], request["options"], request["uses_gpu"])
-            manner = Manner(orders, request["is_flow"]) if request["is_held"] else None
-            _run(Transfers(agent, request["options"], cuda, manner), request)
+            _run(agent, cuda, request, orders)
             for stream in (sys.stderr, sys.stdout):
                 print(END_OF_TEST, file=stream, flush=True)
     except Exception as error:

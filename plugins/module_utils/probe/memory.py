@@ -7,7 +7,6 @@ import ctypes
 import mmap
 import os
 import random
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -48,16 +47,17 @@ class HostBuffer:
 
 
 class Cuda:
-    """The first visible GPU, through the driver's own library."""
+    """One of the visible GPUs, through the driver's own library."""
 
-    def __init__(self) -> None:
+    def __init__(self, ordinal: int = 0) -> None:
+        self.ordinal = ordinal
         try:
             self._driver = ctypes.CDLL("libcuda.so.1")
         except OSError as error:
             raise NixlopsError(f"VRAM needs the NVIDIA driver: {error}") from error
         device, context = ctypes.c_int(), ctypes.c_void_p()
         self.call("cuInit", 0)
-        self.call("cuDeviceGet", ctypes.byref(device), 0)
+        self.call("cuDeviceGet", ctypes.byref(device), ordinal)
         self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
         self.call("cuCtxSetCurrent", context)
 
@@ -93,7 +93,8 @@ def _allocate(cuda: Cuda, size: int, undo: contextlib.ExitStack) -> int:
 
 def _allocate_on_fabric(cuda: Cuda, size: int, undo: contextlib.ExitStack) -> int:
     """Only such memory can be mapped by another node. With any other, UCX takes the NIC."""
-    wanted = ctypes.byref(_Allocation(_PINNED, _FABRIC_HANDLE, _ON_DEVICE, 0, allows_rdma=1))
+    place = (_ON_DEVICE, cuda.ordinal)
+    wanted = ctypes.byref(_Allocation(_PINNED, _FABRIC_HANDLE, *place, allows_rdma=1))
     granule, handle, address = ctypes.c_size_t(), ctypes.c_uint64(), ctypes.c_uint64()
     cuda.call("cuMemGetAllocationGranularity", ctypes.byref(granule), wanted, 0)
     padded, zero = ctypes.c_size_t(-(-size // granule.value) * granule.value), ctypes.c_uint64(0)
@@ -103,17 +104,16 @@ def _allocate_on_fabric(cuda: Cuda, size: int, undo: contextlib.ExitStack) -> in
     undo.callback(cuda.call, "cuMemAddressFree", address, padded)
     cuda.call("cuMemMap", address, padded, zero, handle, zero)
     undo.callback(cuda.call, "cuMemUnmap", address, padded)
-    access = (ctypes.c_int * 3)(_ON_DEVICE, 0, _READ_WRITE)  # CUmemAccessDesc
+    access = (ctypes.c_int * 3)(*place, _READ_WRITE)  # CUmemAccessDesc
     cuda.call("cuMemSetAccess", address, padded, access, ctypes.c_size_t(1))
     return address.value
 
 
 class GpuBuffer:
     kind = "VRAM"
-    device = 0
 
     def __init__(self, cuda: Cuda, size: int, fabric: bool = False) -> None:
-        self._cuda = cuda
+        self._cuda, self.device = cuda, cuda.ordinal
         self._undo = contextlib.ExitStack()
         self.address = (_allocate_on_fabric if fabric else _allocate)(cuda, size, self._undo)
 
@@ -153,17 +153,38 @@ class FileBuffer:
         self._file.close()
 
 
-def _pattern(seed: int, length: int, start: int) -> Iterator[tuple[int, bytes]]:
-    piece = random.Random(seed).randbytes(min(length, _PATTERN_BYTES))
-    for offset in range(0, length, len(piece)):
-        yield start + offset, piece[: length - offset]
+def allocate(kind: str, size: int, cuda: Cuda | None, fabric: bool) -> Buffer:
+    if kind == "DRAM":
+        return HostBuffer(size)
+    assert cuda is not None
+    return GpuBuffer(cuda, size, fabric)
+
+
+def _piece(seed: int, length: int) -> bytes:
+    return random.Random(seed).randbytes(min(length, _PATTERN_BYTES))
 
 
 def fill(buffer: Buffer, seed: int, length: int, start: int = 0) -> None:
-    for offset, piece in _pattern(seed, length, start):
-        buffer.write(offset, piece)
+    piece = _piece(seed, length)
+    for offset in range(0, length, len(piece)):
+        buffer.write(start + offset, piece[: length - offset])
+
+
+class Pattern:
+    """What `fill` has written to a buffer of this length."""
+
+    def __init__(self, seed: int, length: int = _PATTERN_BYTES) -> None:
+        self._twice = 2 * _piece(seed, length)
+
+    def is_in(self, buffer: Buffer, start: int, length: int, origin: int = 0) -> bool:
+        """Whether these bytes are those that were written from `origin` on."""
+        for offset in range(0, length, _PATTERN_BYTES):
+            size = min(_PATTERN_BYTES, length - offset)
+            found = buffer.read(start + offset, size)
+            if len(found) < size or not self._twice.startswith(found, origin % _PATTERN_BYTES):
+                return False
+        return True
 
 
 def holds(buffer: Buffer, seed: int, length: int, start: int = 0) -> bool:
-    pieces = _pattern(seed, length, start)
-    return all(buffer.read(offset, len(piece)) == piece for offset, piece in pieces)
+    return Pattern(seed, length).is_in(buffer, start, length)

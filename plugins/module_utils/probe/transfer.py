@@ -24,13 +24,21 @@ from .pace import BURST, Pace
 # Asks the far end of a transfer to fill its buffer with a pattern or to check for one.
 FarEnd = Callable[[str, int, int], bool]
 # nixlbench sends one with each transfer. Without it, TCP can read less than half as much.
-_NOTIFICATION = b"0xBEEF"
+NOTIFICATION = b"0xBEEF"
 # Between these two the target does not poll, and leaves its core to processes that still start.
 _REST, _WAKE = "rest", "wake"
 
 
 def say(event: str, **fields: Any) -> None:
     print(json.dumps({"probe": event, **fields}), flush=True)
+
+
+def progress(agent: Any, pace: Pace) -> None:
+    """Transports without RDMA move data only while the target calls into NIXL."""
+    for _ in BURST:
+        if agent.get_new_notifs():
+            pace.lap()
+    pace.pause()
 
 
 class Manner(NamedTuple):
@@ -71,17 +79,8 @@ class Transfers:
         buffer.close()
 
     def _allocate(self, role: str) -> memory.Buffer:
-        if self._options[f"{role}_seg_type"] == "DRAM":
-            return memory.HostBuffer(self._size)
-        assert self._cuda is not None
-        return memory.GpuBuffer(self._cuda, self._size, fabric=self._options["enable_vmm"])
-
-    def _progress(self, pace: Pace) -> None:
-        # Transports without RDMA move data only while the target calls into NIXL.
-        for _ in BURST:
-            if self._agent.get_new_notifs():
-                pace.lap()
-        pace.pause()
+        kind = self._options[f"{role}_seg_type"]
+        return memory.allocate(kind, self._size, self._cuda, self._options["enable_vmm"])
 
     def _transfer(self, handle: Any, pace: Pace) -> float:
         state = self._agent.transfer(handle)
@@ -134,7 +133,7 @@ class Transfers:
                 self._blocks((local.kind, local.address, local.device), block, batch),
                 self._blocks(region, block, batch),
                 peer,
-                b"" if region[0] == "FILE" else _NOTIFICATION,
+                b"" if region[0] == "FILE" else NOTIFICATION,
             )
             # A flow connects first, and warms up under load, until all the others have begun too.
             warm_up = iterations(options, "warmup_iter", block)
@@ -191,8 +190,8 @@ class Transfers:
             metadata = base64.b64encode(self._agent.get_agent_metadata()).decode()
             channel.send([metadata, local.address, local.device])
             pace = Pace(max(block * batch for block, batch in sweep_points(self._options)))
-            progress, action = functools.partial(self._progress, pace), _WAKE
-            while (message := channel.receive(None if action == _REST else progress)) != "done":
+            serve, action = functools.partial(progress, self._agent, pace), _WAKE
+            while (message := channel.receive(None if action == _REST else serve)) != "done":
                 action, seed, length = message
                 if not 0 < length <= self._size:
                     raise NixlopsError(f"the peer asked for {length} of {self._size} bytes")

@@ -21,7 +21,7 @@ from ..contract.schedule import Runtime, Test, ports_of
 from ..contract.workload import FILE_BACKENDS, target_verifies
 from ..errors import NixlopsError
 from .context import Context
-from .engines import Launch
+from .engines import Launch, Seat
 from .gate import HOLD_SECONDS, Gate
 from .peers import Peers
 from .ranks import EngineProcess, Rank
@@ -181,9 +181,8 @@ class Attempt:
             size = case["effective"]["total_buffer_size"]
             folder = self._context.workspace.make_scratch(parent, self._test.label, size)
             scratch["filepath"] = str(folder)
-        place = (address, port, scratch, self._context.rail_of(self._test))
         manner = (self._seconds, self._gate is not None, self._test.pattern is not None)
-        return Launch(case, self._runtime, self._group, *place, *manner)
+        return Launch(case, self._runtime, self._group, address, port, scratch, *manner)
 
     def _is_up(self, rank: Rank, launch: Launch) -> bool:
         """Arrival decides a nixlbench rank, so the next one waits until this one has its place."""
@@ -203,9 +202,12 @@ class Attempt:
             key = {"test": self._test.id, "attempt": self._number, "rank": index}
             rank = Rank(key, context.spool, context.secrets, context.changed)
             rank.describe(node=self._node, role=role, runtime=self._runtime)
-            self._ranks[rank] = context.engine.start(launch, role, rank)
+            seat = Seat(index, role, self._test.place_of(index), context.rail_of(self._test, index))
+            self._ranks[rank] = context.engine.start(launch, seat, rank)
             if index < len(roles) - 1:
-                self._await(functools.partial(self._is_up, rank, launch), poll=0.05)
+                # The probe's ranks know their places, and need only rank 0 to listen.
+                if not (index and launch.runtime == "direct"):
+                    self._await(functools.partial(self._is_up, rank, launch), poll=0.05)
                 self._send(f"up/{index}")
 
     def _release(self) -> None:
@@ -236,8 +238,10 @@ class Attempt:
             rank.end(None)  # only acts on one that is stuck in the kernel
 
     def _record_counters(self) -> None:
-        rail = self._context.rail_of(self._test)
-        if self._peer and (rises := self._context.watch.rises(ports_of(rail) if rail else ())):
+        ports = [
+            port for rail in self._context.rails_of(self._test) if rail for port in ports_of(rail)
+        ]
+        if self._peer and (rises := self._context.watch.rises(ports)):
             self._record("counters", rises)
 
     def _exchange(self, outcomes: set[str]) -> set[str]:

@@ -28,5 +28,11 @@ class Context:
     watch: Watch = field(default_factory=Watch)
     ports: set[int] = field(default_factory=set)  # promised to running tests; `changed` guards it
 
-    def rail_of(self, test: Test) -> Rail | None:
-        return None if test.rail is None else self.rails[test.rail]
+    def rail_of(self, test: Test, rank: int) -> Rail | None:
+        number = test.rail_of(rank)
+        return None if number is None else self.rails[number]
+
+    def rails_of(self, test: Test) -> list[Rail | None]:
+        """Of this node's ranks."""
+        ranks = range(len(test.case["roles"]))
+        return [self.rail_of(test, n) for n in ranks if test.node_of(n) == self.config["node"]]

@@ -49,24 +49,34 @@ class Launch:
     address: str | None
     port: int | None
     scratch: dict[str, str]  # overrides `filepath`
-    rail: Rail | None
     seconds: int  # until the deadline
     is_held: bool  # the initiator waits before its transfers
     is_flow: bool  # and keeps sending after them
 
 
+class Seat(NamedTuple):
+    """What one rank has of its own."""
+
+    rank: int
+    role: str
+    place: int  # among the ranks of its role
+    rail: Rail | None
+
+
 class Engine(Protocol):
-    def start(self, launch: Launch, role: str, rank: Rank) -> EngineProcess: ...
+    def start(self, launch: Launch, seat: Seat, rank: Rank) -> EngineProcess: ...
     def rest(self, but: Collection[Rail | None] = ()) -> None:
         """Give back the memory that is held between tests, but for these rails'."""
 
 
-def _environment(stage: Stage, launch: Launch) -> tuple[dict[str, str], dict[str, str]]:
+def _environment(
+    stage: Stage, launch: Launch, rail: Rail | None
+) -> tuple[dict[str, str], dict[str, str]]:
     """The variables that the run sets, fit to be recorded, and the whole environment."""
     uses_ucx = launch.case["effective"]["backend"].startswith("UCX")
     chosen = {**(PROTO_INFO if uses_ucx else {}), **stage["env"], **launch.case["env"]}
-    if launch.rail:
-        pins = {"CUDA_VISIBLE_DEVICES": launch.rail["gpu"], "UCX_NET_DEVICES": launch.rail["nic"]}
+    if rail:
+        pins = {"CUDA_VISIBLE_DEVICES": rail["gpu"], "UCX_NET_DEVICES": rail["nic"]}
         chosen.update({name: device for name, device in pins.items() if device})
     return chosen, environment(stage["install_dir"], Secrets(stage["secrets"]).reveal(chosen))
 
@@ -114,9 +124,9 @@ class Nixlbench:
         texts = {flag: json.dumps(secrets[options.pop(flag)], ensure_ascii=False) for flag in flags}
         return "".join(f"{flag} = {text}\n" for flag, text in texts.items())
 
-    def start(self, launch: Launch, role: str, rank: Rank) -> EngineProcess:
+    def start(self, launch: Launch, seat: Seat, rank: Rank) -> EngineProcess:
         options = {**launch.case["options"], **launch.scratch}
-        shown_env, env = _environment(self._stage, launch)
+        shown_env, env = _environment(self._stage, launch, seat.rail)
         if launch.runtime == "asio":
             options.update(runtime_type="ASIO", asio_address=launch.address, asio_port=launch.port)
         elif launch.runtime == "etcd":
@@ -128,8 +138,8 @@ class Nixlbench:
         command = [self._stage["executable"], *_arguments(options)]
         rank.describe(command=command, env=shown_env)
         command[1:] = _arguments(Secrets(self._stage["secrets"]).reveal(options))
-        lifetime, cpus = launch.seconds + _ALARM_MARGIN, _cpus(launch.rail)
-        valve = Valve(CONFIGURATION) if launch.is_held and role == "initiator" else None
+        lifetime, cpus = launch.seconds + _ALARM_MARGIN, _cpus(seat.rail)
+        valve = Valve(CONFIGURATION) if launch.is_held and seat.role == "initiator" else None
         with tempfile.TemporaryFile(dir=self._workspace.path) as nameless:
             nameless.write(in_file.encode())
             nameless.seek(0)
@@ -143,6 +153,7 @@ class Nixlbench:
 
 class _Kept(NamedTuple):
     rail: Rail | None
+    gpu: int
     setup: object
     process: EngineProcess
 
@@ -162,36 +173,42 @@ class Probe:
             kept.process.kill()
             self._kept.remove(kept)
 
-    def start(self, launch: Launch, role: str, rank: Rank) -> EngineProcess:
-        case = launch.case
-        shown_env, env = _environment(self._stage, launch)
+    def start(self, launch: Launch, seat: Seat, rank: Rank) -> EngineProcess:
+        case, rail = launch.case, seat.rail
+        uses_gpu = case["gpus"][seat.role] > 0
+        gpu = seat.place if uses_gpu and not (rail and rail["gpu"]) else 0
+        shown_env, env = _environment(self._stage, launch, seat.rail)
         _add_probe_packages(self._stage, env)
         request = {
-            "role": role,
+            "role": seat.role,
+            "rank": seat.rank,
             "options": {**case["effective"], **launch.scratch},
             "address": launch.address,
             "port": launch.port,
             "group": launch.group,
             "module": self._stage["probe_module"],
-            "uses_gpu": case["gpus"][role] > 0,
+            "uses_gpu": uses_gpu,
+            "gpu": gpu,
             "is_held": launch.is_held,
             "is_flow": launch.is_flow,
         }
         command = [self._stage["executable"], str(self._workspace.path / BUNDLE), "probe"]
         rank.describe(command=command, request=request, env=shown_env)
-        setup = (env, request["uses_gpu"], [case["effective"][name] for name in AGENT_OPTIONS])
-        rail = launch.rail
+        options = case["effective"]
+        setup = (env, uses_gpu, "kv" in options, [options[name] for name in AGENT_OPTIONS])
         with self._lock:
             self._drop(
-                lambda kept: kept.rail == rail and kept.setup != setup and kept.process.is_idle
+                lambda kept: (
+                    kept[:2] == (rail, gpu) and kept.setup != setup and kept.process.is_idle
+                )
             )
-            alike = (kept.process for kept in self._kept if kept[:2] == (rail, setup))
+            alike = (kept.process for kept in self._kept if kept[:3] == (rail, gpu, setup))
             idle = (process for process in alike if process.is_idle)
             if not (process := next(idle, None)):
                 process = EngineProcess(
                     self._workspace, command, env, rank, self._lifetime, _cpus(rail), END_OF_TEST
                 )
-                self._kept.append(_Kept(rail, setup, process))
+                self._kept.append(_Kept(rail, gpu, setup, process))
             process.serve(rank, json.dumps(request))
         return process
 
@@ -208,9 +225,9 @@ class Elastic:
         self._stage = stage
         self._node = next(n for n in stage["plan"]["nodes"] if n["name"] == config["node"])
 
-    def start(self, launch: Launch, role: str, rank: Rank) -> EngineProcess:
+    def start(self, launch: Launch, seat: Seat, rank: Rank) -> EngineProcess:
         request = {**launch.case["options"], "gpus": self._node["gpus"]}
-        shown_env, env = _environment(self._stage, launch)
+        shown_env, env = _environment(self._stage, launch, seat.rail)
         if request["kind"] == "drill":
             entry, request["module"], unset = "drill", self._stage["probe_module"], [*PROTO_INFO]
             _add_probe_packages(self._stage, env)

@@ -53,7 +53,7 @@ class Rounds:
         if context.peers:
             context.peers.turn_to({node for test in tests for node in test.nodes} - {self._node})
         if tests:
-            context.engine.rest(but=list(map(context.rail_of, tests)))
+            context.engine.rest(but=[rail for test in tests for rail in context.rails_of(test)])
         threads = [in_background(functools.partial(collect, run)) for run in runs]
         yield outcomes
         for thread in threads:

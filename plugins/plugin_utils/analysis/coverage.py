@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ...module_utils.contract.schedule import Plan
+from ...module_utils.contract.schedule import Plan, rails_of
 from ..model.checks import Check
 from ..model.results import Finding, TestResult
 from ..model.text import listed
@@ -38,8 +38,8 @@ def _devices(
         for role, node in zip(("initiator", "target"), test.nodes, strict=False):
             nics[node].update(test.devices.get(role, "").split(",") if test.route else ())
             needed = cases[test.case]["gpus"][role]
-            pinned = needed and test.rail is not None
-            gpus[node].update([rails[node][test.rail or 0]["gpu"]] if pinned else range(needed))
+            pinned = [rails[node][n]["gpu"] for n in rails_of(cases[test.case], test.rail, role)]
+            gpus[node].update(pinned if needed and pinned else range(needed))
     counts = {
         "NICs": [(len(nics[n] & ports[n].rdma.keys()), len(ports[n].rdma)) for n in nics],
         "GPUs": [(len(gpus[n["name"]]), n["gpus"]) for n in plan["nodes"] if n["name"] in nics],
@@ -63,15 +63,17 @@ def _devices(
 def untested_rails(plan: Plan, tests: Sequence[TestResult]) -> Iterator[Finding]:
     """A node's own rails that all its tests had to skip."""
     counts = {node["name"]: len(node.get("rails", ())) for node in plan["nodes"]}
+    cases = {case["name"]: case for case in plan["cases"]}
     skipped: dict[tuple[str, int], None] = {}
     tried: set[tuple[str, int]] = set()
     for test in tests:
-        for node in test.nodes:
-            if test.rail is not None and test.rail < counts[node]:
-                if test.status == "skipped":
-                    skipped[node, test.rail] = None
-                else:
-                    tried.add((node, test.rail))
+        for role, node in zip(("initiator", "target"), test.nodes, strict=False):
+            used = rails_of(cases[test.case], test.rail, role)
+            own = [(node, rail) for rail in used if rail < counts[node]]
+            if test.status == "skipped":
+                skipped |= dict.fromkeys(own)
+            else:
+                tried.update(own)
     if lacking := [key for key in skipped if key not in tried]:
         shown = listed((f"rail {rail} of {node}" for node, rail in lacking), 4)
         yield Finding(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ...module_utils.contract.workload import STORAGE_BACKENDS, target_verifies
+from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import SWEEP_FLAGS, Process, judge, shown_options
 from ..model.results import Finding, RankResult, Results, TestResult
 from ..model.text import listed
@@ -116,6 +117,8 @@ def _test(sources: Sequence[Source], expect_rdma: bool) -> TestResult:
     """The first source is rank 0, if that is known."""
     tables = sources[0].log.tables
     options = shown_options(tables[0]) if tables else {}
+    if "kv" in options:  # its row is the control of all ranks, which one link's rate would flatter
+        raise NixlopsError(f"{sources[0].name} is of a KV-cache hand-over; give its run folder")
     reasons, notes = judge([Process(_label(s), s.log, None) for s in sources], options)
     if not tables and len(reasons) == 1:
         reasons += [f"{_label(s)} ends with: {s.log.last_line}" for s in sources if s.log.last_line]
@@ -150,7 +153,7 @@ def _test(sources: Sequence[Source], expect_rdma: bool) -> TestResult:
     if test.passed and not test.is_storage:
         on_gpu, size = test.initiator_seg_type == "VRAM", test.rows[-1].block_size
         protocol = sources[0].log.protocols.chosen(str(test.op_type), on_gpu, size)
-        route.trace(test, protocol, {"initiator": route.End()}, payload=1)
+        route.note(test, [route.find(protocol, {"initiator": route.End()}, payload=1)])
         route.check(test, expect_rdma, pinned=None)
     return test
 

@@ -14,13 +14,15 @@ def of_plan(plan: Plan, left_out: Collection[str], has_surveys: bool = True) -> 
     nodes = {node["name"]: node for node in plan["nodes"]}
 
     def able(layer: Layer) -> list[str]:
+        case = cases[layer.case]
+        rails = {r for role in case["gpus"] for r in schedule.rails_of(case, layer.rail, role)}
         return [
             name
             for name in plan.get("seats", nodes)
             if name not in left_out
             and layer.clique in (None, nodes[name].get("clique"))
-            and nodes[name]["gpus"] >= max(cases[layer.case]["gpus"].values())
-            and (layer.rail is None or schedule.has_rail(nodes[name], layer.rail))
+            and nodes[name]["gpus"] >= max(case["gpus"].values())
+            and all(schedule.has_rail(nodes[name], rail) for rail in rails)
         ]
 
     def together(layer: Layer) -> list[int]:

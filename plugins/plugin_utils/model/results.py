@@ -65,6 +65,9 @@ class Speed:
     # Of a hand-over, this is held against the expected rate, and its pages against the other two.
     control_gb_s: float | None = None
 
+    def held_against(self, reference: Reference) -> float:
+        return self.control_gb_s if self.control_gb_s and reference == "expected" else self.gb_s
+
 
 @dataclass(frozen=True, slots=True)
 class ElasticPhase:

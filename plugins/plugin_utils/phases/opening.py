@@ -12,13 +12,14 @@ from ..images import choice
 from ..launchers import registry
 from ..model.records import Baseline
 from ..plan import inheritance, limits, load, planner, unseen
-from ..settings import paths
+from ..settings import kv, kv_suite, paths
 from ..settings.groups import SUITE
 from ..settings.profiles import FOUND
 from ..settings.tests import SUSPECTS
 from ..store import runs
 from ..store.files import write_json
 from ..store.folder import RunFolder
+from ..task import sides
 from ..task.task import GROUP, NO_NODES, Task
 from ..workers.inspection import OF_NODE
 
@@ -84,9 +85,13 @@ def _suspects(task: Task, earlier: RunFolder) -> object:
 def _check_benchmark(task: Task, inventory: list[str], nodes: list[str]) -> None:
     settings, extra = task.settings, task.play.extra_variables
     pairs, traits = settings.tests.pairs, settings.traits
-    limits.check_nodes(len(nodes), pairs if settings.tests_links and pairs != SUSPECTS else None)
+    are_known = settings.tests_links and pairs != SUSPECTS and not settings.tests.has_sides
+    limits.check_nodes(len(nodes), pairs if are_known else None)
+    if settings.is_kv and settings.engine.name == "nixlbench":
+        raise NixlopsError(kv_suite.NOT_NIXLBENCH)
     if inventory:
         planner.check_selection(pairs, inventory, nodes)
+        sides.of_task(task, inventory)
     load.check_request(settings, len(nodes))
     if traits.unseen:
         engine = settings.engine.name if traits.why_no_image else choice.engine(task)
@@ -105,6 +110,16 @@ def _nodes(task: Task, earlier: RunFolder | None) -> tuple[list[str], list[str]]
         raise NixlopsError(NO_NODES)
     named = registry.requested(task).check_request(inventory, earlier)
     return (named, named) if named else (inventory, nodes)
+
+
+def _write_inheritance(task: Task, run: RunFolder) -> None:
+    """The later tasks read it. With the model's sizes in it, they need neither file nor Hub."""
+    request = task.settings.tests.kv
+    if task.inheritance or request or task.settings.traits.in_pods:  # whose profile is to come
+        stored = task.inheritance or inheritance.Inheritance(given={}, fallback={}, by_node={})
+        pinned = {kv.PINNED: asdict(request.cache)} if request else {}
+        task.inherit({**stored, "given": stored["given"] | pinned})
+        write_json(run.inheritance_file, task.inheritance)
 
 
 def open_run(task: Task) -> None:
@@ -142,9 +157,7 @@ def open_run(task: Task) -> None:
     run = create_run(task, inventory, nodes, **info)
     if baseline:
         write_json(run.baseline_file, baseline)
-    if earlier or settings.traits.in_pods:  # whose preflight adds the profile
-        nothing = inheritance.Inheritance(given={}, fallback={}, by_node={})
-        write_json(run.inheritance_file, task.inheritance or nothing)
+    _write_inheritance(task, run)
     if earlier:
         task.say(f"Settings that are not given again are those of run {earlier_id}.")
     traits = settings.traits

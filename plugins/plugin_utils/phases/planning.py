@@ -13,6 +13,7 @@ from ..report import terminal
 from ..settings.switches import read_switch
 from ..store.files import write_json
 from ..store.folder import RunFolder
+from ..task import sides
 from ..task.task import Task
 from ..verdict import baseline
 from ..workers import etcd, probe, rivals
@@ -53,7 +54,8 @@ def _plan(task: Task, inspections: Mapping[str, Inspection]) -> Plan:
         for node in info["nodes"]:
             if node not in inspections:
                 _check_switch(task.on(node))
-        plan = planner.make_plan(task.settings, info, _located(task, inspections), run.add_problem)
+        located, chosen = _located(task, inspections), sides.of_task(task, info["inventory"])
+        plan = planner.make_plan(task.settings, info, located, run.add_problem, chosen)
         planner.check_not_empty(plan)
         planner.check_judgeable(plan, task.settings)
     if earlier := run.baseline:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils.contract import kv
 from ...module_utils.contract.schedule import Case, Runtime
 from ...module_utils.contract.workload import payload_bytes, process_roles, sweep_points
 from ...module_utils.errors import NixlopsError
@@ -19,9 +20,23 @@ _WORKLOAD_FLAGS = (*PROBE_FLAGS, "mode", "num_initiator_dev", "num_target_dev", 
 _SLOWEST_BYTES_PER_SECOND = 0.02e9
 _SETUP_SECONDS = 60
 _ETCD_SECONDS_PER_ROW = 20  # nixlbench polls etcd every 3 s
+# Hand-overs move hundreds of gigabytes. Beyond the first few, their deadline allows for 800 Mbit/s.
+_SMALL_CACHES_BYTES, _SLOWEST_FOR_LARGE_CACHES = 4e9, 0.1e9
+_SECONDS_PER_RANK, _SECONDS_PER_DESCRIPTOR = 3, 100e-6
+
+
+def _hand_over_deadline(options: Mapping[str, Any]) -> int:
+    payload, traffic = payload_bytes(options), options["kv"]
+    slow = min(payload, _SMALL_CACHES_BYTES)
+    on_wire = slow / _SLOWEST_BYTES_PER_SECOND + (payload - slow) / _SLOWEST_FOR_LARGE_CACHES
+    descriptors = options["num_iter"] * kv.page_count(traffic) * len(kv.legs(traffic))
+    set_up = _SETUP_SECONDS + _SECONDS_PER_RANK * len(process_roles(options))
+    return min(math.ceil(set_up + on_wire + descriptors * _SECONDS_PER_DESCRIPTOR), 10**6)
 
 
 def _deadline(options: Mapping[str, Any], runtime: Runtime) -> int:
+    if "kv" in options:
+        return _hand_over_deadline(options)
     points = sweep_points(options)
     devices: int = max(options["num_initiator_dev"], options["num_target_dev"])
     transferred = devices * payload_bytes(options)
@@ -56,6 +71,14 @@ def _gpus_needed(entry: Entry, options: Mapping[str, Any], role: str) -> int:
     return int(options[f"num_{role}_dev"] if on_gpu else entry.gpu_extra)
 
 
+def _name(options: Mapping[str, Any], memory: Sequence[str]) -> list[str]:
+    if not (traffic := options.get("kv")):
+        return [options["backend"], options["op_type"], *memory]
+    shape = [str(traffic["tokens"]), f"page{traffic['page_tokens']}"]
+    shape += [f"x{traffic['in_flight']}"] * (traffic["in_flight"] > 1)
+    return ["kv", *shape, options["op_type"], *dict.fromkeys(memory)]
+
+
 def _case(number: int, entry: Entry, offers: Sequence[Offer], settings: Settings) -> Case:
     options = dict(entry.options)
     backend = options["backend"]
@@ -68,6 +91,7 @@ def _case(number: int, entry: Entry, offers: Sequence[Offer], settings: Settings
     if not binaries:
         options.setdefault("check_consistency", True)
     effective = {name: options.get(name, DEFAULTS[name]) for name in _WORKLOAD_FLAGS}
+    effective |= {"kv": options["kv"]} if "kv" in options else {}
     roles = process_roles(effective)
     wanted = options.pop("runtime_type", settings.engine.runtime).lower()
     runtime: Runtime = "direct" if len(roles) > 1 else "none"
@@ -77,7 +101,7 @@ def _case(number: int, entry: Entry, offers: Sequence[Offer], settings: Settings
     sides = list(dict.fromkeys(roles))
     memory = [effective[f"{role}_seg_type"] for role in sides]
     return Case(
-        name="-".join([f"{number:02d}", backend, effective["op_type"], *memory]).lower(),
+        name="-".join([f"{number:02d}", *_name(effective, memory)]).lower(),
         options=options,
         effective=effective,
         env=entry.env,

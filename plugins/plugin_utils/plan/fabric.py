@@ -51,10 +51,12 @@ class NodeFabric:
             return f"no compute port is active: {listed(down)}; {fix}; {_FOR_TCP}"
         return f"it has no RDMA port, and other nodes do; {_FOR_TCP}"
 
-    def probe_problems(self) -> Iterator[str]:
+    def probe_problems(self, has_choice: bool) -> Iterator[str]:
         others = [port["device"] for port in self.usable if not port.get("is_mlx5", True)]
         if others and (self.is_efa or not self.facts["probe"].get("uses_system_verbs")):
+            fix = "put nixlbench on every node, or into the image"
+            fix = fix if has_choice else "the suite kv needs a NIXL whose UCX drives these"
             yield (
                 f"the probe cannot drive {listed(others, 2)}, as NIXL's wheel supports only mlx5 "
-                f"NICs: put nixlbench on every node, or into the image; {_FOR_TCP}"
+                f"NICs: {fix}; {_FOR_TCP}"
             )

@@ -11,7 +11,7 @@ MAX_TESTS = 1_000_000  # the verdict takes about 4 kB of memory for each
 _SURVEYS = 3  # the tests that all surveys of a run are expected to take, of a node, rail and case
 
 
-def _check_tests(count: int) -> None:
+def check_tests(count: int) -> None:
     if count > MAX_TESTS:
         raise NixlopsError(
             f"the run would have {count:,} tests or more, and the limit is {MAX_TESTS:,}; "
@@ -26,7 +26,7 @@ def check_nodes(nodes: int, pairs: Pairing | None = None) -> None:
             f"the run has {nodes:,} nodes, and the limit is {MAX_NODES:,}; split them with --limit"
         )
     if pairs:
-        _check_tests(count_pairs(nodes, pairs))
+        check_tests(count_pairs(nodes, pairs))
 
 
 def survey_tests(nodes: int, rails: int, cases: int) -> int:
@@ -37,11 +37,17 @@ def check_plan(plan: Plan) -> None:
     nodes = len(plan["nodes"])
     check_nodes(nodes)
     rails = schedule.rail_count(plan)
-    paired = count_pairs(nodes, plan["pairs"]) * max(rails, 1)
+    pairs = count_pairs(nodes, plan["pairs"])
     load = plan.get("load")
     patterns = (PATTERNS[name].rounds(load["nodes"]) for name in load["patterns"]) if load else ()
     flows = sum(len(pairs) for rounds in patterns for pairs in rounds) * max(rails, 1)
     # A pair runs either the cases for GPUs or those for none.
     for gpus in (0, 1):
         cases = (case for case in plan["cases"] if schedule.applies(case, [gpus]))
-        _check_tests(flows + sum(paired if "target" in case["roles"] else nodes for case in cases))
+        counts = (
+            pairs * len(case.get("spans") or range(max(rails, 1)))
+            if "target" in case["roles"]
+            else nodes
+            for case in cases
+        )
+        check_tests(flows + sum(counts))

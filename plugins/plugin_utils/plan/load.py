@@ -28,7 +28,7 @@ _SLOWDOWN, _SPARE_SECONDS = 20, 30
 # A flow has two processes, with one buffer and one transfer in flight each.
 _SHAPE_FLAGS = (
     *("scheme", "mode", "num_initiator_dev", "num_target_dev", "num_threads", "pipeline_depth"),
-    "total_buffer_size",
+    *("total_buffer_size", "kv"),
 )
 _NO_NETWORK_TEST = "the suite has no test between nodes"
 _IDLES = (
@@ -123,7 +123,7 @@ def _case(model: Case, settings: Settings, rates: Sequence[float], engine: str) 
     return Case(
         name="-".join(["load", before["backend"], "write", *memory]).lower(),
         options=options,
-        effective={name: options.get(name, DEFAULTS[name]) for name in before},
+        effective={name: options.get(name, DEFAULTS[name]) for name in before if name != "kv"},
         env=model["env"],
         roles=["initiator", "target"],
         runtime="direct" if is_probe else "asio",

@@ -27,7 +27,7 @@ def _has_twin(options: Mapping[str, Any], settings: Settings) -> bool:
         entry.names_backend for entry in settings.tests.entries
     )
     return (whole["backend"] == "UCX" or is_chosen_by_efa) and all(
-        (whole[f"{role}_seg_type"], whole[f"num_{role}_dev"]) == ("VRAM", 1)
+        whole[f"{role}_seg_type"] == "VRAM" and (whole[f"num_{role}_dev"] == 1 or "kv" in whole)
         for role in ("initiator", "target")
     )
 
@@ -74,12 +74,13 @@ def _twin(number: int, case: Case, members: list[Inspection], has_rails: bool) -
         "total_buffer_size": -(-effective["total_buffer_size"] // step) * step,
     }
     # Without rails a fall-back may go over TCP, and would then end as a mere time-out.
-    if has_rails and effective["start_block_size"] > LARGE_BLOCK:
+    if has_rails and effective["start_block_size"] > LARGE_BLOCK and "kv" not in effective:
         changes["num_iter"] = _LONGER * effective["num_iter"]
     models = (gpu["name"] for node in members for gpu in node["facts"]["gpus"]["devices"])
     slowest = min(map(nvlink.generation, models))
     twin = case.copy()
-    twin["name"] = f"{number:02d}-ucx-{effective['op_type'].lower()}-vram-vram-{slowest}"
+    what = case["name"].partition("-")[2].replace("libfabric", "ucx")
+    twin["name"] = f"{number:02d}-{what}-{slowest}"
     twin["options"], twin["effective"] = case["options"] | changes, effective | changes
     twin["env"], twin["within_clique"] = _environment(case, members), True
     return twin

@@ -8,6 +8,7 @@ from ...module_utils.contract.workload import CHOICES
 from ...module_utils.errors import NixlopsError
 from ..model.text import suggestion
 from ..settings.flags import AFTER_1_4, DEFAULTS, FLAGS, Release
+from ..settings.kv_suite import NOT_NIXLBENCH
 
 _RELEASE_NAMES: dict[Release, str] = {
     (0, 6, 0): "0.6.0",
@@ -64,7 +65,7 @@ class Probe:
         hint = "use nixlops_engine=nixlbench"
         if not self.has_backend(options["backend"]):
             raise NixlopsError(f"the probe has no backend {options['backend']}; {hint}")
-        for name, value in options.items():
+        for name, value in options.items() if "kv" not in options else ():
             if name not in FLAGS:
                 raise NixlopsError(f"unknown flag {name}{suggestion(name, FLAGS)}")
             if name not in PROBE_FLAGS and value != DEFAULTS[name]:
@@ -102,6 +103,8 @@ class Nixlbench:
         return self.release < (0, 8, 0) if backend == "UCX_MO" else self.has_value(backend)
 
     def check(self, options: Mapping[str, Any]) -> None:
+        if "kv" in options:
+            raise NixlopsError(NOT_NIXLBENCH)
         if not self.has_backend(options["backend"]):
             raise NixlopsError(f"{self.name} has no backend {options['backend']}")
         for name, value in options.items():

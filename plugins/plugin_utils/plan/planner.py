@@ -15,7 +15,18 @@ from ..model.text import suggestion
 from ..settings.groups import Settings
 from ..settings.rails import AUTO
 from ..settings.tests import SUSPECTS
-from . import limits, load, nvlink, offer, preflight, rails, suspects, switches, together
+from . import (
+    hand_overs,
+    limits,
+    load,
+    nvlink,
+    offer,
+    preflight,
+    rails,
+    suspects,
+    switches,
+    together,
+)
 from .cases import build_cases
 from .fabric import NodeFabric
 
@@ -68,7 +79,7 @@ def pairing(pairs: Pairing, inventory_size: int, nodes: Mapping[str, object]) ->
 
 def _fabric_problems(node: NodeFabric, engine: str, settings: Settings) -> Iterator[str]:
     if engine == "probe":
-        yield from node.probe_problems()
+        yield from node.probe_problems(has_choice=not settings.is_kv)
     # TCP would reach the rate of its own interface, and pass. A pod has what its profile gives it.
     is_judged_by_ports = settings.criteria.judge_speed and not node.has_rate
     is_cut_off = node.wants_rdma and node.ports and not node.usable and node.wanted == AUTO
@@ -81,6 +92,7 @@ def make_plan(
     run: RunInfo,
     inspections: Mapping[str, Inspection],
     exclude: Callable[[str, str], None],
+    sides: hand_overs.Sides | None = None,
 ) -> Plan:
     nodes = dict(inspections)
     fabrics = {name: NodeFabric(node) for name, node in nodes.items()}
@@ -113,6 +125,8 @@ def make_plan(
     pins = rails.of_nodes({name: fabrics[name] for name in nodes}, take_out) if is_paired else {}
     pairs = settings.tests.pairs
     pairs = suspects.pairs(run["suspects"], nodes) if pairs == SUSPECTS else pairs
+    if sides and isinstance(pairs, str):
+        pairs = hand_overs.pairs(sides, pairs, cases[0]["effective"]["op_type"], nodes)
     plan = Plan(
         format=FORMAT,
         run_id=run["run_id"],
@@ -126,6 +140,7 @@ def make_plan(
     )
     for node in plan["nodes"] if pins else ():
         node["rails"] = pins[node["name"]]
+    hand_overs.add_spans(plan)
     switches.place(plan, nodes)
     nvlink.add(plan, settings, nodes)
     load.add(plan, settings, nodes)
@@ -142,7 +157,7 @@ def check_judgeable(plan: Plan, settings: Settings) -> None:
         if "target" in c["roles"]
     )
     is_expected = settings.links.expected_gb_s and settings.criteria.judge_speed
-    if is_expected and not any(map(settings.criteria.judged_block, blocks)):
+    if is_expected and not settings.is_kv and not any(map(settings.criteria.judged_block, blocks)):
         raise NixlopsError(
             f"nixlops_expected_gb_s is set, but no network test has blocks of "
             f"{settings.criteria.wanted_block}; see max_block_size and nixlops_judge_block_size"

@@ -9,6 +9,7 @@ from ...module_utils.contract.workload import MEMORY_SHARE, bytes_needed
 from ...module_utils.facts.node import NodeFacts
 
 _MIN_FREE_BYTES = 1 << 20
+_OF_POOL = "nixlops_kv_tokens or nixlops_kv_in_flight, since a pool holds twice what is in flight"
 
 
 def architecture_problems(architecture: str) -> Iterator[str]:
@@ -38,6 +39,10 @@ def memory_problems(
     gpus = facts["gpus"]["devices"]
     available = {"DRAM": facts["memory_bytes"] // nodes_on_machine}
     gpu_sizes = [gpu["memory_bytes"] for gpu in gpus if gpu["memory_bytes"]]
+    # A serving engine that is still loaded holds most of it.
+    uuids = {gpu["uuid"] for gpu in gpus}
+    details = (own for own in facts["stack"]["gpu_details"] if own["uuid"] in uuids)
+    gpu_sizes += [free for own in details if (free := own.get("free_bytes")) is not None]
     if gpus:
         available["VRAM"] = min(gpu_sizes, default=available["DRAM"])
     for case in cases:
@@ -47,9 +52,10 @@ def memory_problems(
             # Huge pages are set aside beforehand, and are no part of the available memory.
             reserved = memory == "DRAM" and case["options"].get("use_hugepages")
             needed = bytes_needed(case["effective"], memory, both_sides)
+            size = _OF_POOL if "kv" in case["effective"] else "total_buffer_size"
             if needed > MEMORY_SHARE * free and not reserved:
                 yield (
                     f"not enough memory: {case['name']} needs {needed / 1e9:.1f} GB of {memory}, "
-                    f"and {free / 1e9:.1f} GB is available; lower total_buffer_size"
+                    f"and {free / 1e9:.1f} GB is available; lower {size}"
                 )
                 return

@@ -123,7 +123,7 @@ def add(plan: Plan, settings: Settings, inspections: Mapping[str, Inspection]) -
         return
     hosts = _hosts(plan, settings, inspections)
     for case in plan["cases"]:
-        if "target" in case["roles"]:
+        if "target" in case["roles"] and "spans" not in case:
             case["together"] = _groups(hosts, rails, case, flows=1)
     if load := plan.get("load"):
         flows = max(PATTERNS[pattern].most_flows for pattern in load["patterns"])

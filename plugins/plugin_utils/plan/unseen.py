@@ -48,6 +48,8 @@ def candidates(
     """With `each_gpu`, every GPU is a rail, for which the backend takes the nearest NICs."""
     if settings.links.insists_on_rails or settings.tests.pairs == SUSPECTS:
         raise NixlopsError("rails and suspects are chosen by a controller, which a file lacks")
+    if settings.is_kv:
+        raise NixlopsError("hand-overs are timed and judged by a controller, which a file lacks")
     nodes = [PlanNode(name=name, gpus=n, engine_version="") for name, n in gpus_by_node.items()]
     for node in nodes if each_gpu and max(gpus_by_node.values()) > 1 else ():
         node["rails"] = [Rail(gpu=str(n), nic=None, cpus=None) for n in range(node["gpus"])]

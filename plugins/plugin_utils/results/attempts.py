@@ -1,25 +1,21 @@
 """Read a planned test's result from the files of its last attempt."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ...module_utils.contract.masking import Secrets, may_be_shown, shown
 from ...module_utils.contract.names import slug
-from ...module_utils.contract.schedule import Plan, Test, ports_of
-from ...module_utils.contract.workload import STORAGE_BACKENDS, payload_bytes
+from ...module_utils.contract.schedule import Plan, Test
+from ...module_utils.contract.workload import STORAGE_BACKENDS
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import Process, judge
-from ...module_utils.logs.parser import Log
-from ...module_utils.logs.protocols import Protocol
 from ..model.records import Fabric
 from ..model.results import RankResult, TestResult
 from ..store.files import read_json
 from ..store.folder import RunFolder
-from . import diagnosis, flows, route
+from . import diagnosis, flows, hand_over, paths
 from .capacity import Ports
 from .log_files import Parsed, parse_once
 
@@ -63,86 +59,14 @@ class Attempts:
         self._run = run
         self._engine = plan["engine"]
         self._nodes = {node["name"]: node for node in plan["nodes"]}
-        self._expect_rdma = expect_rdma
         self.ports: dict[str, Ports] = {}
         self.fabrics: dict[str, Fabric] = {}
         for name in self._nodes:
             inspection = run.inspection(name)
             self.ports[name] = Ports.of(inspection["facts"])
             self.fabrics[name] = inspection["fabric"]
-        self._protocols: dict[tuple[Any, ...], set[Protocol]] = defaultdict(set)
+        self._paths = paths.Paths(plan, self.ports, self.fabrics, expect_rdma)
         self._environments: dict[tuple[Any, ...], dict[str, str]] = {}
-
-    def _protocol(self, test: Test, log: Log) -> Protocol | None:
-        """UCX prints a choice once, and the probe's process serves one test after another."""
-        options = test.case["effective"]
-        if options["num_initiator_dev"] > 1:
-            return None  # rank 0 speaks for one device only
-        memory = (options["initiator_seg_type"], options["target_seg_type"])
-        size = options["max_block_size"]
-        own = log.protocols.chosen(options["op_type"], memory[0] == "VRAM", size)
-        if self._engine != "probe":
-            return own
-        settings = (*test.case["env"].items(), options["device_list"], test.is_kept)
-        earlier = self._protocols[test.initiator, test.rail, options["op_type"], memory, settings]
-        earlier.update([own] if own else [])
-        return own or (next(iter(earlier)) if len(earlier) == 1 else None)
-
-    def _expects_rdma(self, test: Test, records: list[Record]) -> bool:
-        stated = {self.fabrics[node]["expect_rdma"] for node in test.nodes}
-        if self._expect_rdma is not None or stated != {None}:
-            return False not in stated if self._expect_rdma is None else self._expect_rdma
-        near, far = (self.ports[node] for node in test.nodes)
-        ends = zip((near, far), (records[0], records[-1]), strict=True)
-        return near.network != far.network and all(p.may_use_rdma(r["env"]) for p, r in ends)
-
-    def _own_traffic(self, test: Test, node: str, traffic: dict[str, int]) -> dict[str, int]:
-        """What other rails have moved meanwhile proves nothing of this test."""
-        if test.rail is None or (test.rails_at_once == 1 and not test.pattern):
-            return traffic
-        rails = self._nodes[node]["rails"]
-        own = ports_of(rails[test.rail])
-        if on_own := {name: traffic[name] for name in own if name in traffic}:
-            return on_own
-        others = {name for rail in rails for name in ports_of(rail)}
-        return {name: count for name, count in traffic.items() if name not in others}
-
-    def _end(self, test: Test, role: str, node: str, record: Record) -> route.End:
-        options, env = test.case["effective"], record.get("env", {})
-        gpu = None
-        if options[f"{role}_seg_type"] == "VRAM":
-            first = env.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
-            gpu = first if options[f"num_{role}_dev"] == 1 else ""
-        bound: list[str] = []
-        if test.rail is not None:
-            rail = self._nodes[node]["rails"][test.rail]
-            if options["backend"] == "UCX" and rail["nic"] in self.ports[node].rdma:
-                bound = [str(rail["nic"])]
-            elif options["backend"] == "LIBFABRIC" and gpu and env.get("FI_PROVIDER") == "efa":
-                bound = rail.get("ports", [])
-        traffic = self._own_traffic(test, node, record.get("traffic", {}))
-        return route.End(self.ports[node], traffic, gpu, bound)
-
-    def _prove_path(self, test: Test, result: TestResult, records: list[Record], log: Log) -> None:
-        options = test.case["effective"]
-        ends = {
-            role: self._end(test, role, node, record)
-            for role, node, record in zip(
-                ("initiator", "target"), test.nodes, (records[0], records[-1]), strict=True
-            )
-        }
-        route.trace(result, self._protocol(test, log), ends, payload_bytes(options))
-        if result.route and test.case["options"].get("scheme", "pairwise") != "pairwise":
-            # The other schemes move more bytes than they report.
-            result.route = replace(result.route, capacity_gb_s=None, limit_gb_s=None)
-        pinned = None
-        if (
-            test.rail is not None
-            and ends["initiator"].ports.network != ends["target"].ports.network
-        ):
-            pinned = self._nodes[test.initiator]["rails"][test.rail]["nic"]
-        over_nvlink = test.case.get("within_clique", False)
-        route.check(result, self._expects_rdma(test, records), pinned, over_nvlink=over_nvlink)
 
     def _rank(self, test: Test, rank: int, record: Record, files: dict[str, Path]) -> RankResult:
         # Shared, since a large run has a quarter of a million of these.
@@ -178,8 +102,11 @@ class Attempts:
             if log.role not in (None, role) or (rank and log.tables):
                 flaws.append(f"{name} did not take its place as {role}")
             if test.target:
-                of_ucx = record.get("env", {}).get("UCX_NET_DEVICES")
-                result.devices[role] = test.case["options"].get("device_list") or of_ucx or "all"
+                names = [
+                    *result.devices.get(role, "").split(","),
+                    *paths.named(test, record).split(","),
+                ]
+                result.devices[role] = ",".join(dict.fromkeys(filter(None, names)))
         first = processes[0].log
         result.runtime, result.seconds = records[0].get("runtime"), records[0].get("seconds")
         result.rows = first.tables[0].rows if first.tables else []
@@ -192,6 +119,8 @@ class Attempts:
             for kind in (False, True)
         )
         reasons, result.notes = judge(processes, test.case["effective"])
+        if result.kv and not reasons:
+            reasons += hand_over.flaws(test, first.timings)
         started = any(rank.command for rank in result.ranks)
         details = [*reasons, *consequences, *flaws] if started or not abandoned else []
         result.reasons = list(dict.fromkeys([*causes, *details] or consequences))
@@ -205,7 +134,9 @@ class Attempts:
         if result.failed:
             _mask(result, records)
         if result.passed and test.target:
-            self._prove_path(test, result, records, first)
+            devices = self._paths.prove(test, result, records, [p.log for p in processes])
+            if result.kv and first.timings:
+                hand_over.measure(test, result, first.timings, devices)
 
     def result(self, test: Test) -> TestResult:
         options = test.case["effective"]
@@ -226,6 +157,7 @@ class Attempts:
             rails_at_once=test.rails_at_once,
             round=test.round,
             is_storage=options["backend"] in STORAGE_BACKENDS,
+            kv=hand_over.planned(test) if "kv" in options else None,
         )
         if test.skip or not self._run.attempt_dir(test.id, 1).is_dir():
             result.reasons = [test.skip or "the test did not run"]

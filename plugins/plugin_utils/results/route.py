@@ -1,5 +1,6 @@
 """Prove which way a test's data went, and fail one that went the wrong way."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,6 +11,7 @@ from ..model.results import Route, TestResult
 from .capacity import Ports, Shares
 
 Kind = Literal["rdma", "tcp", "local"]
+_KINDS = ("tcp", "local", "rdma")  # from the least wanted
 # Shares of the payload: that the counted ports must show together, and each one alone.
 _ACCOUNTED, _INVOLVED = 0.8, 0.1
 
@@ -56,27 +58,24 @@ def _kind(transports: Iterable[str]) -> Kind:
     return "tcp" if "tcp" in names else "rdma" if any(map(RDMA_TRANSPORT.match, names)) else "local"
 
 
-def _rates(end: End, shares: Shares, peak: float) -> tuple[float | None, float | None]:
-    """What this end's ports carry at most, and what it should reach."""
-    capacity, limit = end.ports.capacity(shares), end.ports.wire_limit(shares)
-    if not (capacity and limit):
-        return None, None
-    if peak > capacity and end.ports.efa.issuperset(shares):
-        return None, None  # older drivers report 100 Gb/s for every EFA
-    # A figure above a PCIe link's raw rate shows that the data has another way, as on GB300.
-    pcie = end.ports.pcie_limit(shares, end.gpu)
-    return capacity, min(limit, pcie) if pcie and peak <= pcie / PCIE_PAYLOAD else limit
+@dataclass(frozen=True)
+class Way:
+    """Of the data between two ranks."""
+
+    kind: Kind
+    evidence: Literal["ucx", "counters", "provider"]
+    transports: Sequence[str]
+    staged: bool
+    ends: Mapping[str, End]  # by role, as `used` is
+    used: Mapping[str, Shares]
 
 
-def trace(
-    test: TestResult, protocol: Protocol | None, ends: Mapping[str, End], payload: int
-) -> None:
+def find(protocol: Protocol | None, ends: Mapping[str, End], payload: int) -> Way | None:
     """UCX's own word counts first. Counters also see other traffic, and some are hidden."""
     initiator = ends["initiator"]
     evidence: Literal["ucx", "counters", "provider"] = "ucx"
     if protocol:
         kind = _kind(transport for transport, _ in protocol.lanes)
-        test.transport = "+".join(dict.fromkeys(transport for transport, _ in protocol.lanes))
     else:
         candidates: tuple[Kind, ...] = ("rdma", "tcp")
         seen = [candidate for candidate in candidates if initiator.carriers(candidate, payload)]
@@ -85,20 +84,53 @@ def trace(
         elif initiator.bound and initiator.ports.efa.issuperset(initiator.bound):
             kind, evidence = "rdma", "provider"
         else:
-            return
-        test.transport = kind
+            return None
     used = {role: end.used(kind, payload) for role, end in ends.items()}
-    if protocol:
-        used["initiator"] = _shares(dict(protocol.shares))
-    test.devices.update({role: ",".join(names) for role, names in used.items() if names})
+    if not protocol:
+        return Way(kind, evidence, [kind], False, ends, used)
+    used["initiator"] = _shares(dict(protocol.shares))
+    transports = [transport for transport, _ in protocol.lanes]
+    return Way(kind, evidence, transports, protocol.staged, ends, used)
+
+
+def _rates(ways: Sequence[Way], role: str, peak: float) -> tuple[float | None, float | None]:
+    """What this end's ports carry at most, and what it should reach. Each way has an equal part."""
+    ports = ways[0].ends[role].ports
+    shares: dict[str, float] = defaultdict(float)
+    loads: dict[object, float] = defaultdict(float)
+    for way in ways:
+        own = {name: share / len(ways) for name, share in way.used[role].items()}
+        for name, share in own.items():
+            shares[name] += share
+        for link, load in ports.pcie_loads(own, way.ends[role].gpu).items():
+            loads[link] += load
+    capacity, limit = ports.capacity(shares), ports.wire_limit(shares)
+    if not (capacity and limit and all(way.used[role] for way in ways)):
+        return None, None
+    if peak > capacity and ports.efa.issuperset(shares):
+        return None, None  # older drivers report 100 Gb/s for every EFA
+    # A figure above a PCIe link's raw rate shows that the data has another way, as on GB300.
+    pcie = 1 / max(loads.values()) if loads else None
+    return capacity, min(limit, pcie) if pcie and peak <= pcie / PCIE_PAYLOAD else limit
+
+
+def note(test: TestResult, found: Sequence[Way | None]) -> None:
+    """The route of ranks that ran at once is that of the worst, and their rates add up."""
+    ways = list(filter(None, found))
+    if len(ways) < len(found):
+        test.route = None
+        return
+    worst = min(ways, key=lambda way: (_KINDS.index(way.kind), way.evidence == "ucx"))
+    test.transport = "+".join(dict.fromkeys(name for way in ways for name in way.transports))
+    test.devices.update({role: ",".join(names) for role, names in worst.used.items() if names})
     peak = max((row.bandwidth_gb_s or 0 for row in test.rows), default=0)
-    crosses_wire = len({end.ports.network for end in ends.values()}) > 1
-    rates = [_rates(end, used[role], peak) for role, end in ends.items() if crosses_wire]
+    crosses_wire = len({end.ports.network for end in worst.ends.values()}) > 1
+    rates = [_rates(ways, role, peak) for role in worst.ends if crosses_wire]
     on_gpu = "VRAM" in (test.initiator_seg_type, test.target_seg_type)
     test.route = Route(
-        kind,
-        evidence,
-        staged=bool(on_gpu and protocol and protocol.staged),
+        worst.kind,
+        worst.evidence,
+        staged=on_gpu and any(way.staged for way in ways),
         capacity_gb_s=min((capacity for capacity, _ in rates if capacity), default=None),
         limit_gb_s=min((limit for _, limit in rates if limit), default=None),
     )

@@ -12,7 +12,7 @@ from ...module_utils.containers.build import FAKE_GPU
 from ...module_utils.contract.workload import STORAGE_BACKENDS
 from ..model.records import ElasticRequest
 from ..model.traits import Traits
-from . import rails, values
+from . import kv_suite, rails, values
 from .criteria import Criteria, Links, automatic_or_boolean
 from .elastic import Elastic
 from .engine import Engine, Network
@@ -32,6 +32,7 @@ from .toolkit import Toolkit
 from .variables import PREFIX, Group, Variables
 
 SUITE = "nixlops_suite or nixlops_options"  # among the run-wide settings
+_SIDES = "nixlops_kv_prefill or nixlops_kv_decode"
 _Group = TypeVar("_Group", bound=Group)
 
 
@@ -44,14 +45,12 @@ class Settings:
     host = _parsed(Host)
     launch = _parsed(Launch)
     preflight = _parsed(Preflight)
-    engine = _parsed(Engine)
     network = _parsed(Network)
     etcd = _parsed(Etcd)
     docker = _parsed(Docker)
     cluster = _parsed(Cluster)
     slurm = _parsed(Slurm)
     toolkit = _parsed(Toolkit)
-    load = _parsed(Load)
     kind = _parsed(Kind)
     gpu_stack = _parsed(GpuStack)
 
@@ -79,6 +78,23 @@ class Settings:
     @property
     def profile(self) -> Profile:
         return PROFILES[self.profile_name]
+
+    @property
+    def is_kv(self) -> bool:
+        """Known without reading the model."""
+        suite = str(self.variables.raw("suite")[1])
+        return not self.is_elastic and suite.strip().lower() == kv_suite.NAME
+
+    @cached_property
+    def engine(self) -> Engine:
+        engine = Engine.read(self.variables)
+        return replace(engine, name="probe") if self.is_kv and engine.name == "auto" else engine
+
+    @cached_property
+    def load(self) -> Load:
+        """Hand-overs answer another question, so with them a pattern has to be asked for."""
+        load = Load.read(self.variables)
+        return replace(load, patterns=[]) if self.is_kv and load.patterns is None else load
 
     @cached_property
     def tests(self) -> Tests:
@@ -153,4 +169,5 @@ class Settings:
             "nixlops_baseline": repr(self.baseline),
             "nixlops_test_timeout": repr(tests.test_timeout),
             "nixlops_etcd_endpoint": repr(self.etcd.endpoints or None),
+            **({_SIDES: repr((tests.kv.prefill, tests.kv.decode))} if tests.kv else {}),
         }

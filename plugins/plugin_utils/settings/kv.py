@@ -28,6 +28,8 @@ class Kv(Group):
     tp: int = variable(values.count, 1, 16)
     decode_tp: int | None = variable(values.if_set(values.count), 1, 16)
     requests: int | None = variable(values.if_set(values.count), 1, 10_000)
+    prefill: list[str] = variable(values.words)
+    decode: list[str] = variable(values.words)
     target_ms: float | None = variable(values.if_set(lambda _, value: float(value)))
 
     @classmethod

@@ -42,6 +42,8 @@ def read_rails(name: str, written: Any) -> Wanted:
 
 
 def _names_devices(entry: Entry) -> bool:
+    if "kv" in entry.options:  # each of its ranks gets a rail
+        return False
     counts = (entry.options.get(f"num_{role}_dev", 1) for role in ("initiator", "target"))
     return bool(max(counts) > 1 or entry.options.get("device_list", "all") != "all")
 

@@ -9,7 +9,8 @@ from typing import Any
 from ...module_utils.contract.masking import SECRET_FLAGS, URL_WITH_SECRET, may_be_shown
 from ...module_utils.contract.pairing import SAMPLE, Pairing
 from ...module_utils.errors import NixlopsError, about
-from . import flags, hidden, suites, values
+from . import flags, hidden, kv_suite, suites, values
+from .kv import Kv
 from .profiles import Profile
 from .text_files import read_text
 from .variables import Group, Variables, variable
@@ -67,7 +68,7 @@ class _Reader:
     def suite(self, name: str, written: Any) -> str | list[suites.Entry]:
         suite = values.structure(name, written)
         if not isinstance(suite, list | Mapping):
-            return values.choice(name, suite, suites.SUITES)
+            return values.choice(name, suite, [*suites.SUITES, kv_suite.NAME])
         if not suite:
             raise NixlopsError(f"{name} lists no tests")
         entries = []
@@ -99,6 +100,7 @@ class Tests(Group):
     env: dict[str, str]
     secrets: dict[str, str]  # by placeholder
     hiding: set[str]  # the variables that hold them
+    kv: Kv | None
     pairs: Pairing = variable(_pairs)
     test_timeout: int | None = variable(values.if_set(values.count), 1, 10**6)
     overwrite_files: bool = variable(values.boolean)
@@ -107,11 +109,27 @@ class Tests(Group):
     def for_profile(cls, variables: Variables, profile: Profile) -> "Tests":
         reader = _Reader()
         options = reader.options(*variables.raw("options"))
-        entries = suites.expand(reader.suite(*variables.raw("suite")), options, profile.backend)
+        suite, kv = reader.suite(*variables.raw("suite")), None
+        if suite == kv_suite.NAME:
+            kv = Kv.checked(variables)
+            entries = kv_suite.entries(kv, options, profile.backend)
+        else:
+            entries = suites.expand(suite, options, profile.backend)
         env = profile.env | reader.environment(*variables.raw("env"))
-        return cls.read(
-            variables, entries=entries, env=env, secrets=reader.secrets, hiding=reader.hiding
+        tests = cls.read(
+            variables, entries=entries, env=env, secrets=reader.secrets, hiding=reader.hiding, kv=kv
         )
+        if tests.has_sides and isinstance(tests.pairs, list):
+            raise NixlopsError(
+                "nixlops_pairs lists pairs, and nixlops_kv_prefill or nixlops_kv_decode chooses "
+                "them too; give only one of the two"
+            )
+        return tests
+
+    @property
+    def has_sides(self) -> bool:
+        """Whether the pairs are those of prefill and decode nodes."""
+        return bool(self.kv and (self.kv.prefill or self.kv.decode)) and self.pairs != SUSPECTS
 
     @property
     def named_files(self) -> list[str]:

@@ -20,6 +20,9 @@ from .speed import figure_of, judged_row
 Parameters = Mapping[str, str]
 # These say how the ranks meet, not what they measure.
 _INCIDENTAL = {"runtime_type", "etcd_endpoints", "benchmark_group", "asio_address", "asio_port"}
+_OF_SAMPLING = ("model", "requests", "target_ms")
+_FROM_KV = {"kv", "num_iter", "warmup_iter", "start_block_size", "max_block_size"}
+_FROM_KV |= {"total_buffer_size", "num_initiator_dev", "num_target_dev"}
 _UNSET = "not set"
 
 
@@ -28,6 +31,9 @@ def _text(value: Any) -> str:
 
 
 def parameters(options: Mapping[str, Any]) -> dict[str, str]:
+    if traffic := options.get("kv"):
+        shape = {f"kv {name}": value for name, value in traffic.items() if name not in _OF_SAMPLING}
+        options = shape | {name: options[name] for name in options.keys() - _FROM_KV}
     kept = options.keys() - _INCIDENTAL - set(SECRET_FLAGS)
     return {name: _text(options[name]) for name in sorted(kept)}
 
@@ -67,7 +73,7 @@ def snapshot(results: Results, criteria: Criteria) -> Baseline:
     """A test that was retested counts with what it reached alone."""
     figures = []
     for test in results.tests:
-        row = judged_row(test.rows, criteria)
+        row = judged_row(test, criteria)
         has_collided = test.speed and test.speed.has_collided
         if row and (test.passed or test.status == "slow") and not has_collided:
             figure = figure_of(row)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..model.results import Finding, Results, TestResult
 from ..model.text import listed
+from . import seats
 from .drain import ON_ONE_SWITCH, Suspicion
 from .recheck import RECHECK
 
@@ -91,7 +92,7 @@ def judge(results: Results) -> tuple[list[Suspicion], list[Finding]]:
         for test, rises in own:
             test.status = "failed" if test.status == "slow" else test.status
             test.fail(f"{_REASON}{port} on {node} show {_told([rises])}")
-    rails = {port: own[0][0].rail for port, own in faults.items()}
+    rails = {port: seats.rail_of(own[0][0], *port) for port, own in faults.items()}
     of_switches = list(_with_one_cause(results, rails))
     suspicions = []
     for (node, port), own in faults.items():

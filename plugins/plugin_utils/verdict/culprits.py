@@ -7,7 +7,7 @@ from statistics import median
 
 from ..model.results import Finding, Results
 from ..model.text import listed
-from . import drain
+from . import drain, seats
 from .evidence import VERBS, Evidence
 from .inquiry import Inquiry
 from .recheck import RECHECK
@@ -43,7 +43,7 @@ class Culprits:
             if found.cluster is not None:
                 self._wholes[layer.clique].add(inquiry, layer, inquiry.tests[layer])
             for (node, side), proof in found.sides.items():
-                self._nodes[node].add(inquiry, layer, (edge.ends for edge in proof))
+                self._nodes[node].add(inquiry, layer, (edge.ends for edge in proof), node)
                 self._nodes[node].sides.add(side)
                 if found.cluster and (level := median(edge.value for edge in proof)):
                     self._in_slow_cluster[node] = level / found.cluster
@@ -55,9 +55,11 @@ class Culprits:
     def _is_partial(self, evidence: Evidence, nodes: Sequence[str] = ()) -> bool:
         """Whether these nodes were tested on a rail that is not at fault."""
         return None not in evidence.rails and any(
-            layer.rail not in (None, *evidence.rails)
-            and any(all(node in ends for node in nodes) for ends in edges)
-            for layer, edges in self._inquiry.tests.items()
+            rail not in (None, *evidence.rails)
+            for edges in self._inquiry.tests.values()
+            for ends, tests in edges.items()
+            if all(node in ends for node in nodes)
+            for rail, _ in seats.of(tests[0], nodes[0] if len(nodes) == 1 else None)
         )
 
     def _whole(self, evidence: Evidence) -> Finding:

@@ -7,7 +7,7 @@ from typing import Literal
 from ..model.nvlink import is_over_nvlink
 from ..model.results import TestResult
 from ..model.text import listed
-from . import counters, speed
+from . import counters, seats, speed
 from .edges import Ends, Layer
 from .inquiry import Inquiry
 
@@ -22,10 +22,17 @@ class Evidence:
     ends: set[Ends] = field(default_factory=set)
     sides: set[Literal["send", "receive"]] = field(default_factory=set)
 
-    def add(self, inquiry: Inquiry, layer: Layer, edges: Iterable[Ends]) -> None:
+    def add(
+        self, inquiry: Inquiry, layer: Layer, edges: Iterable[Ends], node: str | None = None
+    ) -> None:
+        """`node` is the one to blame, if one is."""
         for ends in edges:
-            self.tests += [test for test in inquiry.tests[layer][ends] if test.failed]
-            self.rails.add(layer.rail)
+            tests = inquiry.tests[layer][ends]
+            bad = [test for test in tests if test.failed]
+            self.tests += bad
+            self.rails.update(
+                rail for test in bad or tests for rail, _ in seats.at_fault(test, node)
+            )
             self.ends.add(ends)
 
     @property
@@ -61,12 +68,7 @@ class Evidence:
         return f"{'; '.join(parts)} ({kinds or 'unknown case'}){counters.evidence(self.tests)}"
 
     def rail_names(self, node: str | None = None) -> str:
-        devices = (
-            test.devices.get(role, "all")
-            for test in self.tests
-            for role in ("initiator", "target")
-            if node in (None, getattr(test, role))
-        )
-        named = listed(device for device in devices if device != "all")
+        devices = (device for test in self.tests for _, device in seats.at_fault(test, node))
+        named = listed(device for device in devices if device and device != "all")
         numbers = ", ".join(map(str, self.numbered_rails))
         return f"rail {numbers} ({named})" if named else f"rail {numbers}"

@@ -9,7 +9,7 @@ from ..model.records import Baseline
 from ..model.results import Finding, Results
 from ..model.text import show_size
 from ..results import diagnosis
-from . import counters, drain, load, outcome, patterns, recheck, shared, speed
+from . import counters, drain, hand_overs, load, outcome, patterns, recheck, shared, speed
 from .baseline import Earlier
 from .culprits import Culprits
 from .inquiry import Inquiry, Site
@@ -62,8 +62,12 @@ def _coverage(results: Results, brief: Brief) -> Iterator[str]:
         span = " to ".join(f"{rate:.4g}" for rate in sorted({rates[0], rates[-1]}))
         names["expected"] += f" ({span} GB/s, {source})"
     blocks = ", ".join(map(show_size, sorted({figure.block_size for figure in judged})))
+    what = f"at blocks of {blocks}"
+    if any(figure.control_gb_s for figure in judged):
+        what = "for all ranks together"
+        names["expected"] = names["expected"].replace("rate", "rate of the contiguous control", 1)
     yield (
-        f"Speed is judged at blocks of {blocks} against "
+        f"Speed is judged {what} against "
         f"{' and '.join(names[name] for name in names if used[name])}: "
         f"pass from {criteria.pass_percent:g}%, slow under {criteria.slow_percent:g}%."
     )
@@ -94,6 +98,7 @@ def judge(results: Results, brief: Brief) -> None:
     criteria = brief.references.criteria
     inquiry, earlier = inquire(results, brief)
     inquiry.settle()
+    hand_overs.take_retests(results)
     for test in results.tests:
         if speed.looks_staged(test):
             test.doubt("posting takes most of the time, as with copies through host memory")
@@ -102,7 +107,7 @@ def judge(results: Results, brief: Brief) -> None:
     results.comparison = earlier.comparison(results.tests, criteria) if earlier else None
     culprits = Culprits(inquiry, retested=brief.can_retest)
     size = len({node for test in results.tests if test.was_executed for node in test.nodes})
-    named = culprits.nodes(results, size)
+    named = list(culprits.nodes(results, size))
     flapping, of_ports = counters.judge(results)
     of_nodes, results.bad_nodes = drain.decide([*brief.suspicions, *named, *flapping])
     results.findings += [*culprits.cluster(), *shared.switches(inquiry, results, brief.can_retest)]
@@ -112,6 +117,7 @@ def judge(results: Results, brief: Brief) -> None:
     results.findings += patterns.intermittent(unexplained, results, criteria, inquiry.crowding)
     if results.comparison:
         results.findings += patterns.drops(unexplained, results.comparison, criteria)
+    results.findings += hand_overs.judge(results)
     of_working_nodes = (t for t in results.tests if not any(n in brief.left_out for n in t.nodes))
     results.findings += diagnosis.findings(of_working_nodes)
     if brief.has_speeds:

@@ -16,7 +16,8 @@ NO_TEST = "no test was executed"
 
 def has_reference(test: TestResult) -> bool:
     """The fleet's median is none: it is slow too if all links are."""
-    return bool(test.speed and (test.speed.expected_gb_s or test.speed.baseline_gb_s))
+    target = test.kv and test.kv.target_ms
+    return bool(test.speed and (test.speed.expected_gb_s or test.speed.baseline_gb_s or target))
 
 
 def _figures(tests: Sequence[TestResult]) -> str:

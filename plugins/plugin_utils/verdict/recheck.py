@@ -26,6 +26,8 @@ def obstacle(results: Results) -> str | None:
         test.failed for test in results.tests
     ):
         return "found a fault that shows only under load"
+    if any(finding.kind == "target" for finding in results.findings):
+        return "missed its target where no node was at fault"
     if not suspects(results):
         return "names no node"
     return None if healthy(results) else "has no healthy node to test against"

@@ -42,10 +42,13 @@ class _Switch:
         self.names |= names
 
 
-def _names(results: Results, layer: Layer, cut: Cut) -> set[str]:
+def _names(inquiry: Inquiry, results: Results, layer: Layer, cut: Cut) -> set[str]:
     """Without a core, the switches on both sides."""
+    proof = Evidence()
+    proof.add(inquiry, layer, (edge.ends for edge in cut.proof))
+    rails = proof.rails or {layer.rail}
     ends = cut.nodes if cut.has_core else _with_peers(cut)
-    return set(filter(None, (results.switch_of(node, layer.rail) for node in ends)))
+    return set(filter(None, (results.switch_of(node, rail) for node in ends for rail in rails)))
 
 
 def _with_peers(cut: Cut) -> set[str]:
@@ -100,7 +103,7 @@ def switches(inquiry: Inquiry, results: Results, retested: bool) -> Iterator[Fin
     found: list[_Switch] = []
     for layer, cuts in inquiry.fabric.cuts.items():
         for cut in cuts:
-            names = _names(results, layer, cut)
+            names = _names(inquiry, results, layer, cut)
             if not (switch := next((own for own in found if own.takes(cut, names)), None)):
                 found.append(switch := _Switch())
             switch.add(layer, cut, names)

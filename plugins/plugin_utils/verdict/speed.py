@@ -47,8 +47,11 @@ class References:
         return self.given.get(None) or min(rates, default=None)
 
 
-def judged_row(rows: Sequence[Row], criteria: Criteria) -> Row | None:
-    """The judged block size, in its largest batch."""
+def judged_row(test: TestResult, criteria: Criteria) -> Row | None:
+    """The judged block size, in its largest batch. Of a hand-over, its pages."""
+    rows = test.rows
+    if test.kv:
+        return rows[0] if test.kv.requests else None
     block = criteria.judged_block([row.block_size for row in rows])
     candidates = (row for row in rows if row.block_size == block)
     return max(candidates, key=lambda row: row.batch_size, default=None)
@@ -58,21 +61,34 @@ def figure_of(row: Row) -> float:
     return row.aggregate_gb_s or row.bandwidth_gb_s or 0.0
 
 
+def _expected(test: TestResult, row: Row, references: References) -> float | None:
+    links, shape = 1.0, (row.block_size, row.batch_size)
+    if test.kv:
+        links, shape = test.kv.links, (test.rows[-1].block_size // len(test.kv.legs), 1)
+    if nvlink.is_over_nvlink(test.case):
+        return links * nvlink.expected_gb_s(test.case, *shape)
+    given = references.given_rate(test)
+    return links * given if given else test.route.limit_gb_s if test.route else None
+
+
 def measure(test: TestResult, references: References) -> None:
     """Find the test's figure, and fail one that the link cannot have carried."""
-    row = judged_row(test.rows, references.criteria) if test.passed else None
+    row = judged_row(test, references.criteria) if test.passed else None
     if row is None:
         return
-    figure = figure_of(row)
-    capacity = test.route.capacity_gb_s if test.route else None
-    given = references.given_rate(test)
-    test.speed = Speed(row.block_size, row.batch_size, figure)
+    speed = test.speed = Speed(row.block_size, row.batch_size, figure_of(row))
+    expected = _expected(test, row, references)
+    if test.kv:
+        speed.control_gb_s = figure_of(test.rows[-1])
+        if expected:
+            test.kv.wire_ms = test.kv.total_bytes / expected / 1e6
+            test.kv.wire_multiple = expected / speed.gb_s
     if not references.criteria.judge_speed:
         return
+    speed.expected_gb_s, figure = expected, speed.held_against("expected")
+    capacity = test.route.capacity_gb_s if test.route else None
     if nvlink.is_over_nvlink(test.case):
-        test.speed.expected_gb_s = nvlink.expected_gb_s(test.case, row.block_size, row.batch_size)
         return
-    test.speed.expected_gb_s = given or (test.route.limit_gb_s if test.route else None)
     if capacity and figure > capacity:
         test.fail(f"wrong path: {figure:.4g} GB/s is more than its ports carry ({capacity:.4g})")
     elif figure > _STRAY_EXCESS * _ceiling(test, references.criteria):
@@ -89,12 +105,13 @@ def _ceiling(test: TestResult, criteria: Criteria) -> float:
 
 
 def is_too_fast(test: TestResult, criteria: Criteria) -> bool:
-    return bool(test.passed and test.speed and test.speed.gb_s > _ceiling(test, criteria))
+    speed = test.speed if test.passed else None
+    return bool(speed and speed.held_against("expected") > _ceiling(test, criteria))
 
 
 def fail_as_too_fast(test: TestResult) -> None:
     assert test.speed and test.speed.expected_gb_s
-    figure, rate = test.speed.gb_s, test.speed.expected_gb_s
+    figure, rate = test.speed.held_against("expected"), test.speed.expected_gb_s
     test.fail(f"wrong path: {figure:.4g} GB/s is {figure / rate:.0%} of the expected rate")
 
 
@@ -178,16 +195,21 @@ def compare(
             speed.fleet_gb_s = typical * (references.given_rate(test) or 1)
         if references.baseline:
             speed.baseline_gb_s = references.baseline(test)
-        rates = (speed.expected_gb_s or 0, speed.fleet_gb_s or 0, speed.baseline_gb_s or 0)
-        if highest := max(rates):
-            speed.share, speed.against = speed.gb_s / highest, list(NAMES)[rates.index(highest)]
+        rates = (speed.expected_gb_s, speed.fleet_gb_s, speed.baseline_gb_s)
+        named = zip(NAMES, rates, strict=True)
+        if shares := {name: speed.held_against(name) / rate for name, rate in named if rate}:
+            speed.against = min(shares, key=shares.__getitem__)
+            speed.share = shares[speed.against]
 
 
 def shortfall(speed: Speed) -> str:
     assert speed.share is not None and speed.against
     reference = getattr(speed, f"{speed.against}_gb_s")
+    shape = f"{'in pages of' if speed.control_gb_s else 'at'} {show_size(speed.block_size)}"
+    if speed.control_gb_s and speed.against == "expected":
+        shape = "in the contiguous control"
     return (
-        f"{speed.gb_s:.4g} GB/s at {show_size(speed.block_size)} is {percent(speed.share)} "
+        f"{speed.held_against(speed.against):.4g} GB/s {shape} is {percent(speed.share)} "
         f"of {NAMES[speed.against]} ({reference:.4g} GB/s)"
     )
 

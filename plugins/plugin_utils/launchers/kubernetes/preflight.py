@@ -17,6 +17,7 @@ from ...model.text import suggestion
 from ...plan import planner
 from ...report.checks import checks_text
 from ...store.files import write_json
+from ...task import sides
 from . import claims
 from .session import Session
 
@@ -208,3 +209,4 @@ def inspect(session: Session) -> None:
         raise NixlopsError("; ".join(general))
     if preflight.names and not task.settings.is_elastic:
         planner.check_selection(task.settings.tests.pairs, run.info["inventory"], preflight.names)
+        sides.of_task(task, run.info["inventory"])

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ....module_utils.contract import schedule
+from ....module_utils.contract.kv import SAMPLING_SECONDS
 from ....module_utils.contract.pairing import Pairing, count_pairs, pair_rounds
 from ....module_utils.contract.patterns import DEFAULT_PATTERN, PATTERNS
 from ....module_utils.contract.schedule import Case, Plan
@@ -20,6 +21,7 @@ from ...settings.tests import SUSPECTS
 _OVERHEAD = {"direct": (0.2, 0), "none": (0.2, 0), "asio": (1, 0.2), "etcd": (6, 6)}
 _PROBE_EXTRA, _NIXLBENCH_EXTRA = 1, 4  # allowed for CUDA and UCX, which nixlbench starts each time
 _FAST_GB_S, _SLOW_RAIL_GB_S, _SLOW_GB_S = 50, 12.5, 1.25
+_CHECKING_GB_S = 1
 _JUDGING_SECONDS = 0.005  # of a test, in all waves of retests
 _SET_UP_SECONDS = 900  # pulls and downloads
 _LOAD_ROUND_SECONDS = 15  # with its set-up and its barriers, where flows get a tenth of their rate
@@ -40,12 +42,22 @@ class _Pace:
     gb_s: float
     is_cautious: bool = False
 
+    def _hand_overs(self, options: Mapping[str, Any], on_one_link: float) -> float:
+        ranks: int = min(options["num_initiator_dev"], options["num_target_dev"])
+        if not self.is_cautious:
+            return on_one_link / ranks
+        # Each rank fills its pool, and checks every page.
+        checking = 2 * payload_bytes(options) / ranks / _CHECKING_GB_S / 1e9
+        return on_one_link + checking + SAMPLING_SECONDS
+
     def test(self, case: Case) -> float:
         fixed, per_row = _OVERHEAD[case["runtime"]]
         if self.is_cautious:
             fixed += _PROBE_EXTRA if case["runtime"] == "direct" else _NIXLBENCH_EXTRA
         options = case["effective"]
         on_wire = payload_bytes(options) / self.gb_s / 1e9
+        if "kv" in options:
+            on_wire = self._hand_overs(options, on_wire)
         return min(fixed + per_row * len(sweep_points(options)) + on_wire, case["timeout"])
 
 
@@ -128,4 +140,5 @@ def unplanned(settings: Settings, run: RunInfo, nodes: int, gpus: int) -> Foreca
         _ample(settings, rounds(by_engine[0], rails), nodes, rails * (rails > 1), rails * loads)
         for rails in (fewest, most)
     )
-    return Forecast(0 if "resumes" in run else least, _SET_UP_SECONDS + ample)
+    has_fewer = "resumes" in run or settings.tests.has_sides
+    return Forecast(0 if has_fewer else least, _SET_UP_SECONDS + ample)

@@ -10,6 +10,7 @@ from ...model.text import listed, suggestion
 from ...plan import planner
 from ...settings.slurm import Slurm
 from ...store.files import write_json
+from ...task import sides
 from ...task.task import Task
 from . import forecast, spread, time_limit, topology
 from .forecast import Forecast
@@ -116,6 +117,7 @@ def adopt_nodes(task: Task, nodes: list[str]) -> None:
     """The nodes of a run whose inventory names none."""
     if not task.settings.is_elastic:
         planner.check_selection(task.settings.tests.pairs, nodes, nodes)
+        sides.of_task(task, nodes)
     task.run.update_info(inventory=nodes, nodes=nodes)
 
 

@@ -1,0 +1,58 @@
+"""The suite `kv`: each hand-over as options, so that it is planned like any other test."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils.contract import kv
+from ...module_utils.contract.kv import Traffic
+from ...module_utils.errors import NixlopsError
+from .kv import Kv
+from .suites import Entry
+
+NAME = "kv"
+_DEFAULTS = {"backend": "UCX", "op_type": "READ"}
+_MEMORY = ("initiator_seg_type", "target_seg_type")
+_TAKEN = (*_DEFAULTS, *_MEMORY, "enable_pt", "enable_vmm", "check_consistency")
+NOT_NIXLBENCH = (
+    "nixlbench cannot run the suite kv: it cannot scatter pages, NIXL would merge its adjacent "
+    "blocks, and it times only rank 0; leave nixlops_engine at auto, which takes the probe"
+)
+
+
+def _options(traffic: Traffic, operation: str) -> dict[str, Any]:
+    """Its one row is the control, of all ranks together."""
+    block = kv.control_bytes(traffic) * len(kv.legs(traffic))
+    ranks = {
+        f"num_{role}_dev": kv.ranks(traffic, kv.side_of(role, operation))
+        for role in ("initiator", "target")
+    }
+    return ranks | {
+        "start_block_size": block,
+        "max_block_size": block,
+        "num_iter": kv.least_waves(traffic) * traffic["in_flight"] + kv.CONTROLS,
+        "warmup_iter": traffic["in_flight"] + 1,
+        "large_blk_iter_ftr": 1,
+        "total_buffer_size": max(kv.pool_bytes(traffic, side) for side in kv.SIDES),
+        "kv": traffic,
+    }
+
+
+def entries(request: Kv, given: Mapping[str, Any], backend: str) -> list[Entry]:
+    """In VRAM between GPU nodes, and else in DRAM, unless the user has chosen."""
+    if others := sorted(given.keys() - set(_TAKEN)):
+        raise NixlopsError(
+            f"the suite kv takes its sizes from the model, so nixlops_options cannot have "
+            f"{others[0]}; it may have {', '.join(_TAKEN)}"
+        )
+    shared = _DEFAULTS | {"backend": backend} | dict.fromkeys(_MEMORY, "DRAM") | dict(given)
+    if shared["backend"] != "UCX":
+        raise NixlopsError(f"the suite kv runs on the probe, with UCX and not {shared['backend']}")
+    found = []
+    for traffic in request.traffic():
+        options = shared | _options(traffic, shared["op_type"])
+        if given.keys().isdisjoint(_MEMORY):
+            found.append(Entry(options | dict.fromkeys(_MEMORY, "VRAM"), only_if="gpus"))
+            found.append(Entry(options, only_if="no_gpus"))
+        else:
+            found.append(Entry(options))
+    return found
