@@ -81,11 +81,9 @@ def test_every_pair_runs_on_every_rail_that_both_nodes_have():
 def test_a_process_is_pinned_to_its_rail():
     cpu = min(os.sched_getaffinity(0))
     rail = {"gpu": "GPU-7", "nic": "mlx5_7:1", "cpus": f"{cpu},9000-9001"}
-    launch = engines.Launch(
-        pair_plan()["cases"][0], "asio", "g", None, None, {}, rail, 60, False, False
-    )
+    launch = engines.Launch(pair_plan()["cases"][0], "asio", "g", None, None, {}, 60, False, False)
     stage = {"env": {"UCX_NET_DEVICES": "all"}, "secrets": {}, "install_dir": None}
-    env = engines._environment(stage, launch)[1]
+    env = engines._environment(stage, launch, rail)[1]
     assert (env["CUDA_VISIBLE_DEVICES"], env["UCX_NET_DEVICES"]) == ("GPU-7", "mlx5_7:1")
     assert engines._cpus(rail) == {cpu}
     assert engines._cpus({**rail, "cpus": "9000"}) == os.sched_getaffinity(0)

@@ -11,6 +11,7 @@ from ..analysis.given import load_baseline
 from ..images import choice
 from ..launchers import registry
 from ..model.records import Baseline
+from ..model.text import listed
 from ..plan import inheritance, limits, load, planner, unseen
 from ..settings import kv, kv_suite, paths
 from ..settings.groups import SUITE
@@ -22,6 +23,8 @@ from ..store.folder import RunFolder
 from ..task import sides
 from ..task.task import GROUP, NO_NODES, Task
 from ..workers.inspection import OF_NODE
+
+_OF_KV = "nixlops_kv_"
 
 
 def check_inventory(task: Task) -> None:
@@ -112,6 +115,21 @@ def _nodes(task: Task, earlier: RunFolder | None) -> tuple[list[str], list[str]]
     return (named, named) if named else (inventory, nodes)
 
 
+def _without_effect(task: Task) -> list[str]:
+    """An inventory may hold the variables of several suites."""
+    warnings = []
+    given = [name for name in task.play.extra_variables if name.startswith(_OF_KV)]
+    if given and not task.settings.is_kv:
+        if not (task.is_set("nixlops_suite") or task.settings.is_elastic):
+            raise NixlopsError(f"{given[0]} is given, but no suite; add nixlops_suite=kv")
+        warnings.append(f"{listed(given)}, since the suite is not kv")
+    if unused := task.settings.tests.unused:
+        warnings.append(f"{listed(unused)} of nixlops_options, since the model sizes the suite kv")
+    for warning in warnings:
+        task.warn(f"Ignored: {warning}.")
+    return warnings
+
+
 def _write_inheritance(task: Task, run: RunFolder) -> None:
     """The later tasks read it. With the model's sizes in it, they need neither file nor Hub."""
     request = task.settings.tests.kv
@@ -137,6 +155,7 @@ def open_run(task: Task) -> None:
     settings.check(*OF_NODE, "toolkit")
     inventory, nodes = _nodes(task, earlier)
     info: dict[str, Any] = dict(zip(("given", "withheld"), task.bequest(), strict=True))
+    ignored += _without_effect(task)
     info |= {"misspelt": ignored} if ignored else {}
     info |= {"login": login} if (login := registry.requested(task).login()) else {}
     baseline = None

@@ -13,6 +13,11 @@ NAME = "kv"
 _DEFAULTS = {"backend": "UCX", "op_type": "READ"}
 _MEMORY = ("initiator_seg_type", "target_seg_type")
 _TAKEN = (*_DEFAULTS, *_MEMORY, "enable_pt", "enable_vmm", "check_consistency")
+# An inventory may have these for the other suites. Here the model decides.
+OF_SWEEPS = (
+    *("start_block_size", "max_block_size", "start_batch_size", "max_batch_size"),
+    *("num_iter", "warmup_iter", "large_blk_iter_ftr", "total_buffer_size"),
+)
 NOT_NIXLBENCH = (
     "nixlbench cannot run the suite kv: it cannot scatter pages, NIXL would merge its adjacent "
     "blocks, and it times only rank 0; leave nixlops_engine at auto, which takes the probe"
@@ -39,12 +44,10 @@ def _options(traffic: Traffic, operation: str) -> dict[str, Any]:
 
 def entries(request: Kv, given: Mapping[str, Any], backend: str) -> list[Entry]:
     """In VRAM between GPU nodes, and else in DRAM, unless the user has chosen."""
+    given = {name: value for name, value in given.items() if name not in OF_SWEEPS}
     if others := sorted(given.keys() - set(_TAKEN)):
-        raise NixlopsError(
-            f"the suite kv takes its sizes from the model, so nixlops_options cannot have "
-            f"{others[0]}; it may have {', '.join(_TAKEN)}"
-        )
-    shared = _DEFAULTS | {"backend": backend} | dict.fromkeys(_MEMORY, "DRAM") | dict(given)
+        raise NixlopsError(f"the suite kv has no option {others[0]}; it has {', '.join(_TAKEN)}")
+    shared = _DEFAULTS | {"backend": backend} | dict.fromkeys(_MEMORY, "DRAM") | given
     if shared["backend"] != "UCX":
         raise NixlopsError(f"the suite kv runs on the probe, with UCX and not {shared['backend']}")
     found = []

@@ -101,6 +101,7 @@ class Tests(Group):
     secrets: dict[str, str]  # by placeholder
     hiding: set[str]  # the variables that hold them
     kv: Kv | None
+    unused: list[str]  # of the options
     pairs: Pairing = variable(_pairs)
     test_timeout: int | None = variable(values.if_set(values.count), 1, 10**6)
     overwrite_files: bool = variable(values.boolean)
@@ -109,16 +110,15 @@ class Tests(Group):
     def for_profile(cls, variables: Variables, profile: Profile) -> "Tests":
         reader = _Reader()
         options = reader.options(*variables.raw("options"))
-        suite, kv = reader.suite(*variables.raw("suite")), None
+        suite, kv, unused = reader.suite(*variables.raw("suite")), None, []
         if suite == kv_suite.NAME:
-            kv = Kv.checked(variables)
+            kv, unused = Kv.checked(variables), sorted(options.keys() & kv_suite.OF_SWEEPS)
             entries = kv_suite.entries(kv, options, profile.backend)
         else:
             entries = suites.expand(suite, options, profile.backend)
         env = profile.env | reader.environment(*variables.raw("env"))
-        tests = cls.read(
-            variables, entries=entries, env=env, secrets=reader.secrets, hiding=reader.hiding, kv=kv
-        )
+        hidden_ones = {"secrets": reader.secrets, "hiding": reader.hiding}
+        tests = cls.read(variables, entries=entries, env=env, kv=kv, unused=unused, **hidden_ones)
         if tests.has_sides and isinstance(tests.pairs, list):
             raise NixlopsError(
                 "nixlops_pairs lists pairs, and nixlops_kv_prefill or nixlops_kv_decode chooses "
