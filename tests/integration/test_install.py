@@ -94,5 +94,6 @@ def test_the_execution_environment_gets_the_collection_and_its_packages(clone, t
     run(BIN / "ansible-galaxy", "collection", *install, "--force", cwd=build)
     found = run(sys.executable, build / "scripts/introspect.py", "introspect", site)
     needs = yaml.safe_load(found[found.index("---") :])
-    assert [line.split()[0] for line in needs["python"]] == ["docker>=7", "kubernetes>=31"]
+    packages = ["docker>=7", "huggingface-hub>=1", "kubernetes>=31"]
+    assert [line.split()[0] for line in needs["python"]] == packages
     assert needs["system"][0].startswith("openssh-clients [platform:rpm]")
