@@ -1,6 +1,6 @@
 """What a model keeps of each token, and the pages that a prompt fills."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,8 @@ class Cache:
     token_bytes: int  # of one head in one layer, keys and values together
     window_layers: int = 0  # those of `layers` that keep only the last `window` tokens
     window: int = 0
+    attention: str = ""  # its kind and sizes, for people
+    notes: list[str] = field(default_factory=list)  # what the config.json did not say outright
 
     def pages(self, tokens: int, page_tokens: int) -> list[list[int]]:
         """Groups of layers: how many there are, and the pages of each."""

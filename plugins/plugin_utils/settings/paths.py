@@ -11,3 +11,7 @@ def expanded(written: str | Path) -> Path:
 
 def exists(path: Path) -> bool:
     return os.path.exists(path)  # noqa: PTH110
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112
