@@ -18,7 +18,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables i
     VARIABLES,
 )
 
-from . import api, judging, kind
+from . import api, judging, kind, kv
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "error": 2}
 _JUDGING = {
@@ -60,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     analyze = commands.add_parser("analyze", help="judge a run folder or loose logs")
     compare = commands.add_parser("compare", help="judge a run against an earlier one")
     cleanup = commands.add_parser("cleanup", help="remove what a run left on the nodes")
+    kv.declare(commands.add_parser("kv", help="size the KV cache of a model, without a cluster"))
     kind.declare(commands.add_parser("kind", help="list kind clusters, or the GPUs of one"))
     for command in (run, cleanup):
         add = command.add_argument
@@ -69,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
         add("-v", "--verbose", action="store_true", help="show Ansible's own output")
         add("--output-dir", help="the folder of the run folders (default: results)")
         add("--run-id", help="the name of the run folder")
-    run.add_argument("--suite", help="quick (default), ci, sweep, or a JSON list of tests")
+    run.add_argument("--suite", help="quick (default), ci, sweep, kv, or a JSON list of tests")
     run.add_argument("--engine", help="auto (default), nixlbench or probe")
     run.add_argument("--pairs", help="all (default), ring, sample, suspects, or a JSON list")
     run.add_argument("--rails", help="auto (default), all, none, or a list of NICs")
@@ -143,6 +144,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         if arguments.command == "kind":
             print(kind.answer(arguments))
+            return 0
+        if arguments.command == "kv":
+            print(kv.answer(arguments))
             return 0
         if arguments.command == "run":
             results = _run(arguments)

@@ -7,7 +7,7 @@ import threading
 
 @contextlib.contextmanager
 def serve(answer):
-    """`answer` turns a GET request into status, headers and body. Yields host:port."""
+    """`answer` turns a GET or HEAD request into status, headers and body. Yields host:port."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         timeout = 0.2  # a client that tries TLS first would otherwise wait for ever
@@ -18,7 +18,10 @@ def serve(answer):
             for name, value in {**headers, "Content-Length": len(body)}.items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(body)
+            if self.command == "GET":
+                self.wfile.write(body)
+
+        do_HEAD = do_GET
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()

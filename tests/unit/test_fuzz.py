@@ -4,6 +4,7 @@ NIXLOPS_FUZZ_ROUNDS sets the length of a longer campaign.
 """
 
 import contextlib
+import copy
 import json
 import os
 import random
@@ -32,9 +33,17 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.lab.kind import layo
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.slurm import topology
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, page, terminal
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import plan_file
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import (
+    kv_hub,
+    kv_lists,
+    plan_file,
+)
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv import Kv
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import (
+    VARIABLES,
+    Variables,
+)
 from support.gpu_node import GpuNode, uuid
 from support.runs import ROOT, SCHEMA
 from support.stored_runs import RDMA, initiator_log, target_log
@@ -82,6 +91,16 @@ def outcomes(read, inputs):
             yield read(given)
 
 
+@pytest.fixture(autouse=True)
+def no_hub(monkeypatch, tmp_path):
+    """A damaged model can look like a Hugging Face id."""
+    monkeypatch.setattr(kv_hub, "fetch", lambda *_: tmp_path / "absent")
+
+
+def kv_traffic(model):
+    return Kv.checked(Variables({"nixlops_kv_model": model})).traffic()
+
+
 SAMPLES = {
     "smi list": (smi.read_list, f"GPU 0: H100 (UUID: {uuid(0)})\n  MIG 1g.10gb Device 0:"),
     "smi versions": (smi.read_versions, "DRIVER version : 580.65\nCUDA Version : 13.0\n"),
@@ -103,6 +122,16 @@ SAMPLES = {
     "help": (engine.read_help, "  Flags from a/utils.cpp:\n    -backend (Name) type: string\n"),
     "image name": (Reference.parse, f"registry.example.com:5000/a/b:v1@sha256:{'0' * 64}"),
     "elastic plan": (plan_file.parse, "[[0, 1], [0, 1, 2, 3], [0, 1, -2, 3], [0, 3]]"),
+    "kv counts": (lambda text: kv_lists.counts("a", text, 1 << 24), "[1,024, 32k, 8192]"),
+    "kv times": (lambda text: kv_lists.milliseconds("a", text), "50 ms, 0.2s,7"),
+    "kv sizes": (kv_traffic, "layers=36,kv_heads=8,head_dim=64,window=128,window_layers=18"),
+    "kv config": (
+        kv_traffic,
+        '{"model_type": "a", "dtype": "float16", "text_config": {"num_hidden_layers": 2, '
+        '"num_key_value_heads": 2, "head_dim": 8, "sliding_window": 4, "use_sliding_window": true, '
+        '"layer_types": ["full_attention", "sliding_attention"]}, "quantization_config": '
+        '{"kv_cache_scheme": {"num_bits": 8, "type": "float"}}}',
+    ),
     "toml": (
         lambda text: toml_reader.Document(text).data,
         'v = 2\n[a."b.c"]\nd = [1.5, "e\\u00e9", {f = 1979-05-27}] # g\n',
@@ -184,18 +213,27 @@ WRITTEN = {
     "pod_resources": "{memory: 8Gi, cpu: 2}",
     "tolerations": "[{key: a, operator: Exists}]",
     "slurm_nodes": "gpu[01-04]",
+    "kv_model": "{layers: 61, kv_lora_rank: 512, qk_rope_head_dim: 64}",
+    "kv_tokens": "1024,32k",
+    "kv_dtype": "fp8",
+    "kv_prefill": "[a, 'b:!c']",
+    "kv_target_ms": "50ms",
     "toolkit_settings": "{a.b: true}",
 }
 GROUPS = [name for name, value in vars(Settings).items() if isinstance(value, cached_property)]
 
 
 class Watched(dict):
-    def get(self, name, default):
+    def get(self, name, default=None):
         self.asked.add(name)
-        return default
+        return super().get(name, default)
 
 
 def parse(group, variables):
+    if group == "KV cache":
+        variables = copy.copy(variables)
+        variables.setdefault("nixlops_kv_model", WRITTEN["kv_model"])
+        return Kv.checked(Variables(variables)).check_runnable()
     settings = Settings(variables, TRAITS)
     settings.is_elastic, settings.builds_fake_gpus = True, group == "their image"
     group = group.replace("their image", "images")
@@ -204,7 +242,7 @@ def parse(group, variables):
 
 def test_every_variable():
     readers = defaultdict(list)
-    for group in (*GROUPS, "fake GPUs", "their image"):
+    for group in (*GROUPS, "fake GPUs", "their image", "KV cache"):
         watched = Watched()
         watched.asked = set()
         parse(group, watched)
