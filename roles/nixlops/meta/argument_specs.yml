@@ -518,12 +518,12 @@ argument_specs:
         type: raw
         description: >-
           For the suite `kv`: the model's `config.json`, its folder, its Hugging Face id, or
-          [explicit sizes](kv-cache.md#explicit-sizes).
+          [explicit sizes](kv-sizes.md#explicit-sizes).
       nixlops_kv_tokens:
         type: raw
         default: 8192
         description: >-
-          The prompt's length, or a list of lengths.
+          The prompt's length, such as `32768` or `32k`, or a list of lengths.
       nixlops_kv_tp:
         type: raw
         default: 1
@@ -536,7 +536,8 @@ argument_specs:
       nixlops_kv_dtype:
         type: str
         description: >-
-          The cache's type: `bf16`, `fp16` or `fp8`. By default, the model's.
+          The cache's type: `bf16`, `fp16`, `fp8`, `fp8_ds_mla` or `fp32`. By default,
+          [the model's](kv-sizes.md#the-type).
       nixlops_kv_page_tokens:
         type: raw
         default: 64
@@ -563,7 +564,8 @@ argument_specs:
       nixlops_kv_target_ms:
         type: raw
         description: >-
-          The time that a median hand-over may take, or a list with one for each prompt length.
+          The time that a median hand-over may take, such as `50` or `0.2s`, or a list with one for
+          each prompt length.
       nixlops_elastic_plans:
         type: list
         elements: str
