@@ -12,8 +12,11 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.text import (
     table,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import criteria
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv import Kv, busiest_legs
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv_config import EXAMPLE
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv.config import EXAMPLE
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv.request import (
+    Kv,
+    busiest_legs,
+)
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import (
     PREFIX,
     VARIABLES,

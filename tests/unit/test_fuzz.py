@@ -34,12 +34,11 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry i
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.slurm import topology
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, page, terminal
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import (
-    kv_hub,
-    kv_lists,
     plan_file,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.groups import Settings
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv import Kv
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv import hub, lists
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv.request import Kv
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import (
     VARIABLES,
     Variables,
@@ -94,7 +93,7 @@ def outcomes(read, inputs):
 @pytest.fixture(autouse=True)
 def no_hub(monkeypatch, tmp_path):
     """A damaged model can look like a Hugging Face id."""
-    monkeypatch.setattr(kv_hub, "fetch", lambda *_: tmp_path / "absent")
+    monkeypatch.setattr(hub, "fetch", lambda *_: tmp_path / "absent")
 
 
 def kv_traffic(model):
@@ -122,8 +121,8 @@ SAMPLES = {
     "help": (engine.read_help, "  Flags from a/utils.cpp:\n    -backend (Name) type: string\n"),
     "image name": (Reference.parse, f"registry.example.com:5000/a/b:v1@sha256:{'0' * 64}"),
     "elastic plan": (plan_file.parse, "[[0, 1], [0, 1, 2, 3], [0, 1, -2, 3], [0, 3]]"),
-    "kv counts": (lambda text: kv_lists.counts("a", text, 1 << 24), "[1,024, 32k, 8192]"),
-    "kv times": (lambda text: kv_lists.milliseconds("a", text), "50 ms, 0.2s,7"),
+    "kv counts": (lambda text: lists.counts("a", text, 1 << 24), "[1,024, 32k, 8192]"),
+    "kv times": (lambda text: lists.milliseconds("a", text), "50 ms, 0.2s,7"),
     "kv sizes": (kv_traffic, "layers=36,kv_heads=8,head_dim=64,window=128,window_layers=18"),
     "kv config": (
         kv_traffic,

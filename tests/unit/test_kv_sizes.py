@@ -11,8 +11,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import kv_hub
-from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv import PINNED, Kv
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv import hub as kv_hub
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.kv.request import PINNED, Kv
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import Variables
 from support import web
 

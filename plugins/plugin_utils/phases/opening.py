@@ -13,8 +13,10 @@ from ..launchers import registry
 from ..model.records import Baseline
 from ..model.text import listed
 from ..plan import inheritance, limits, load, planner, unseen
-from ..settings import kv, kv_suite, paths
+from ..settings import paths
 from ..settings.groups import SUITE
+from ..settings.kv.request import PINNED
+from ..settings.kv.suite import NOT_NIXLBENCH
 from ..settings.profiles import FOUND
 from ..settings.tests import SUSPECTS
 from ..store import runs
@@ -91,7 +93,7 @@ def _check_benchmark(task: Task, inventory: list[str], nodes: list[str]) -> None
     are_known = settings.tests_links and pairs != SUSPECTS and not settings.tests.has_sides
     limits.check_nodes(len(nodes), pairs if are_known else None)
     if settings.is_kv and settings.engine.name == "nixlbench":
-        raise NixlopsError(kv_suite.NOT_NIXLBENCH)
+        raise NixlopsError(NOT_NIXLBENCH)
     if inventory:
         planner.check_selection(pairs, inventory, nodes)
         sides.of_task(task, inventory)
@@ -135,7 +137,7 @@ def _write_inheritance(task: Task, run: RunFolder) -> None:
     request = task.settings.tests.kv
     if task.inheritance or request or task.settings.traits.in_pods:  # whose profile is to come
         stored = task.inheritance or inheritance.Inheritance(given={}, fallback={}, by_node={})
-        pinned = {kv.PINNED: asdict(request.cache)} if request else {}
+        pinned = {PINNED: asdict(request.cache)} if request else {}
         task.inherit({**stored, "given": stored["given"] | pinned})
         write_json(run.inheritance_file, task.inheritance)
 
@@ -177,6 +179,8 @@ def open_run(task: Task) -> None:
     if baseline:
         write_json(run.baseline_file, baseline)
     _write_inheritance(task, run)
+    for note in settings.tests.kv.cache.notes if settings.tests.kv else ():
+        task.say(note)
     if earlier:
         task.say(f"Settings that are not given again are those of run {earlier_id}.")
     traits = settings.traits

@@ -8,7 +8,7 @@ from ...module_utils.contract.workload import CHOICES
 from ...module_utils.errors import NixlopsError
 from ..model.text import suggestion
 from ..settings.flags import AFTER_1_4, DEFAULTS, FLAGS, Release
-from ..settings.kv_suite import NOT_NIXLBENCH
+from ..settings.kv.suite import NOT_NIXLBENCH
 
 _RELEASE_NAMES: dict[Release, str] = {
     (0, 6, 0): "0.6.0",

@@ -12,7 +12,7 @@ from ...module_utils.containers.build import FAKE_GPU
 from ...module_utils.contract.workload import STORAGE_BACKENDS
 from ..model.records import ElasticRequest
 from ..model.traits import Traits
-from . import kv_suite, rails, values
+from . import rails, values
 from .criteria import Criteria, Links, automatic_or_boolean
 from .elastic import Elastic
 from .engine import Engine, Network
@@ -20,6 +20,7 @@ from .etcd import Etcd
 from .gpu_stack import GpuStack
 from .images import FakeGpuImages, Images
 from .kind import Kind
+from .kv import suite as kv_suite
 from .launch import Docker, Launch
 from .load import Load
 from .places import Cluster, Host, Output

@@ -9,8 +9,9 @@ from typing import Any
 from ...module_utils.contract.masking import SECRET_FLAGS, URL_WITH_SECRET, may_be_shown
 from ...module_utils.contract.pairing import SAMPLE, Pairing
 from ...module_utils.errors import NixlopsError, about
-from . import flags, hidden, kv_suite, suites, values
-from .kv import Kv
+from . import flags, hidden, suites, values
+from .kv import suite as kv_suite
+from .kv.request import Kv
 from .profiles import Profile
 from .text_files import read_text
 from .variables import Group, Variables, variable

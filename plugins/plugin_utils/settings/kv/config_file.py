@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.errors import NixlopsError
-from . import kv_hub, paths
-from .kv_hub import FILE
-from .text_files import read_text
+from ....module_utils.errors import NixlopsError
+from .. import paths
+from ..text_files import read_text
+from . import hub
+from .hub import FILE
 
 _ID = re.compile(r"(?P<id>(?:(?P<owner>\w[\w.-]*)/)?\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.A)
 _WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth", ".onnx")
@@ -56,7 +57,7 @@ def _locate(written: str) -> tuple[str, Path]:
             f"the folder {path.parent} has no {path.name}; "
             f"for the Hugging Face model of that name, write {written}@main"
         )
-    return on_hub["id"], kv_hub.fetch(on_hub["id"], on_hub["revision"])
+    return on_hub["id"], hub.fetch(on_hub["id"], on_hub["revision"])
 
 
 def read(written: str) -> tuple[str, dict[str, Any]]:

@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
-from ...module_utils.errors import NixlopsError
-from ..model.kv_cache import Cache
-from .kv_config import SIZES, Config, beyond
-from .kv_dtype import DS_MLA, ELEMENT_BYTES, Wanted
-from .kv_windows import windows
+from ....module_utils.errors import NixlopsError
+from ...model.kv_cache import Cache
+from .config import SIZES, Config, beyond
+from .element import DS_MLA, ELEMENT_BYTES, Wanted
+from .windows import windows
 
 # Sparse MLA's indexer keeps a key of 128 elements in fp8, and a scale in fp32.
 _INDEX_DIM, _INDEX_BYTES = 128, 132

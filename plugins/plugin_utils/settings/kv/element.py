@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils.errors import NixlopsError
-from . import values
+from ....module_utils.errors import NixlopsError
+from .. import values
 
 DS_MLA = "fp8_ds_mla"
 ELEMENT_BYTES = {"bf16": 2, "fp16": 2, "fp8": 1, DS_MLA: 1, "fp32": 4}

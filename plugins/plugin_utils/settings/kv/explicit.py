@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils.errors import NixlopsError
-from ..model.text import suggestion
-from . import kv_windows, values
-from .kv_config import EXAMPLE, MAXIMUM, NESTS, SIZES
+from ....module_utils.errors import NixlopsError
+from ...model.text import suggestion
+from .. import values
+from . import windows
+from .config import EXAMPLE, MAXIMUM, NESTS, SIZES
 
 _OWN = {
     "layers": "num_hidden_layers",
@@ -72,6 +73,6 @@ def as_config(written: Mapping[str, Any]) -> dict[str, Any]:
         key = next(key for key in SIZES["num_hidden_layers"] if key in sizes)
         layers = values.count(key, sizes[key], 1, MAXIMUM["num_hidden_layers"])
         windowed = values.count("window_layers", sizes.pop("window_layers"), 0, layers)
-        kinds = [kv_windows.SLIDING] * windowed + [kv_windows.FULL] * (layers - windowed)
+        kinds = [windows.SLIDING] * windowed + [windows.FULL] * (layers - windowed)
         sizes["layer_types"] = kinds
     return sizes

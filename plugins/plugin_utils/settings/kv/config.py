@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from ...module_utils.errors import NixlopsError
-from . import values
+from ....module_utils.errors import NixlopsError
+from .. import values
 
 EXAMPLE = "layers=80,kv_heads=8,head_dim=128"
 NESTS = ("thinker_config", "text_config", "llm_config", "language_config")
@@ -58,7 +58,7 @@ _BEYOND = {
 
 @cache
 def _families() -> dict[str, frozenset[str]]:
-    listed = yaml.safe_load(Path(__file__).with_name("kv_families.yml").read_bytes())
+    listed = yaml.safe_load(Path(__file__).with_name("families.yml").read_bytes())
     return {trait: frozenset(names.split()) for trait, names in listed.items()}
 
 
@@ -111,7 +111,7 @@ class Config:
             raise beyond(f"model_type is {self.family}, whose cache the formula does not cover")
 
     def is_listed(self, trait: str) -> bool:
-        """Under that heading of kv_families.yml."""
+        """Under that heading of families.yml."""
         return self.family in _families()[trait]
 
     def size(self, key: str) -> int:

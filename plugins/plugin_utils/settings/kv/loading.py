@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils.errors import NixlopsError, about
-from ..model.kv_cache import Cache
-from ..model.text import printable
-from . import kv_attention, kv_explicit, kv_file, values
-from .kv_config import EXAMPLE, Config
-from .kv_dtype import Wanted
+from ....module_utils.errors import NixlopsError, about
+from ...model.kv_cache import Cache
+from ...model.text import printable
+from .. import values
+from . import attention, config_file, explicit
+from .config import EXAMPLE, Config
+from .element import Wanted
 
 
 def load(name: str, written: Any, wanted: Wanted) -> Cache:
@@ -23,13 +24,13 @@ def load(name: str, written: Any, wanted: Wanted) -> Cache:
             )
         if not re.match(r"\w+(\s*=|: )[^/]*$", text):
             with about(f"{name} {printable(text)[:200]}".replace("\n", " ")):
-                model, document = kv_file.read(text)
-                if kv_explicit.has_own_names(document):
-                    document = kv_explicit.as_config(document)
-                return kv_attention.cache(printable(model), Config.of(document), wanted)
-        written = kv_explicit.pairs(name, text)
+                model, document = config_file.read(text)
+                if explicit.has_own_names(document):
+                    document = explicit.as_config(document)
+                return attention.cache(printable(model), Config.of(document), wanted)
+        written = explicit.pairs(name, text)
     document = values.mapping(name, written)
     with about(name):
         if "model_type" not in document:
-            document = kv_explicit.as_config(document)
-        return kv_attention.cache("the given model", Config.of(document), wanted)
+            document = explicit.as_config(document)
+        return attention.cache("the given model", Config.of(document), wanted)

@@ -5,20 +5,22 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils.contract.kv import SIDES, Traffic, legs, page_count
-from ...module_utils.errors import NixlopsError
-from ..model.kv_cache import Cache
-from . import kv_dtype, kv_lists, kv_model, values
-from .variables import PREFIX, Group, Variables, variable
+from ....module_utils.contract.kv import SIDES, Traffic, legs, page_count
+from ....module_utils.errors import NixlopsError
+from ...model.kv_cache import Cache
+from .. import values
+from ..variables import PREFIX, Group, Variables, variable
+from . import element, lists, loading
 
 # Holds the model's sizes once a run has opened, so that its file is read only once.
 PINNED = "_nixlops_kv_cache"
 MAX_CASES, MAX_RANKS, MAX_DESCRIPTORS = 64, 16, 2_000_000
+_MAX_REQUESTS = 1000  # their times must fit into one line of a log
 _MAX_TOKENS, _MAX_TP = 1 << 24, 1024
 
 
 def _ascending(name: str, written: Any, maximum: int) -> list[int]:
-    return sorted(set(kv_lists.counts(name, written, maximum)))
+    return sorted(set(lists.counts(name, written, maximum)))
 
 
 def _patterns(name: str, written: Any) -> list[str]:
@@ -30,9 +32,9 @@ def _patterns(name: str, written: Any) -> list[str]:
 
 def _targets(variables: Variables) -> dict[int, float]:
     name, written = variables.raw("kv_target_ms")
-    times = kv_lists.milliseconds(name, written)
+    times = lists.milliseconds(name, written)
     of_lengths, lengths_written = variables.raw("kv_tokens")
-    lengths = kv_lists.counts(of_lengths, lengths_written, _MAX_TOKENS)
+    lengths = lists.counts(of_lengths, lengths_written, _MAX_TOKENS)
     if len(times) <= 1:
         return dict(itertools.product(lengths, times))
     if len(times) != len(lengths):
@@ -62,7 +64,7 @@ class Kv(Group):
     in_flight: list[int] = variable(_ascending, 256)
     tp: int = variable(values.count, 1, _MAX_TP)
     decode_tp: int | None = variable(values.if_set(values.count), 1, _MAX_TP)
-    requests: int | None = variable(values.if_set(values.count), 1, 10_000)
+    requests: int | None = variable(values.if_set(values.count), 1, _MAX_REQUESTS)
     prefill: list[str] = variable(_patterns)
     decode: list[str] = variable(_patterns)
 
@@ -72,8 +74,8 @@ class Kv(Group):
         if pinned := variables.given.get(PINNED):
             cache = Cache(**pinned)
         else:
-            wanted = kv_dtype.Wanted.of(*variables.raw("kv_dtype"))
-            cache = kv_model.load(*variables.raw("kv_model"), wanted)
+            wanted = element.Wanted.of(*variables.raw("kv_dtype"))
+            cache = loading.load(*variables.raw("kv_model"), wanted)
         kv = cls.read(variables, cache=cache, target_ms=targets)
         kv._check_ranks(variables.raw("kv_tp")[0], variables.raw("kv_decode_tp")[0])
         kv._check_cases(variables)

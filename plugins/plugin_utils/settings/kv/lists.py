@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from ...module_utils.errors import NixlopsError
-from . import values
+from ....module_utils.errors import NixlopsError
+from .. import values
 
 _MULTIPLES = {"": 1, "k": 1 << 10, "ki": 1 << 10, "m": 1 << 20, "mi": 1 << 20}
 _MILLISECONDS = {"": 1, "us": Decimal("0.001"), "ms": 1, "s": 1000}

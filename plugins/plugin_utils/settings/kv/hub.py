@@ -1,9 +1,10 @@
 """Fetch a model's config.json, and nothing else, from the Hugging Face Hub."""
 
 import importlib.util
+import os
 from pathlib import Path
 
-from ...module_utils.errors import NixlopsError
+from ....module_utils.errors import NixlopsError
 
 FILE = "config.json"
 _TIMEOUT = 10
@@ -44,6 +45,7 @@ def fetch(model: str, revision: str | None) -> Path:
             "it is no file or folder, and a Hugging Face id needs a package that the controller "
             f"lacks; run `pip install huggingface_hub`, or {_INSTEAD}"
         )
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or it would ask the Hub for more
     import huggingface_hub as hub
     from huggingface_hub.utils.tqdm import disable_progress_bars
 

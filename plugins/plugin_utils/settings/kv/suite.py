@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils.contract import kv
-from ...module_utils.contract.kv import Traffic
-from ...module_utils.errors import NixlopsError
-from .kv import Kv
-from .suites import Entry
+from ....module_utils.contract import kv
+from ....module_utils.contract.kv import Traffic
+from ....module_utils.errors import NixlopsError
+from ..suites import Entry
+from .request import Kv
 
 NAME = "kv"
 _DEFAULTS = {"backend": "UCX", "op_type": "READ"}
@@ -44,6 +44,7 @@ def _options(traffic: Traffic, operation: str) -> dict[str, Any]:
 
 def entries(request: Kv, given: Mapping[str, Any], backend: str) -> list[Entry]:
     """In VRAM between GPU nodes, and else in DRAM, unless the user has chosen."""
+    request.check_runnable()
     given = {name: value for name, value in given.items() if name not in OF_SWEEPS}
     if others := sorted(given.keys() - set(_TAKEN)):
         raise NixlopsError(f"the suite kv has no option {others[0]}; it has {', '.join(_TAKEN)}")

@@ -3,8 +3,8 @@
 import itertools
 import re
 
-from . import values
-from .kv_config import Config, beyond
+from .. import values
+from .config import Config, beyond
 
 FULL, SLIDING = "full_attention", "sliding_attention"
 _SPARSE = ("indexed_attention", "deepseek_sparse_attention")
