@@ -104,7 +104,7 @@ def collide(results):
     """Three of five tests, so that each NIC still has a good one."""
     for number, test in enumerate(results.tests):
         if number % 5 < 3:
-            reach(test, 0.45 + number % 31 / 100, "warn", COLLIDED)
+            reach(test, 0.45 + number % 31 / 100, "warn", COLLIDED).speed.has_collided = True
 
 
 def thin_uplink(results, leaf, rail):

@@ -14,6 +14,8 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, seating, terminal
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.grades import Grades
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.signoff import SignOff
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict.inquiry import Inquiry, Site
 from support import made_up, plans
 from support.made_up import fabric, reach, transfer
 from support.stored_runs import nodes
@@ -101,6 +103,16 @@ def test_a_link_that_is_weak_alone_is_not_put_down_to_other_flows():
     for alone, grade in ((48, "crowded"), (42, "warn")):
         test.speed.retest_gb_s = alone
         assert Grades(results).of(test) == grade
+
+
+def test_a_slow_survey_is_put_down_to_other_flows_only_if_the_verdict_does_so():
+    results = fabric(4)
+    rounds = {("gpu-0", "gpu-1"): 1, ("gpu-2", "gpu-3"): 1, ("gpu-1", "gpu-2"): 2}
+    results.retests = [transfer(*ends, 0, 0.5, round=number) for ends, number in rounds.items()]
+    Inquiry(results, Criteria.of({}), False, (), Site()).settle()
+    grades = Grades(results)
+    assert [grades.of(test) for test in results.retests] == ["crowded", "crowded", "slow"]
+    assert grades.of(results.flows[0]) == "crowded"
 
 
 def test_counters_and_failed_flows_are_told():

@@ -21,17 +21,17 @@ class Grades:
     def __init__(self, results: Results) -> None:
         self.slow: float = results.criteria.get("slow_percent", 0) / 100
         self.passing: float = results.criteria.get("pass_percent", 0) / 100
+        self._flows = set(map(id, results.flows))
 
     def _is_crowded(self, test: TestResult) -> bool:
         """Slow only beside other flows, as most tests of a healthy large fabric may be."""
         speed = test.speed
         if not speed or speed.share is None or speed.share >= self.slow:
             return False
-        if test.round is not None:  # a survey or a flow under load, which never runs alone
+        if id(test) in self._flows:  # only their pattern is judged
             return test.passed or test.status == "slow"
-        alone = speed.retest_gb_s
-        is_weak = alone is not None and speed.share * alone < self.passing * speed.gb_s
-        return test.status == "warn" and not is_weak
+        is_cleared = speed.share * (speed.retest_gb_s or 0) >= self.passing * speed.gb_s
+        return test.status == "warn" and (speed.has_collided or is_cleared)
 
     def of(self, test: TestResult) -> str:
         return CROWDED if self._is_crowded(test) else test.status
