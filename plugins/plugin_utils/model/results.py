@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ...module_utils.logs.parser import Row
 from .hand_over import HandOver
+from .kv_answer import Answer
 from .records import FORMAT
 
 RunStatus = Literal["pass", "fail", "error"]
@@ -253,6 +254,7 @@ class Results:
     load: dict[str, Load] = field(default_factory=dict)  # by pattern
     # Each node's leaf on each rail, where any is known. A single one stands for all rails.
     switches: dict[str, list[str | None]] = field(default_factory=dict)
+    kv: Answer | None = None
 
     def stays_on_leaf(self, test: TestResult) -> bool:
         """Whether it is known to use no uplink."""

@@ -9,7 +9,7 @@ from ..model.records import Baseline
 from ..model.results import Finding, Results
 from ..model.text import show_size
 from ..results import diagnosis
-from . import counters, drain, load, outcome, patterns, recheck, shared, speed
+from . import counters, drain, kv_answers, load, outcome, patterns, recheck, shared, speed
 from .baseline import Earlier
 from .culprits import Culprits
 from .inquiry import Inquiry, Site
@@ -124,5 +124,6 @@ def judge(results: Results, brief: Brief) -> None:
         results.coverage += [*shared.coverage(results), *load.coverage(results, criteria)]
     references = brief.references if brief.has_speeds else None
     gaps = [*brief.gaps, *not_judged]
+    results.kv = kv_answers.answer(results.tests)
     results.status = outcome.decide(results, gaps, references, bool(earlier), brief.is_run)
     recheck.advise(results, brief.is_run, brief.recheck_proviso)
