@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 from support import browser as browsers
-from support import made_up
+from support import made_up, made_up_kv
 from support.runs import ROOT, local_nodes
 from support.stored_runs import initiator_log, nodes, slow_sender, store
 
@@ -304,3 +304,17 @@ def test_stored_runs_open(browser, tmp_path):
         results = nixlops.analyze(run, output_dir=tmp_path / run.name)
         with browsers.opened(browser, tmp_path / run.name / "report.html") as page:
             expect(page.locator("h1")).to_contain_text(results.status.upper())
+
+
+def test_a_kv_run_has_its_answer_its_plot_and_its_legs(browser, tmp_path):
+    results = made_up_kv.run(tokens=(512, 8192), pages=(16, 64), target_ms=40, model=HOSTILE)
+    with browsers.opened(browser, made_up.report(results, tmp_path), **PAPER) as page:
+        sections = [section.get_attribute("id") for section in page.locator("section").all()]
+        assert sections == ["verdict", "kv", "signoff", "maps", "tests"]
+        expect(page.locator(".answer")).to_contain_text(f"{HOSTILE}'s KV cache of 8,192 tokens")
+        for drawn, count in {".mark": 4, ".range": 4, ".wire": 1, ".target": 1}.items():
+            expect(page.locator(f"#kv .chart {drawn}")).to_have_count(count)
+        page.locator("table.map a").first.click()
+        expect(page.locator("details[open] pre").first).to_contain_text("mlx5_3:1")
+        page.emulate_media(media="print")
+        assert browsers.cut_off(page) == []

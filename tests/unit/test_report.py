@@ -11,7 +11,12 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import
     Load,
     Route,
 )
-from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, seating, terminal
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report import (
+    files,
+    planned,
+    seating,
+    terminal,
+)
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.grades import Grades
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.signoff import SignOff
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
@@ -137,19 +142,19 @@ def test_json_has_a_line_for_each_flow():
 
 def test_the_plan_lists_the_load_and_the_rails_at_once():
     plan = plans.plan_for(nodes("abcd", nics=4, rails="all"), load="none", rails_at_once=False)
-    assert "at once" not in terminal.plan_text(plan)
+    assert "at once" not in planned.plan_text(plan)
     for case in plan["cases"]:
         case["together"] = [[0, 1], [2, 3]]
     patterns = ["incast", "bisection"]
     plan["load"] = {"case": plan["cases"][-1], "patterns": patterns, "nodes": list("abcd")}
-    assert terminal.plan_text(plan).splitlines()[-3:] == [
+    assert planned.plan_text(plan).splitlines()[-3:] == [
         "Rails run at once: 0, 1; then 2, 3.",
         "Then under load: incast, 8 round(s) of 6 flows at once on 4 nodes.",
         "Then under load: bisection, 4 round(s) of 8 flows at once on 4 nodes.",
     ]
     del plan["load"]
     plan["no_load"] = "the nodes are one machine"
-    assert terminal.plan_text(plan).endswith("No load pattern: the nodes are one machine.")
+    assert planned.plan_text(plan).endswith("No load pattern: the nodes are one machine.")
 
 
 def test_a_nic_is_as_good_as_its_best_test_over_the_network():

@@ -9,7 +9,7 @@ from ..analysis import resume, resumed
 from ..analysis.from_run import analyze_run
 from ..model.records import Inspection
 from ..plan import elastic, planner
-from ..report import terminal
+from ..report import planned, terminal
 from ..settings.switches import read_switch
 from ..store.files import write_json
 from ..store.folder import RunFolder
@@ -66,7 +66,7 @@ def _plan(task: Task, inspections: Mapping[str, Inspection]) -> Plan:
 def _show(task: Task) -> None:
     if resumption := task.run.resumption:
         task.say("\n".join(resumed.summary(resumption, task.plan)))
-    task.say(terminal.plan_text(task.plan))
+    task.say(planned.plan_text(task.plan))
     for finding in analyze_run(task.run).findings:
         if finding.nodes:
             task.warn(f"Left out, and the run will fail: {terminal.finding_text(finding)}")

@@ -9,12 +9,14 @@ from typing import Any
 from ...module_utils.contract.masking import Secrets
 from ...module_utils.errors import NixlopsError
 from ..model.results import RankResult, Results, TestResult
+from ..model.text import table
 from ..results.attempts import secrets_of
 from ..results.diagnosis import signatures
 from ..store.files import read_json
 from ..store.folder import RunFolder
+from ..verdict.kv_answers import measured
 from ..verdict.speed import shortfall
-from . import wording
+from . import kv_tables, kv_words, rails, wording
 from .grades import Grades
 
 _EVIDENCE = {
@@ -62,6 +64,11 @@ def _rank_texts(rank: RankResult, run: RunFolder | None, limit: int) -> Iterator
         )
 
 
+def _legs(test: TestResult) -> Iterator[tuple[str, str]]:
+    if test.kv and test.kv.legs:
+        yield "legs, rank to rank", "\n".join(table(kv_tables.of_legs(test.kv)))
+
+
 class Details:
     def __init__(self, results: Results, run: RunFolder | None, grades: Grades) -> None:
         self._results, self._run, self._grades = results, run, grades
@@ -73,6 +80,8 @@ class Details:
             self._stages |= {id(f): f"under load, {pattern} round {f.round}" for f in load.flows}
 
     def _lines(self, test: TestResult) -> Iterator[str]:
+        if kv := measured(test):
+            yield kv_words.of_test(kv)
         if test.status == "pass" and test.speed and test.speed.share and test.speed.against:
             yield shortfall(test.speed)
         yield from (*test.reasons, *test.notes)
@@ -83,7 +92,8 @@ class Details:
             yield f"path: {test.transport}, {devices}, as {source} show"
         leaves = [self._results.switch_of(node, test.rail) for node in test.flow if node]
         if any(leaves):
-            yield f"switches: {' to '.join(leaf or 'unknown' for leaf in leaves)}"
+            whose = f" of rail {test.rail}" if len(rails.used([test])) > 1 else ""
+            yield f"switches{whose}: {' to '.join(leaf or 'unknown' for leaf in leaves)}"
         if test.rails_at_once > 1:
             yield f"{test.rails_at_once} rails ran at once between these nodes"
         known = (signatures()[name] for name in test.signatures)
@@ -93,6 +103,7 @@ class Details:
         stage = self._stages.get(id(test))
         summary = ": ".join(filter(None, (wording.way(test), wording.figure(test))))
         remarks = (stage, "counters rose" if test.counters else None)
+        of_ranks = (text for r in test.ranks for text in _rank_texts(r, self._run, log_bytes))
         return {
             "id": test.id,
             "status": test.status,
@@ -101,5 +112,5 @@ class Details:
             "flow": [node for node in test.flow if node],
             "cell": None if stage else [test.case, test.rail],  # of the heat maps
             "lines": list(self._lines(test)),
-            "texts": [text for r in test.ranks for text in _rank_texts(r, self._run, log_bytes)],
+            "texts": [*_legs(test), *of_ranks],
         }

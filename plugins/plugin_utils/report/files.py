@@ -15,11 +15,13 @@ from xml.etree import ElementTree
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Row
+from ..model.kv_answer import Answer
 from ..model.results import Finding, Load, Results, TestResult, shallow
 from ..model.text import table
 from ..store.files import write_pieces
 from ..store.folder import OUTPUTS, RunFolder
-from . import load, terminal, timeline, wording
+from ..verdict.kv_answers import measured
+from . import kv_tables, kv_words, load, terminal, timeline, wording
 
 _TEST_COLUMNS = (
     "id",
@@ -39,9 +41,18 @@ _SPEED_COLUMNS = ("expected_gb_s", "fleet_gb_s", "baseline_gb_s", "share", "rete
 _PATH_COLUMNS = ("rail", "transport", "initiator_devices", "target_devices")
 _FABRIC_COLUMNS = ("rails_at_once", "round", "initiator_switch", "target_switch", "counters")
 _LOAD_COLUMNS = ("kind", "pattern", "load_gb_s", "line_gb_s", "floor")
+_KV_PLANNED = (
+    *("model", "dtype", "tokens", "page_tokens", "in_flight", "prefill", "decode"),
+    *("prefill_tp", "decode_tp", "bytes_per_rank", "target_ms"),
+)
+_KV_MEASURED = (
+    *("requests", "hand_over_ms", "tail_ms", "tail_percentile", "slowest_ms", "posting_share"),
+    *("requests_per_second", "control_ms", "wire_ms", "wire_multiple", "retest_ms"),
+)
 _COLUMNS = (
     *(*_TEST_COLUMNS, *_ROW_COLUMNS, "message", *_PATH_COLUMNS, *_SPEED_COLUMNS),
     *(*_FABRIC_COLUMNS, *_LOAD_COLUMNS),
+    *(f"kv_{name}" for name in (*_KV_PLANNED, *_KV_MEASURED)),
 )
 # By a load pattern's status: what a test would have in the CSV, and its outcome in JUnit.
 _OF_LOAD = {
@@ -61,7 +72,7 @@ _to_json = json.JSONEncoder(allow_nan=False, default=shallow).encode
 
 def _json_pieces(value: Any, indent: str) -> Iterator[str]:
     inner = f"{indent} "
-    if isinstance(value, Load):
+    if isinstance(value, Load | Answer):
         value = shallow(value)
     if isinstance(value, list) and value:
         yield from (f"{',' if n else '['}{inner}{_to_json(item)}" for n, item in enumerate(value))
@@ -87,6 +98,16 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
+def _hand_over_lines(test: TestResult, about: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The control has a kind of its own, so that its rate is not taken for the test's."""
+    about = about | {f"kv_{name}": getattr(test.kv, name) for name in _KV_PLANNED}
+    figures = {f"kv_{name}": getattr(test.kv, name) for name in _KV_MEASURED if measured(test)}
+    speed = {column: getattr(test.speed, column) for column in _SPEED_COLUMNS if test.speed}
+    of_control = {"kind": "control", "expected_gb_s": speed.pop("expected_gb_s", None)}
+    yield about | (shallow(test.rows[0]) if test.rows else {}) | speed | figures
+    yield from (about | shallow(row) | of_control for row in test.rows[1:])
+
+
 def _test_lines(test: TestResult, results: Results, **more: str) -> Iterator[dict[str, Any]]:
     about = {column: getattr(test, column) for column in _TEST_COLUMNS} | more
     about |= {column: getattr(test, column) for column in ("rail", "transport", "round")}
@@ -96,6 +117,9 @@ def _test_lines(test: TestResult, results: Results, **more: str) -> Iterator[dic
     for role in ("initiator", "target"):
         about[f"{role}_devices"] = test.devices.get(role)
         about[f"{role}_switch"] = results.switch_of(about[role], test.rail)
+    if test.kv:
+        yield from _hand_over_lines(test, about)
+        return
     judged = test.speed and (test.speed.block_size, test.speed.batch_size)
     for row in test.rows:
         is_judged = (row.block_size, row.batch_size) == judged
@@ -162,6 +186,17 @@ def _load_lines(pattern: str, own: Load) -> list[str]:
     return [load.summary(pattern, own), *load.switch_lines(own), *failed]
 
 
+def _figure_lines(test: TestResult) -> list[str]:
+    if test.elastic:
+        rows = table(list(timeline.rows(test.elastic)))
+        return [timeline.title(test.elastic, test.initiator), *rows]
+    if test.kv:
+        kv = measured(test)
+        legs = table(kv_tables.of_legs(kv)) if kv and kv.legs else []
+        return [kv_words.of_test(kv), *legs] if kv else []
+    return [f"{r.block_size} B x {r.batch_size}: {r.bandwidth_gb_s} GB/s" for r in test.rows]
+
+
 def as_junit(results: Results) -> Iterator[str]:
     of_tests = ["failure" if t.failed else None if t.passed else "skipped" for t in results.tests]
     # A run can fail while every test passes, and a CI system must see that too.
@@ -180,11 +215,7 @@ def as_junit(results: Results) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites>\n'
     yield f"  {_xml(suite).removesuffix(' />')}>\n"
     for test, outcome in zip(results.tests, of_tests, strict=True):
-        rows = [f"{r.block_size} B x {r.batch_size}: {r.bandwidth_gb_s} GB/s" for r in test.rows]
-        if test.elastic:
-            rows = [timeline.title(test.elastic, test.initiator)]
-            rows += table(list(timeline.rows(test.elastic)))
-        lines = test.reasons + rows + test.notes + list(wording.counter_lines(test))
+        lines = [*test.reasons, *_figure_lines(test), *test.notes, *wording.counter_lines(test)]
         yield _junit_case(str(test.backend), test.id, outcome, lines, test.seconds)
     for (pattern, own), outcome in zip(results.load.items(), of_load, strict=True):
         yield _junit_case("load", pattern, outcome, _load_lines(pattern, own))
@@ -192,6 +223,10 @@ def as_junit(results: Results) -> Iterator[str]:
         text = terminal.finding_text(finding) if finding.kind == "switch" else finding.message
         lines = [text, *filter(None, [finding.next_step])]
         yield _junit_case(finding.kind, _finding_name(finding), outcome, lines)
+    if results.kv:
+        answer = ElementTree.Element("system-out")
+        answer.text = "\n".join(kv_words.summary(results.kv))
+        yield f"    {_xml(answer)}\n"
     yield "  </testsuite>\n</testsuites>\n"
 
 

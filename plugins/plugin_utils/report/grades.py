@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ..model.results import Results, TestResult
+from . import wording
 
 CROWDED = "crowded"
 # Worst first. Each has a mark and a lightness of its own, so that colour adds nothing.
@@ -39,8 +40,7 @@ class Grades:
     def badness(self, test: TestResult) -> tuple[int, float]:
         """Sorts the worst test first."""
         share = test.speed and test.speed.share
-        peak = test.peak if share is None else None
-        return _RANKS[self.of(test)], share or (peak and peak.bandwidth_gb_s) or 0
+        return _RANKS[self.of(test)], (wording.gb_s(test) if share is None else share) or 0
 
     def worst(self, tests: Iterable[TestResult], limit: int, crowded: int) -> list[TestResult]:
         """All, if they are within the limit. Otherwise only so many that were `crowded`."""

@@ -8,8 +8,9 @@ from itertools import groupby
 from urllib.parse import urlencode
 
 from ..model.results import Results, TestResult
+from ..verdict.kv_answers import measured
 from ..verdict.speed import percent
-from . import seating, wording
+from . import kv_words, rails, seating, wording
 from .grades import MARKS, Grades
 
 _MAX_TABLE_NODES = 24
@@ -37,12 +38,18 @@ class HeatMap:
         return any(group.is_known for group in self.groups)
 
     @property
-    def shows_shares(self) -> bool:
-        return any(test.speed and test.speed.share is not None for test in self.cells.values())
+    def unit(self) -> str:
+        tests = self.cells.values()
+        if any(test.kv for test in tests):
+            return "ms for a hand-over"
+        has_shares = any(test.speed and test.speed.share is not None for test in tests)
+        return "share of the reference" if has_shares else "peak GB/s"
 
     def label(self, test: TestResult) -> str:
         figure = ""
-        if test.speed and test.speed.share is not None:
+        if test.kv:
+            figure = kv_words.number(kv.hand_over_ms) if (kv := measured(test)) else ""
+        elif test.speed and test.speed.share is not None:
             figure = percent(test.speed.share)
         elif test.passed and test.peak:
             figure = f"{test.peak.bandwidth_gb_s:.3g}"
@@ -54,8 +61,7 @@ class HeatMap:
         return "#" + urlencode({k: v for k, v in where.items() if v is not None}, errors="replace")
 
     def readout(self, test: TestResult) -> str:
-        rail = "" if test.rail is None else f"rail {test.rail}"
-        text = ", ".join(filter(None, (test.status, wording.figure(test), rail)))
+        text = ", ".join(filter(None, (test.status, wording.figure(test), rails.name([test]))))
         return f"{text}\n{wording.why(test)[:_MAX_REASON]}".strip()
 
     def _row(self, sender: str) -> Iterator[TestResult | None]:
@@ -85,11 +91,12 @@ def heat_maps(results: Results, grades: Grades) -> Iterator[HeatMap]:
     for test in paired:
         by_map[test.case, None if is_large else test.rail].append(test)
     for (case, rail), tests in by_map.items():
-        rails = sorted({test.rail for test in tests}, key=lambda rail: rail or 0)
-        which = "" if rails == [None] else ", worst rail" if rail is None else f", rail {rail}"
+        used = rails.used(tests)
+        worst = "worst group of rails" if tests[0].kv else "worst rail"
+        which = f", {worst if rail is None else rails.name(tests)}" if used else ""
         cells: dict[tuple[str | None, str | None], TestResult] = {}
         for test in tests:
             before = cells.get(test.flow)
             cells[test.flow] = min(before, test, key=grades.badness) if before else test
-        groups = seating.groups(results, nodes, rails)
+        groups = seating.groups(results, nodes, used or [None])
         yield HeatMap((case or "unknown case") + which, case, groups, grades, cells)

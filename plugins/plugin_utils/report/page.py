@@ -13,7 +13,19 @@ import jinja2
 from ..model.results import Results, TestResult
 from ..model.text import listed
 from ..store.folder import RunFolder
-from . import baseline, charts, heatmap, load, signoff, terminal, timeline, warned
+from . import (
+    baseline,
+    charts,
+    heatmap,
+    kv_plot,
+    kv_tables,
+    kv_words,
+    load,
+    signoff,
+    terminal,
+    timeline,
+    warned,
+)
 from .checks import check_rows
 from .details import Details
 from .grades import CROWDED, Grades
@@ -24,7 +36,7 @@ _ASSETS = Path(__file__).with_name("assets")
 # So many tests are in the page as they are. The others are packed, and unpacked on request.
 _OPEN_TESTS, _OPEN_CROWDED = 200, 10
 _OPEN_LOG_BYTES, _PACKED_LOG_BYTES = 64 << 10, 16 << 10
-_MAX_ROWS = 200
+_MAX_ROWS, _MAX_PAIRS = 200, 24
 
 
 def _pack(value: object) -> str:
@@ -60,6 +72,7 @@ def render(results: Results, run: RunFolder | None) -> Iterator[str]:
     everything = sorted([*executed, *results.retests, *results.flows], key=grades.badness)
     shown = grades.worst(everything, _OPEN_TESTS, _OPEN_CROWDED)
     uncrowded = [test for test in executed if grades.of(test) != CROWDED]
+    hand_overs = [test for test in executed if test.kv]
     maps = list(heatmap.heat_maps(results, grades))
     is_packed = len(everything) > len(shown) or not all(each.is_table for each in maps)
     script = (_ASSETS / "report.js").read_text(encoding="utf-8")
@@ -86,8 +99,13 @@ def render(results: Results, run: RunFolder | None) -> Iterator[str]:
         frame_of=frame_of,
         pack=_pack,
         baseline=baseline,
-        charts=list(charts.charts(uncrowded)),
+        charts=list(charts.charts([test for test in uncrowded if not test.kv])),
         frame=charts,
+        kv_words=kv_words,
+        kv_tables=kv_tables,
+        kv_plots=list(kv_plot.plots(results.kv)) if results.kv else [],
+        kv_pairs=grades.worst(hand_overs, _MAX_PAIRS, crowded=_OPEN_CROWDED),
+        hand_overs=len(hand_overs),
         timeline=timeline,
         elastic=[test for test in shown if test.elastic],
         skips=terminal.skips(results.tests),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..model.results import Finding, Results, SwitchLoad, TestResult
 from ..verdict.speed import percent
-from . import load, seating, wording
+from . import load, rails, seating, wording
 from .grades import Grades
 
 
@@ -99,10 +99,14 @@ class SignOff:
     def __init__(self, results: Results, grades: Grades) -> None:
         self._results = results
         self.nics: dict[_Place, Nic] = defaultdict(Nic)
+        self._tests: dict[int | None, list[TestResult]] = defaultdict(list)  # by rail
         self._measure((*results.tests, *results.retests))
         # Beside rails, a test without one is of no single NIC.
-        rails = {rail for _, rail in self.nics}
-        self.rails = sorted(rails - {None} or rails, key=lambda rail: rail or 0)
+        tested = {rail for _, rail in self.nics}
+        self.rails = sorted(tested - {None} or tested, key=lambda rail: rail or 0)
+        # A column of hand-overs stands for their group of rails.
+        self._spans = {rail: rails.used(self._tests[rail]) for rail in self.rails}
+        self.headings = [rails.name(self._tests[rail]) or "NICs in use" for rail in self.rails]
         self.pattern = load.headline(results)
         for place, figure in _loaded(results, self.pattern).items() if self.pattern else ():
             self.nics[place].loaded = figure
@@ -120,6 +124,7 @@ class SignOff:
             if test.status == "skipped" or not _crosses_nics(test):
                 continue
             figure = _figure(test)
+            self._tests[test.rail].append(test)
             for place, side in _sides(test):
                 nic = self.nics[place]
                 nic.state = UNMEASURED
@@ -139,12 +144,16 @@ class SignOff:
     def _concerned(self, finding: Finding, everyone: Iterable[str]) -> Iterator[_Place]:
         if finding.kind == "diagnosis":
             return
-        rails = [r for r in self.rails if r is None or not finding.rails or r in finding.rails]
+        named = set(finding.rails)
+        own = [r for r in self.rails if r is None or not named or named & {*self._spans[r]}]
         if finding.kind in ("rail", "cluster") and not finding.nodes:
-            yield from (p for node in everyone for r in rails if (p := (node, r)) in self.nics)
+            yield from (p for node in everyone for r in own if (p := (node, r)) in self.nics)
         for node in finding.nodes:
-            on_it = [r for r in rails if self._results.switch_of(node, r) in finding.switches]
-            yield from ((node, rail) for rail in on_it or rails)
+            on_it = [r for r in own if not self._leaves(node, r).isdisjoint(finding.switches)]
+            yield from ((node, rail) for rail in on_it or own)
+
+    def _leaves(self, node: str, column: int | None) -> set[str | None]:
+        return {self._results.switch_of(node, rail) for rail in self._spans[column] or [0]}
 
     @staticmethod
     def _mark(nic: Nic, finding: Finding) -> None:

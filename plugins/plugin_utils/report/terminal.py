@@ -1,91 +1,16 @@
-"""The plan and the results, as text for a terminal."""
+"""The results, as text for a terminal."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...module_utils.contract import schedule
-from ...module_utils.contract.schedule import Plan
-from ...module_utils.contract.workload import sweep_points
+from ..model.kv_answer import Answer
 from ..model.results import Finding, Results, TestResult
-from ..model.text import listed, printable, show_duration, show_size, table
-from ..verdict.speed import percent
-from . import baseline, load, timeline, warned, wording
+from ..model.text import listed, printable, show_size, table
+from . import baseline, kv_tables, kv_words, load, timeline, warned, wording
 from .grades import CROWDED, Grades
 
 _MAX_LISTED, _WORST, _MAX_REASONS, _MAX_COUNTERS = 24, 10, 8, 4
 _GENERAL = ("cluster", "inconclusive", "diagnosis")
-
-
-def _span(low: str, high: str) -> str:
-    return low if low == high else f"{low} to {high}"
-
-
-def _elastic_plan_text(plan: Plan, tests: Sequence[schedule.Test]) -> str:
-    rows = [("case", "phases", "deadline", "nodes")]
-    planned = Counter(test.case["name"] for test in tests)
-    for case in plan["cases"]:
-        phases, deadline = len(case["options"]["phases"]), show_duration(case["timeout"])
-        rows.append((case["name"], str(phases), deadline, str(planned[case["name"]])))
-    heading = f"Plan: {len(tests)} elastic test(s) on {len(plan['nodes'])} node(s), each by itself"
-    return "\n".join([heading, *table(rows)])
-
-
-def _rails_at_once(plan: Plan) -> Iterator[str]:
-    cases = [*plan["cases"], *([plan["load"]["case"]] if "load" in plan else [])]
-    by_groups: dict[str, list[str]] = {}
-    for case in cases:
-        if any(len(group) > 1 for group in case.get("together", ())):
-            groups = (", ".join(map(str, group)) for group in case["together"])
-            by_groups.setdefault("; then ".join(groups), []).append(case["name"])
-    for rails, names in by_groups.items():
-        where = "" if len(names) == len(cases) else f" in {listed(names, 3)}"
-        yield f"Rails run at once{where}: {rails}."
-
-
-def _load_plan(plan: Plan) -> Iterator[str]:
-    rounds: dict[str | None, list[int]] = {}
-    for flows in filter(None, schedule.load_rounds(plan)):
-        rounds.setdefault(flows[0].pattern, []).append(len(flows))
-    for pattern, sizes in rounds.items():
-        yield (
-            f"Then under load: {pattern}, {len(sizes)} round(s) of "
-            f"{_span(str(min(sizes)), str(max(sizes)))} flows at once "
-            f"on {len(plan['load']['nodes'])} nodes."
-        )
-    if "no_load" in plan:
-        yield f"No load pattern: {plan['no_load'].removesuffix('.')}."
-
-
-def plan_text(plan: Plan) -> str:
-    tests = (test for test in schedule.all_tests(plan) if not test.is_kept)
-    if plan.get("elastic"):
-        return _elastic_plan_text(plan, list(tests))
-    planned: Counter[str] = Counter()
-    skipped: Counter[str] = Counter()
-    for test in tests:
-        (skipped if test.skip else planned)[test.case["name"]] += 1
-    rows = [("case", "blocks", "batches", "buffer", "runtime", "deadline", "tests")]
-    for case in plan["cases"]:
-        name, points = case["name"], sweep_points(case["effective"])
-        rows.append(
-            (
-                name,
-                _span(show_size(points[0][0]), show_size(points[-1][0])),
-                _span(str(points[0][1]), str(points[-1][1])),
-                show_size(case["effective"]["total_buffer_size"]),
-                case["runtime"],
-                show_duration(case["timeout"]),
-                f"{planned[name]}, {skipped[name]} skipped"
-                if skipped[name]
-                else str(planned[name]),
-            )
-        )
-    versions = ", ".join(dict.fromkeys(node["engine_version"] for node in plan["nodes"]))
-    heading = (
-        f"Plan: {planned.total()} test(s) in {sum(1 for _ in schedule.rounds(plan))} round(s) "
-        f"on {len(plan['nodes'])} node(s). Engine: {plan['engine']}, {versions}"
-    )
-    return "\n".join([heading, *table(rows), *_rails_at_once(plan), *_load_plan(plan)])
 
 
 def _kind(test: TestResult) -> tuple[str, str, str]:
@@ -104,16 +29,14 @@ def _name(test: TestResult) -> str:
 
 def _test_row(test: TestResult) -> tuple[str, ...]:
     """The judged row, or else the best."""
-    figures, share = ("-", "-"), "-"
+    figures = ("-", "-")
     if test.speed:
         figures = (f"{test.speed.gb_s:.4f}", show_size(test.speed.block_size))
-        if test.speed.share is not None:
-            share = f"{percent(test.speed.share)} of {test.speed.against}"
     elif (peak := test.peak) and peak.bandwidth_gb_s is not None:
         figures = (f"{peak.bandwidth_gb_s:.4f}", show_size(peak.block_size))
     path = f"{test.transport} {test.devices['initiator']}" if test.route else "-"
     ends = (test.initiator or "-", test.target or "-")
-    return (*ends, *_kind(test), path, *figures, share, test.status)
+    return (*ends, *_kind(test), path, *figures, wording.share(test) or "-", test.status)
 
 
 def _switch_text(finding: Finding) -> str:
@@ -185,6 +108,8 @@ def verdict_line(results: Results) -> str:
         parts.append(f"{len(troubled)} node(s) with a problem")
     if switches := sum(finding.kind == "switch" for finding in results.findings):
         parts.append(f"{switches} switch problem(s)")
+    if any(finding.kind == "target" for finding in results.findings):
+        parts.append("target missed")
     line = f"{results.status.upper()}: {', '.join(parts) or 'no test was judged'}"
     line += load.verdict_clause(results)
     is_all_well = results.status != "fail" and any(test.passed for test in results.tests)
@@ -202,6 +127,11 @@ def _findings(results: Results) -> Iterator[str]:
         yield f"diagnosis: {finding_text(finding)}{fix}"
 
 
+def _answer(answer: Answer) -> list[str]:
+    cases = [f"{kv_tables.cases_title(answer)}:", *table(kv_tables.of_cases(answer)), ""]
+    return ["", *(cases if len(answer.cases) > 1 else ()), *kv_words.summary(answer)]
+
+
 def results_text(results: Results) -> str:
     executed = [test for test in results.tests if test.status != "skipped"]
     grades = Grades(results)
@@ -211,13 +141,16 @@ def results_text(results: Results) -> str:
         if test.elastic:
             heading = f"{test.status}: {timeline.title(test.elastic, test.initiator)}"
             lines += ["", heading, *table(list(timeline.rows(test.elastic)))]
-    if worst and not any(map(_is_elastic, worst)):
+    if worst and results.kv:
+        lines = table(kv_tables.of_pairs(worst))
+    elif worst and not any(map(_is_elastic, worst)):
         header = ("initiator", "target", "backend", "op", "memory", "path", "GB/s", "block")
         lines = table([(*header, "share", "status"), *map(_test_row, worst)])
     if len(worst) < len(executed):
         has_crowded = any(grades.of(test) == CROWDED for test in executed)
         but = ", without those that were slow only beside other flows" if has_crowded else ""
         lines.append(f"These are the worst {len(worst)} of {len(executed)} tests{but}.")
+    lines += _answer(results.kv) if results.kv else []
     lines += ["", *_remarks(results, worst, grades), *results.coverage]
     lines += _comparison(results) if results.comparison else []
     lines += _findings(results)

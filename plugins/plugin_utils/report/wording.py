@@ -3,30 +3,46 @@
 from collections.abc import Iterator
 
 from ..model.results import TestResult
+from ..verdict.kv_answers import measured
 from ..verdict.speed import percent
+from . import kv_words, rails
 
 
 def way(test: TestResult) -> str:
     """By the flow of the data, as the heat map goes."""
     sender, receiver = test.flow
-    rail = "" if test.rail is None else f", rail {test.rail}"
+    rail = "" if test.rail is None else f", {rails.name([test])}"
     if sender and receiver:
         return f"from {sender} to {receiver}{rail}"
     return f"on {test.nodes[0]}{rail}" if test.nodes else ""
 
 
 def gb_s(test: TestResult) -> float | None:
-    """Of the judged row, or else of the best."""
+    """Of the judged row, or else of the best, which must not be a hand-over's control."""
     if test.speed:
         return test.speed.gb_s
+    if test.kv:
+        return test.rows[0].bandwidth_gb_s if test.rows else None
     return peak.bandwidth_gb_s if (peak := test.peak) else None
 
 
+def share(test: TestResult) -> str:
+    speed = test.speed
+    if not speed or speed.share is None:
+        return ""
+    whose = "control " if test.kv and speed.against == "expected" else ""
+    return f"{whose}{percent(speed.share)} of {speed.against}"
+
+
 def figure(test: TestResult) -> str:
+    if test.kv:
+        kv = measured(test)
+        parts = (f"{kv_words.number(kv.hand_over_ms)} ms", share(test)) if kv else ()
+        return ", ".join(filter(None, parts))
     if (reached := gb_s(test)) is None:
         return ""
-    share = test.speed.share if test.speed else None
-    return f"{reached:.4g} GB/s" + ("" if share is None else f" ({percent(share)})")
+    part = test.speed.share if test.speed else None
+    return f"{reached:.4g} GB/s" + ("" if part is None else f" ({percent(part)})")
 
 
 def counter_lines(test: TestResult) -> Iterator[str]:
