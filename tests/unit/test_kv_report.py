@@ -13,14 +13,16 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.report import (
     heatmap,
     kv_plot,
     kv_words,
+    planned,
     terminal,
     wording,
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.grades import Grades
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.signoff import SignOff
-from support import made_up
+from support import made_up, plans
 from support.made_up_kv import answered, lose, run
 from support.runs import SCHEMA
+from support.stored_runs import nodes
 
 
 def said(results):
@@ -29,6 +31,25 @@ def said(results):
 
 def cells(line):
     return [cell.strip() for cell in line.split("  ") if cell]
+
+
+def test_the_plan_has_the_traffic_and_the_groups_of_rails():
+    model = {"layers": 80, "kv_heads": 8, "head_dim": 128}
+    given = {"suite": "kv", "kv_model": model, "kv_tokens": 8192, "kv_tp": 2, "kv_decode_tp": 4}
+    plan = plans.plan_for(nodes("ab", nics=8, rails="all"), **given)
+    _, _, header, row, rails = planned.plan_text(plan).splitlines()
+    shown = dict(zip(cells(header), cells(row), strict=True))
+    assert (shown["descriptors"], shown["a rank"]) == ("10,240 x 64 KiB", "671.1 MB")
+    assert (shown["TP"], shown["tests"]) == ("2 to 4", "4")
+    assert rails.endswith(": 0, 1, 2, 3; 4, 5, 6, 7.")
+
+
+def test_one_pair_needs_no_table_of_cases():
+    results = run("ab", pages=(16, 64), rate=False, model="the given model")
+    del results.tests[1::2]
+    text = terminal.results_text(answered(results))
+    assert "Medians" not in text and "x control" in text
+    assert "The given model's KV cache" in text and "(a to b): 1.04 times" in text
 
 
 def test_the_answer_is_one_sentence_in_the_terminal():
@@ -121,9 +142,9 @@ def test_nvlink_and_requests_in_flight_have_their_own_advice():
 
 
 def test_requests_in_flight_are_held_against_the_time_of_them_all():
-    assert said(run(in_flight=(4,)))[0].endswith("1.08 times the wire's 215 ms for 4 requests.")
+    assert said(run(in_flight=(4,)))[0].endswith("4 together take 1.08 times the wire's 215 ms.")
     assert said(run(in_flight=(4,), rate=False))[0].endswith(
-        "1.04 times a contiguous transfer's 223 ms for 4 requests (no line rate is known)."
+        "1.04 times a contiguous transfer's 223 ms (no line rate is known)."
     )
 
 
@@ -154,8 +175,11 @@ def test_json_fits_the_schema_and_other_runs_have_no_answer():
 def test_the_csv_and_junit_have_the_figures_and_keep_the_control_apart():
     results = run("ab", model="=model")
     lose(results.tests[1])
-    paged, control, lost = csv.DictReader("".join(files.as_csv(results)).splitlines())
-    assert [line["kind"] for line in (paged, control, lost)] == ["test", "control", "test"]
+    results.tests[1].rows = results.tests[0].rows[1:]
+    lines = list(csv.DictReader("".join(files.as_csv(results)).splitlines()))
+    assert [line["kind"] for line in lines] == ["test", "control"] * 2
+    paged, control, lost, _ = lines
+    assert lost["bandwidth_gb_s"] == "" and wording.gb_s(results.tests[1]) is None
     assert float(paged["kv_hand_over_ms"]) == results.tests[0].kv.hand_over_ms
     assert (paged["expected_gb_s"], control["expected_gb_s"]) == ("", "200")
     assert (lost["kv_model"], lost["kv_hand_over_ms"]) == ("'=model", "")

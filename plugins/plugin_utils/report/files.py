@@ -104,8 +104,10 @@ def _hand_over_lines(test: TestResult, about: dict[str, Any]) -> Iterator[dict[s
     figures = {f"kv_{name}": getattr(test.kv, name) for name in _KV_MEASURED if measured(test)}
     speed = {column: getattr(test.speed, column) for column in _SPEED_COLUMNS if test.speed}
     of_control = {"kind": "control", "expected_gb_s": speed.pop("expected_gb_s", None)}
-    yield about | (shallow(test.rows[0]) if test.rows else {}) | speed | figures
-    yield from (about | shallow(row) | of_control for row in test.rows[1:])
+    # A test that has failed early may have the control's row alone.
+    has_pages = bool(test.kv and test.kv.requests)
+    yield about | (shallow(test.rows[0]) if has_pages else {}) | speed | figures
+    yield from (about | shallow(row) | of_control for row in test.rows[has_pages:])
 
 
 def _test_lines(test: TestResult, results: Results, **more: str) -> Iterator[dict[str, Any]]:

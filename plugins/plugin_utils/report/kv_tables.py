@@ -9,7 +9,7 @@ from ..model.kv_answer import Answer, CaseAnswer
 from ..model.nvlink import is_over_nvlink
 from ..model.results import TestResult
 from ..model.text import show_duration, show_size
-from ..verdict.kv_answers import measured
+from ..verdict.kv_answers import control_multiple, measured
 from . import rails, wording
 from .kv_words import number, tail, times, tp
 
@@ -109,6 +109,7 @@ def _pair(test: TestResult) -> dict[str, str]:
         "posting": _share(kv.posting_share) if kv else _NONE,
         "x wire": times(kv.wire_multiple) if kv else _NONE,
         "control ms": number(kv.control_ms) if kv else _NONE,
+        "x control": times(control_multiple(test)) if kv and not kv.wire_multiple else _NONE,
         "req/s": number(kv.requests_per_second) if kv else _NONE,
         "share": wording.share(test) or _NONE,
         "status": test.status,

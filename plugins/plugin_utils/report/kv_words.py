@@ -1,5 +1,6 @@
 """How long a KV cache takes to cross, in sentences that can stand alone in a ticket."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -60,13 +61,13 @@ def _spread(case: CaseAnswer) -> str:
 
 def _yardstick(case: CaseAnswer) -> str:
     count = case.setting.in_flight
-    of_all = f" for {count} requests" * (count > 1)
+    of_all = f"the {count} together take " * (count > 1)
     if case.wire_ms:
         wire = number(case.wire_ms * count)
-        return f"{times(case.wire_multiple)} times the wire's {wire} ms{of_all}"
+        return f"{of_all}{times(case.wire_multiple)} times the wire's {wire} ms"
     return (
-        f"{times(case.control_multiple)} times a contiguous transfer's "
-        f"{number(case.control_ms and case.control_ms * count)} ms{of_all} (no line rate is known)"
+        f"{of_all}{times(case.control_multiple)} times a contiguous transfer's "
+        f"{number(case.control_ms and case.control_ms * count)} ms (no line rate is known)"
     )
 
 
@@ -86,7 +87,8 @@ def _outcome(case: CaseAnswer) -> Iterator[str]:
 
 
 def sentence(case: CaseAnswer, names_page: bool) -> str:
-    subject = f"{case.model}'s KV cache of {case.tokens:,} tokens"
+    model = re.sub("^the ", "The ", case.model)  # a name keeps its case
+    subject = f"{model}'s KV cache of {case.tokens:,} tokens"
     how = f"at TP {tp(case.prefill_tp, case.decode_tp)}{circumstances(case.setting)}"
     how += f", in pages of {case.page_tokens:,} tokens" * names_page
     if not case.measured:

@@ -127,9 +127,13 @@ def _findings(results: Results) -> Iterator[str]:
         yield f"diagnosis: {finding_text(finding)}{fix}"
 
 
-def _answer(answer: Answer) -> list[str]:
+def _answer(answer: Answer, shown: int) -> list[str]:
+    """Where each case is one of the `shown` tests, a table of cases would repeat theirs."""
+    has_table = len(answer.cases) > 1 and (
+        shown < len(answer.cases) or any(case.tests > 1 for case in answer.cases)
+    )
     cases = [f"{kv_tables.cases_title(answer)}:", *table(kv_tables.of_cases(answer)), ""]
-    return ["", *(cases if len(answer.cases) > 1 else ()), *kv_words.summary(answer)]
+    return ["", *(cases if has_table else ()), *kv_words.summary(answer)]
 
 
 def results_text(results: Results) -> str:
@@ -150,7 +154,7 @@ def results_text(results: Results) -> str:
         has_crowded = any(grades.of(test) == CROWDED for test in executed)
         but = ", without those that were slow only beside other flows" if has_crowded else ""
         lines.append(f"These are the worst {len(worst)} of {len(executed)} tests{but}.")
-    lines += _answer(results.kv) if results.kv else []
+    lines += _answer(results.kv, len(worst)) if results.kv else []
     lines += ["", *_remarks(results, worst, grades), *results.coverage]
     lines += _comparison(results) if results.comparison else []
     lines += _findings(results)

@@ -22,7 +22,7 @@ def gb_s(test: TestResult) -> float | None:
     if test.speed:
         return test.speed.gb_s
     if test.kv:
-        return test.rows[0].bandwidth_gb_s if test.rows else None
+        return test.rows[0].bandwidth_gb_s if test.kv.requests else None
     return peak.bandwidth_gb_s if (peak := test.peak) else None
 
 

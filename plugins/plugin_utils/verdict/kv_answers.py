@@ -21,10 +21,10 @@ def _median(figures: Iterable[float | None]) -> float | None:
     return round(median(known), 6) if known else None
 
 
-def _control_multiple(kv: HandOver) -> float | None:
-    if not kv.hand_over_ms or not kv.control_ms:
-        return None
-    return kv.hand_over_ms / (kv.in_flight * kv.control_ms)
+def control_multiple(test: TestResult) -> float | None:
+    """As `wire_multiple`, it is of the requests in flight together."""
+    speed = test.speed if measured(test) else None
+    return speed.control_gb_s / speed.gb_s if speed and speed.control_gb_s else None
 
 
 def _tail(figures: Sequence[HandOver]) -> tuple[float | None, int | None]:
@@ -67,7 +67,7 @@ def _of_case(tests: Sequence[TestResult]) -> CaseAnswer:
         posting_share=_median(kv.posting_share for kv in own),
         requests_per_second=_median(kv.requests_per_second for kv in own),
         control_ms=_median(kv.control_ms for kv in own),
-        control_multiple=_median(map(_control_multiple, own)),
+        control_multiple=_median(map(control_multiple, tests)),
         wire_ms=_median(kv.wire_ms for kv in own),
         wire_multiple=_median(kv.wire_multiple for kv in own),
     )
