@@ -54,12 +54,12 @@ def _ticks(lowest: float, highest: float) -> list[float]:
 
 
 def _guides(cases: Sequence[CaseAnswer]) -> dict[str, dict[int, float]]:
-    """By length. Requests that are in flight together share the wire."""
+    """By length, and of one request: of several, the median one may end long before the last."""
     figures: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for case in cases:
         for name, ms in (("wire", case.wire_ms), ("control", case.control_ms)):
             if ms:
-                figures[name][case.tokens].append(ms * case.setting.in_flight)
+                figures[name][case.tokens].append(ms)
     guides = {name: {n: median(own[n]) for n in own} for name, own in figures.items()}
     target = cases[0].target_ms
     return guides | ({"target": {cases[0].tokens: target}} if target else {})
@@ -117,7 +117,7 @@ def _plots(cases: Sequence[CaseAnswer]) -> Iterator[Plot]:
 
 
 def plots(answer: Answer) -> Iterator[Plot]:
-    """Each setting has a wire's line of its own, and so a plot."""
+    """Each setting has its own, since a line for each page fills one."""
     alike: dict[Setting, list[CaseAnswer]] = defaultdict(list)
     for case in answer.cases:
         if case.measured:
