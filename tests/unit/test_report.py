@@ -11,9 +11,16 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import
     Load,
     Route,
 )
-from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, seating, terminal
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report import (
+    files,
+    planned,
+    seating,
+    terminal,
+)
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.grades import Grades
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.signoff import SignOff
+from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
+from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict.inquiry import Inquiry, Site
 from support import made_up, plans
 from support.made_up import fabric, reach, transfer
 from support.stored_runs import nodes
@@ -103,6 +110,16 @@ def test_a_link_that_is_weak_alone_is_not_put_down_to_other_flows():
         assert Grades(results).of(test) == grade
 
 
+def test_a_slow_survey_is_put_down_to_other_flows_only_if_the_verdict_does_so():
+    results = fabric(4)
+    rounds = {("gpu-0", "gpu-1"): 1, ("gpu-2", "gpu-3"): 1, ("gpu-1", "gpu-2"): 2}
+    results.retests = [transfer(*ends, 0, 0.5, round=number) for ends, number in rounds.items()]
+    Inquiry(results, Criteria.of({}), False, (), Site()).settle()
+    grades = Grades(results)
+    assert [grades.of(test) for test in results.retests] == ["crowded", "crowded", "slow"]
+    assert grades.of(results.flows[0]) == "crowded"
+
+
 def test_counters_and_failed_flows_are_told():
     results = fabric(4)
     flow = results.load["bisection"].flows[0]
@@ -125,19 +142,19 @@ def test_json_has_a_line_for_each_flow():
 
 def test_the_plan_lists_the_load_and_the_rails_at_once():
     plan = plans.plan_for(nodes("abcd", nics=4, rails="all"), load="none", rails_at_once=False)
-    assert "at once" not in terminal.plan_text(plan)
+    assert "at once" not in planned.plan_text(plan)
     for case in plan["cases"]:
         case["together"] = [[0, 1], [2, 3]]
     patterns = ["incast", "bisection"]
     plan["load"] = {"case": plan["cases"][-1], "patterns": patterns, "nodes": list("abcd")}
-    assert terminal.plan_text(plan).splitlines()[-3:] == [
+    assert planned.plan_text(plan).splitlines()[-3:] == [
         "Rails run at once: 0, 1; then 2, 3.",
         "Then under load: incast, 8 round(s) of 6 flows at once on 4 nodes.",
         "Then under load: bisection, 4 round(s) of 8 flows at once on 4 nodes.",
     ]
     del plan["load"]
     plan["no_load"] = "the nodes are one machine"
-    assert terminal.plan_text(plan).endswith("No load pattern: the nodes are one machine.")
+    assert planned.plan_text(plan).endswith("No load pattern: the nodes are one machine.")
 
 
 def test_a_nic_is_as_good_as_its_best_test_over_the_network():
