@@ -12,6 +12,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.traits import 
 from ansible_collections.nixlops.bench.plugins.plugin_utils.workers import assignment, inspection
 from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.channel import Channel
 
+from . import kv_logs
 from .in_process import InProcess
 from .runs import ROOT
 from .stored_runs import ranks_of
@@ -24,7 +25,7 @@ class Fleet:
     """What a test arranges, and what the workers leave."""
 
     def __init__(self):
-        self.outcome = lambda test: {}  # the arguments of `stored_runs.ranks_of`
+        self.outcome = lambda test: {}  # the arguments of `ranks_of`, here or in `kv_logs`
         self.facts = defaultdict(dict)  # what differs from a healthy node with nixlbench
         self.errors = {}  # by node and by `inspect`, `start`, `submit`, `follow` or `close`
         self.spools = {}  # of the workers that are there
@@ -46,7 +47,11 @@ class FakeWorker(Channel):
         spool.append(json.dumps({"type": kind, "seq": len(spool), **fields}))
 
     def _run(self, test):
-        ranks = ranks_of(test, **{"protocol": _TCP, **self._fleet.outcome(test)})
+        outcome = self._fleet.outcome(test)
+        if "kv" in test.case["effective"]:
+            ranks = kv_logs.ranks_of(test, **outcome)
+        else:
+            ranks = ranks_of(test, **{"protocol": _TCP, **outcome})
         for rank, (data, record) in enumerate(ranks):
             if test.node_of(rank) == self._node:
                 place = {"test": test.id, "attempt": 1, "rank": rank}

@@ -21,3 +21,12 @@ def watched(bench, test, rank=0):
 def timings(bench, test):
     [event] = _events(bench, test, 0, "stdout", '{"probe": "kv"')
     return event
+
+
+def assert_hands_over(bench, *arguments, **settings):
+    """Two ranks a side, under any launcher."""
+    request = {"kv_model": SMALL_MODEL, "kv_tokens": 256, "kv_tp": 2, "kv_requests": 2}
+    bench.passes("full", *arguments, suite="kv", **request, **settings)
+    figures = [test["kv"] for test in bench.results["tests"]]
+    assert figures and all(kv["hand_over_ms"] > 0 and len(kv["legs"]) == 2 for kv in figures)
+    return {(kv["prefill"], kv["decode"]) for kv in figures}

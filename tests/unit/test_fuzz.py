@@ -126,10 +126,11 @@ SAMPLES = {
     "kv sizes": (kv_traffic, "layers=36,kv_heads=8,head_dim=64,window=128,window_layers=18"),
     "kv config": (
         kv_traffic,
-        '{"model_type": "a", "dtype": "float16", "text_config": {"num_hidden_layers": 2, '
-        '"num_key_value_heads": 2, "head_dim": 8, "sliding_window": 4, "use_sliding_window": true, '
-        '"layer_types": ["full_attention", "sliding_attention"]}, "quantization_config": '
-        '{"kv_cache_scheme": {"num_bits": 8, "type": "float"}}}',
+        # As YAML, which more of the damage leaves readable.
+        "{model_type: a, dtype: float16, text_config: {num_hidden_layers: 2, head_dim: 8, "
+        "num_key_value_heads: 2, sliding_window: 4, use_sliding_window: true, "
+        "layer_types: [full_attention, sliding_attention]}, "
+        "quantization_config: {kv_cache_scheme: {num_bits: 8, type: float}}}",
     ),
     "toml": (
         lambda text: toml_reader.Document(text).data,

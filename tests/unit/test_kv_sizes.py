@@ -367,7 +367,7 @@ def hub(asked):
 def from_hub(address, model, **env):
     """In a process of its own, since the library reads its settings when it is imported."""
     env |= {"HF_ENDPOINT": f"http://{address}", "HF_HOME": str(Path.cwd()), "HF_TOKEN": TOKEN}
-    env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "PATH": os.defpath}
+    env |= {"PATH": os.defpath}
     command = [Path(sys.executable).with_name("nixlops"), "kv", "--model", model]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=20, check=False)
     assert TOKEN not in done.stdout + done.stderr

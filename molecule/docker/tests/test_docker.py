@@ -13,6 +13,7 @@ from support.containers import (
     read,
     standin_release,
 )
+from support.hand_overs import assert_hands_over
 from support.runs import AROUND_A_FAULT, Bench, processes_of, read_results
 from testbed.engines import HOSTS, REGISTRY
 
@@ -52,6 +53,10 @@ def test_containers_stay_for_retests(bench):
     bench.fails(expected_gb_s=1000, judge_speed=True, suite=[{"start_block_size": "4MiB"}])
     assert [finding["kind"] for finding in bench.results["findings"]] == ["cluster"]
     assert [test["status"] for test in bench.results["retests"]] == ["slow"] * 3
+
+
+def test_a_kv_cache_crosses_between_containers(bench):
+    assert assert_hands_over(bench, "--limit=a,b", kv_prefill="a") == {("a", "b")}
 
 
 def test_the_elastic_drill_runs_in_the_image(bench):

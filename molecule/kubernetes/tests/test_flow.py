@@ -9,6 +9,7 @@ import time
 import pytest
 from support.cluster import KINDS, NODES, kubectl
 from support.containers import INVENTORY, SCENARIO_RUN, assert_secret, docker, login, read
+from support.hand_overs import assert_hands_over
 from support.runs import ROOT, read_results, wait_until
 from support.throttling_proxy import TOKEN_SECONDS
 from testbed.engines import REGISTRY
@@ -74,6 +75,11 @@ def test_the_probes_image_has_all_that_ucx_needs_for_mlx5_and_cuda_but_the_drive
     outcomes = dict(line.split(":")[0].split() for line in lines)
     assert outcomes["libuct_ib"] == outcomes["libuct_ib_mlx5"] == "loads"
     assert outcomes["libuct_cuda"] in ("libcuda.so.1", "libnvidia-ml.so.1")
+
+
+def test_a_kv_cache_crosses_between_pods(bench):
+    pairs = assert_hands_over(bench, kv_prefill=NODES[0], kv_decode=NODES[1])
+    assert pairs == {(NODES[0], NODES[1])}
 
 
 def test_the_elastic_drill_runs_in_a_pod(bench):

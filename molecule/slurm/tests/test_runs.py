@@ -8,6 +8,7 @@ from itertools import permutations
 
 import yaml
 from support.gpu_node import uuid
+from support.hand_overs import assert_hands_over
 from support.runs import AROUND_A_FAULT, ROOT, wait_until
 from support.ssh_fixtures import TESTBED
 from testbed.slurm_hosts import COMMAND_DIR, GPUS, LOGIN, NODES, USER, USER_ID
@@ -69,6 +70,10 @@ def test_a_mixed_partition_is_tested_through_branches_within_its_time_limit(benc
     gpus = {node: len(gpus_of(bench.latest, node)) for node in HOSTS}
     assert gpus == dict.fromkeys(NODES, GPUS) | {LOGIN: 0}
     assert switches_of(bench.latest)[-1] == (LOGIN, "rail0+rail1")
+
+
+def test_a_kv_cache_crosses_between_nodes_that_slurm_has_chosen(bench):
+    assert assert_hands_over(bench, slurm_nodes="a,c", gpus="none", kv_decode="c") == {("a", "c")}
 
 
 def test_a_job_that_gets_less_time_and_no_gpus_drains_nobody(bench):

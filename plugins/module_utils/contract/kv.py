@@ -35,7 +35,7 @@ class Traffic(TypedDict):
 class Timings(TypedDict):
     """As rank 0 reports them, in seconds. A wave is the requests that are in flight together."""
 
-    requests: list[float]  # each from its first post to its slowest rank's end
+    requests: list[float]  # each from its wave's first post to its slowest rank's end
     waves: list[float]
     posting: list[float]  # in each wave, of the rank that spent most
     legs: list[float]  # the median of each, from the start of a wave

@@ -40,7 +40,7 @@ class _Wave(NamedTuple):
     """The requests that were in flight together, in seconds."""
 
     seconds: float
-    requests: list[float]  # each from its first post to its slowest rank's end
+    requests: list[float]  # each from the wave's first post to its slowest rank's end
     posting: float  # of the rank that spent most
     legs: dict[kv.Leg, float]
 
@@ -84,10 +84,7 @@ class Leader:
             by_leg.update({leg: own["times"][n :: len(legs)] for n, leg in enumerate(legs)})
         start = min(times[0][0] for times in by_leg.values())
         ends = {leg: max(end for *_, end in times) - start for leg, times in by_leg.items()}
-        requests = [
-            max(end for *_, end in request) - min(posted for posted, *_ in request)
-            for request in zip(*by_leg.values())
-        ]
+        requests = [max(end for *_, end in legs) - start for legs in zip(*by_leg.values())]
         posting = max(sum(back - posted for posted, back, _ in own["times"]) for own in reports)
         return _Wave(max(ends.values()), requests, posting, ends)
 

@@ -12,9 +12,10 @@ from ..contract import kv
 from ..contract.kv import Leg, Side, Traffic
 from ..errors import NixlopsError
 from . import memory, pool
-from .pace import BURST, Pace
+from .pace import Pace
 from .transfer import NOTIFICATION, progress
 
+_BURST = range(64)  # polls between two pauses. Pages take many more of them than one block
 _LOCAL = "NIXL_INIT_AGENT"
 
 
@@ -121,7 +122,7 @@ class KvRank:
                 note(handle, state)
         while pending:
             oldest = next(iter(pending))
-            for _ in BURST:
+            for _ in _BURST:
                 if (state := check(oldest)) != "PROC":
                     note(oldest, state)
                     break

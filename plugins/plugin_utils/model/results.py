@@ -143,6 +143,9 @@ class TestResult:
 
     @property
     def peak(self) -> Row | None:
+        """Of a hand-over, its pages and never its control."""
+        if self.kv:
+            return self.rows[0] if self.kv.requests else None
         return max(self.rows, key=lambda row: row.bandwidth_gb_s or 0, default=None)
 
     @property

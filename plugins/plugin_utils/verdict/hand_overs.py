@@ -6,16 +6,13 @@ from statistics import median
 
 from ..model.hand_over import HandOver
 from ..model.results import Finding, Results, TestResult
-
-
-def _measured(test: TestResult) -> HandOver | None:
-    return test.kv if test.speed and (test.passed or test.status == "slow") else None
+from .kv_answers import measured
 
 
 def take_retests(results: Results) -> None:
     """A share may be the control's, and then says nothing of the pages."""
     retests: dict[object, list[TestResult]] = defaultdict(list)
-    for test in filter(_measured, results.retests):
+    for test in filter(measured, results.retests):
         retests[test.case, test.rail, *test.nodes].append(test)
     for test in results.tests:
         own = retests.get((test.case, test.rail, *test.nodes))
@@ -46,7 +43,7 @@ def judge(results: Results) -> Iterator[Finding]:
     """A missed target fails the test, and blames no node: those that are slow have been named."""
     missed = []
     for test in results.tests:
-        if (figures := _measured(test)) and _excess(figures) > 1:
+        if (figures := measured(test)) and _excess(figures) > 1:
             missed += [figures] if test.passed else []
             test.status = "slow"
             test.reasons.append(

@@ -106,9 +106,10 @@ def _wavering(tests: Sequence[TestResult], limit: float) -> Iterator[tuple[Part,
 
     for part, own in _culprits(tests, _paths, is_slow, is_telling):
         shares = [_share(test) for test in own if is_slow(test)]
+        always = "always " * any(test.failed for test in own)
         message = (
             f"{part} was slow in {len(shares)} of its {len(own)} first tests, typically at "
-            f"{percent(median(shares))}, though not when retested with nothing else running"
+            f"{percent(median(shares))}, though not {always}when retested with nothing else running"
         )
         step = f"look for a flapping link, other traffic or a congested uplink; then {RECHECK}"
         yield part, len(shares), part.finding("intermittent", message, step)
