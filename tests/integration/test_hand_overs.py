@@ -17,7 +17,7 @@ MLA = {"layers": 4, "kv_lora_rank": 512, "qk_rope_head_dim": 64}
 def pair(direct):
     """a prefills, and b decodes."""
     for host in direct.hosts.values():
-        host["nixlops_env"] |= WATCHING
+        host["nixlops_env"] |= WATCHING | {"NIXL_TELEMETRY_ENABLE": "n"}  # as a serving image may
     request = {"model": SMALL_MODEL, "tokens": 1000, "prefill": "a", "requests": 4}
     direct.variables |= {f"nixlops_kv_{name}": value for name, value in request.items()}
     direct.variables |= {"nixlops_suite": "kv", "nixlops_engine": "auto"}

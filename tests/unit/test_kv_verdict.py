@@ -194,6 +194,12 @@ def test_a_pool_must_fit_what_is_free_on_each_gpu(bench):
     assert bench.results["bad_nodes"] == []
 
 
+def test_descriptors_need_host_memory_even_if_the_pool_is_on_gpus(bench):
+    bench.fleet.facts["c"]["memory_bytes"] = 4 << 30
+    bench.fails(kv_page_tokens=1)
+    assert "needs 7.9 GB of DRAM" in bench.told
+
+
 def test_the_model_is_read_once(bench, tmp_path):
     config = tmp_path / "config.json"
     config.write_text(json.dumps(LLAMA_70B))
@@ -241,3 +247,17 @@ def test_a_model_without_the_suite_is_not_taken_for_a_quick_run(bench):
 def test_more_ranks_than_gpus_run_nothing(bench):
     bench.fails(kv_tp=16)
     assert "needs 16 GPU(s)" in bench.told
+    bench.fails(kv_tp=4, rails=["mlx5_1", "mlx5_2"])
+    assert "needs 4 GPUs, and nixlops_rails has 2" in bench.told
+
+
+def test_the_only_prefill_node_is_not_taken_for_the_whole_cluster(cluster, bench):
+    cluster.slow("a")
+    bench.fails(kv_decode="b,c,d")
+    assert [finding[:3] for finding in named(bench)] == [("node", "a", "send")]
+
+
+def test_the_only_pair_is_retested_against_the_other_nodes(cluster, bench):
+    cluster.slow("c")
+    bench.fails(kv_prefill="a", kv_decode="c")
+    assert bench.results["bad_nodes"] == ["c"]

@@ -10,6 +10,7 @@ SIDES: tuple[Side, Side] = ("prefill", "decode")
 _POOL_FACTOR = 2
 # A smaller block measures latency, and would fail any healthy link.
 _LEAST_CONTROL_BYTES = 1 << 20
+_BYTES_A_DESCRIPTOR = 1500  # in Python, NIXL and UCX together; 1,300 were measured
 # Of timed requests, unless their number is given. Between the two, the time decides.
 _LEAST_REQUESTS, MOST_REQUESTS, SAMPLING_SECONDS = 5, 100, 3
 CONTROLS = _LEAST_WAVES = 3
@@ -132,6 +133,11 @@ def least_waves(traffic: Traffic) -> int:
 def control_bytes(traffic: Traffic) -> int:
     """Of each leg's contiguous transfer."""
     return max(page_count(traffic) * legs(traffic)[0].length, _LEAST_CONTROL_BYTES)
+
+
+def bookkeeping_bytes(traffic: Traffic) -> int:
+    """The host memory that the descriptors in flight take, in all ranks of one side."""
+    return _BYTES_A_DESCRIPTOR * traffic["in_flight"] * page_count(traffic) * len(legs(traffic))
 
 
 def pool_bytes(traffic: Traffic, side: Side) -> int:

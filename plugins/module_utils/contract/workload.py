@@ -98,4 +98,5 @@ def bytes_needed(options: Mapping[str, Any], memory: str, both_sides: bool) -> i
         for role in set(roles)
         if options[f"{role}_seg_type"] == memory
     ]
-    return sum(needs) if both_sides else max(needs, default=0)
+    beside = kv.bookkeeping_bytes(options["kv"]) if "kv" in options and memory == "DRAM" else 0
+    return beside + (sum(needs) if both_sides else max(needs, default=0))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -64,18 +65,25 @@ class Leader:
         own = [getattr(self._own, order)(*arguments)] if 0 in ranks else []
         return own + [channel.receive() for channel in others]
 
+    @contextlib.contextmanager
+    def _targets_polling(self) -> Iterator[None]:
+        """At other times they leave their cores to the ranks that prepare or check."""
+        self._order(self._targets, "await_transfers")
+        yield
+        self._order(self._targets, "rest")
+
     def _meet(self) -> None:
         opened = self._order([0, *self._channels], "open", secrets.randbits(62) + 1)
         self._channels = {
             pool["rank"]: own for pool, own in zip(opened[1:], self._channels.values())
         }
         pools = {pool["rank"]: pool for pool in opened}
-        self._order(self._initiators, "connect", [pools[rank] for rank in self._targets])
+        with self._targets_polling():
+            self._order(self._initiators, "connect", [pools[rank] for rank in self._targets])
 
     def _wave(self, descriptors: int) -> _Wave:
-        self._order(self._targets, "await_transfers")
-        reports = self._order(self._initiators, "run", time.monotonic() + _START_SECONDS)
-        self._order(self._targets, "rest")
+        with self._targets_polling():
+            reports = self._order(self._initiators, "run", time.monotonic() + _START_SECONDS)
         if counts := {count for own in reports for count in own["descriptors"]} - {descriptors}:
             raise NixlopsError(f"NIXL moved {min(counts)} descriptors, not {descriptors}")
         by_leg = {}
@@ -121,7 +129,8 @@ class Leader:
         repeats = min(math.ceil(_CONTROL_SECONDS / self._control(1).seconds), _MOST_REPEATS)
         controls = [self._control(repeats) for _ in range(kv.CONTROLS)]
         self._check("check_control")
-        self._order(self._initiators, "disconnect")
+        with self._targets_polling():
+            self._order(self._initiators, "disconnect")
         self._order([*self._initiators, *self._targets], "close")
         self._report(waves, controls, repeats)
 

@@ -30,6 +30,13 @@ AGENT_OPTIONS = ("backend", "enable_pt", "device_list", "posix_api_type")
 _POSIX_PARAMETERS = {"AIO": "use_aio", "URING": "use_uring", "POSIXAIO": "use_posix_aio"}
 
 
+def _count_descriptors() -> dict[str, bool]:
+    """A serving image may turn telemetry off, or export it on a port that all ranks would want."""
+    for name in [name for name in os.environ if name.startswith("NIXL_TELEMETRY_")]:
+        del os.environ[name]
+    return {"capture_telemetry": True}
+
+
 def create_agent(module: str | None, options: Mapping[str, Any], uses_gpu: bool) -> Any:
     # UCX's caches learn of freed GPU memory through hooks that need libcudart, which may be absent.
     # A new buffer at an old address would then get the old one's registration.
@@ -38,8 +45,7 @@ def create_agent(module: str | None, options: Mapping[str, Any], uses_gpu: bool)
         os.environ["UCX_RCACHE_ENABLE"] = "n"
     installed = filter(importlib.util.find_spec, ("nixl", "nixl_cu12", "nixl_cu13"))
     api = importlib.import_module(f"{module or next(installed, 'nixl')}._api")
-    # It tells how many descriptors a transfer really had. NIXL 0.6.0 lacks it.
-    counting = {"capture_telemetry": True} if "kv" in options else {}
+    counting = _count_descriptors() if "kv" in options else {}
     config = api.nixl_agent_config(enable_prog_thread=options["enable_pt"], backends=[], **counting)
     agent = api.nixl_agent(f"nixlops-{secrets.token_hex(8)}", config)
     parameters = {}

@@ -92,9 +92,9 @@ class Demand:
                 buffers = bytes_needed(options, "DRAM", alone) / MEMORY_SHARE
                 needs.append(int(buffers) + processes * ENGINE_BYTES[has_vram])
                 if "target" in roles and not alone:
-                    needs.append(
-                        rails * (min(int(buffers), _RAILS_BUFFER) + ENGINE_BYTES[has_vram])
-                    )
+                    # A hand-over's buffers are already those of all its rails.
+                    of_rail = 0 if "kv" in options else min(int(buffers), _RAILS_BUFFER)
+                    needs.append(rails * (of_rail + ENGINE_BYTES[has_vram]))
                     flow = MAX_FLOW_BATCH * min(options["max_block_size"], MAX_FLOW_BLOCK)
                     each = flow * bool(buffers) + ENGINE_BYTES[has_vram]
                     needs.append(rails * self._load * each)

@@ -56,6 +56,9 @@ def add_spans(plan: Plan) -> None:
         plan["nodes"], key=lambda node: sum(schedule.has_rail(node, n) for n in range(count))
     )
     rails = [*fullest["rails"], *[Rail(gpu=None, nic=None, cpus=None)] * count][:count]
+    gpus = {rail["gpu"] for rail in rails} - {None}
     for case in plan["cases"]:
         if "kv" in case["effective"]:
             case["spans"] = spans(rails, max(map(case["roles"].count, case["roles"])))
+            if (needed := max(case["gpus"].values())) > len(gpus) > 0:
+                case["skip"] = f"needs {needed} GPUs, and nixlops_rails has {len(gpus)}"
