@@ -63,6 +63,12 @@ def test_another_tp_on_the_decode_side(pair, settings, legs):
         assert [f"{leg['prefill_rank']}{leg['decode_rank']}" for leg in kv["legs"]] == legs
 
 
+def test_a_load_pattern_that_is_named_follows_the_hand_overs(pair):
+    pair.passes(load="duplex", judge_speed=False, kv_tp=2)
+    flows = pair.results["load"]["duplex"]["flows"]
+    assert [(flow["status"], flow["kv"]) for flow in flows] == [("pass", None)] * 2
+
+
 def test_one_wrong_bit_in_one_request_fails_the_test(pair):
     pair.hosts["b"]["nixlops_env"]["TEST_CORRUPT"] = "3"
     pair.fails(kv_tp=2, retests=0)

@@ -24,8 +24,8 @@ _ORDERS = (
     *("check", "check_control", "disconnect", "close"),
 )
 _START_SECONDS = 0.002  # for all ranks to wake up
-# The control repeats its block for so long, or the start of the ranks would show in its rate.
-_CONTROL_SECONDS, _MOST_REPEATS = 0.02, 4096
+# The control repeats its block for so long, or a late rank or a link's burst would show in it.
+_CONTROL_SECONDS, _MOST_REPEATS = 0.2, 4096
 
 
 def follow(rank: KvRank, channel: Channel) -> None:

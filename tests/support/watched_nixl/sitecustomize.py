@@ -14,10 +14,39 @@ import time
 
 def watch(api):
     real, clock = api.nixl_agent, time.perf_counter
+    inside, calls = 0.0, 0
+
+    def timed(call):
+        def watching(handle):
+            nonlocal inside, calls
+            calls += 1
+            start = clock()
+            state = call(handle)
+            inside += clock() - start
+            return state
+
+        return watching
+
+    def cost_of_watching(count=20_000):
+        """What a call of `watching` takes beside the time that it counts as NIXL's."""
+        idle, before, start = timed(id), inside, clock()
+        for _ in range(count):
+            idle(None)
+        middle = clock()
+        for _ in range(count):
+            pass
+        return (middle - start - (inside - before) - (clock() - middle)) / count
+
+    cost = min(cost_of_watching() for _ in range(5))
 
     class Agent(real):
         lists, paged, reads = {}, {}, 0
-        inside = 0.0
+
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.transfer, self.check_xfer_state = map(
+                timed, (self.transfer, self.check_xfer_state)
+            )
 
         def prep_xfer_dlist(self, name, descriptors):
             prepared = super().prep_xfer_dlist(name, descriptors)
@@ -25,24 +54,13 @@ def watch(api):
             return prepared
 
         def make_prepped_xfer(self, operation, near, slots, far, other_slots, notification):
+            nonlocal inside, calls
             handle = super().make_prepped_xfer(
                 operation, near, slots, far, other_slots, notification
             )
             self.paged[handle] = (self.lists[near][slots[len(slots) // 2]], hash(tuple(slots)))
-            self.inside = 0.0
+            inside, calls = 0.0, 0
             return handle
-
-        def transfer(self, handle):
-            start = clock()
-            state = real.transfer(self, handle)
-            self.inside += clock() - start
-            return state
-
-        def check_xfer_state(self, handle):
-            start = clock()
-            state = real.check_xfer_state(self, handle)
-            self.inside += clock() - start
-            return state
 
         def release_xfer_handle(self, handle):
             if handle in self.paged:
@@ -52,7 +70,8 @@ def watch(api):
                     ctypes.c_ubyte.from_address(address + length - 1).value ^= 1
                 telemetry = self.get_xfer_telemetry(handle)
                 seen = {"descriptors": telemetry.descCount, "bytes": telemetry.totalBytes}
-                seen |= {"slots": slots, "lists": len(self.lists), "inside": self.inside}
+                seen |= {"slots": slots, "lists": len(self.lists), "inside": inside}
+                seen |= {"watching": calls * cost}
                 print(json.dumps({"watched": seen}), file=sys.stderr, flush=True)
             super().release_xfer_handle(handle)
 
