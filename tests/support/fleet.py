@@ -56,9 +56,9 @@ class NoOpEngine:
             say("ended")
         rank.end(0)
 
-    def start(self, launch, role, rank):
+    def start(self, launch, seat, rank):
         meeting, released, stopped = (launch.address, launch.port), Event(), Event()
-        if role == "initiator":
+        if seat.role == "initiator":
             arguments = (socket.create_server(meeting), launch, rank, released, stopped)
             threading.Thread(target=self._initiate, args=arguments, daemon=True).start()
             rank.output("stdout", signatures.LISTENING)
