@@ -82,7 +82,7 @@ def _figures(cache: Cache, traffic: contract.Traffic, gb_s: float) -> dict[str, 
         "descriptor_bytes": descriptor_bytes,
         "total_bytes": contract.total_bytes(traffic),
         "busiest_rank_bytes": busiest,
-        "pool_bytes": max(contract.pool_bytes(traffic, side) for side in contract.SIDES),
+        "pool_bytes": contract.largest_pool_bytes(traffic),
         "wire_ms": busiest / (gb_s * 1e6),
         "notes": cache.notes,
     }

@@ -12,7 +12,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.traits import 
 from ansible_collections.nixlops.bench.plugins.plugin_utils.workers import assignment, inspection
 from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.channel import Channel
 
-from . import kv_logs
+from . import kv_logs, layouts
 from .in_process import InProcess
 from .runs import ROOT
 from .stored_runs import ranks_of
@@ -29,6 +29,12 @@ class Fleet:
         self.facts = defaultdict(dict)  # what differs from a healthy node with nixlbench
         self.errors = {}  # by node and by `inspect`, `start`, `submit`, `follow` or `close`
         self.spools = {}  # of the workers that are there
+
+    def equip(self, standin, folders, **odd):
+        """Make each node like this stand-in of `layouts`, but for the odd ones."""
+        for name in "abcd":
+            facts = layouts.survey(odd.get(name, standin), folders)
+            self.facts[name] = facts | {"memory_bytes": 2 << 40}
 
     def fail_if_told(self, node, when):
         if message := self.errors.get((node, when)):

@@ -15,7 +15,7 @@ def _times(test, gb_s, fragments):
     legs = [fragments * size / rate for rate in rates]
     controls = [kv.control_bytes(traffic) / rate for rate in rates]
     timings = {"requests": [max(legs)] * waves, "waves": [max(legs)] * waves, "legs": legs}
-    timings |= {"posting": [max(legs) / 10] * waves, "control_legs": controls, "control_repeats": 1}
+    timings |= {"posting": [max(legs) / 10] * waves, "control_legs": controls}
     block = options["max_block_size"]
     row = {"block_size": block, "batch_size": 1, "bandwidth_gb_s": block / max(controls) / 1e9}
     return [{"probe": "kv", **timings}, {"probe": "row", **row}]

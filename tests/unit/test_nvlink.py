@@ -28,9 +28,7 @@ class Rack:
         self.of(nvl72())
 
     def of(self, standin, **odd):
-        for name in "abcd":
-            facts = layouts.survey(odd.get(name, standin), self._folders)
-            self.bench.fleet.facts[name] = facts | {"memory_bytes": 2 << 40}
+        self.bench.fleet.equip(standin, self._folders, **odd)
         return self.bench
 
     def _outcome(self, test):

@@ -41,7 +41,6 @@ class Timings(TypedDict):
     posting: list[float]  # in each wave, of the rank that spent most
     legs: list[float]  # the median of each, from the start of a wave
     control_legs: list[float]  # the same, for one block of the control
-    control_repeats: int
 
 
 class Leg(NamedTuple):
@@ -144,3 +143,7 @@ def pool_bytes(traffic: Traffic, side: Side) -> int:
     page = page_bytes(traffic, side)
     parts = page // legs(traffic)[0].length
     return max(slot_count(traffic) * page, parts * control_bytes(traffic))
+
+
+def largest_pool_bytes(traffic: Traffic) -> int:
+    return max(pool_bytes(traffic, side) for side in SIDES)

@@ -118,7 +118,6 @@ def _timings(event: dict[str, Any]) -> Timings:
         posting=seconds("posting"),
         legs=seconds("legs"),
         control_legs=seconds("control_legs"),
-        control_repeats=int(event["control_repeats"]),
     )
 
 

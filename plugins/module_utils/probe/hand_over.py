@@ -142,7 +142,6 @@ class Leader:
             posting=[round(wave.posting, 9) for wave in waves],
             legs=[median(wave.legs[leg] for wave in waves) for leg in legs],
             control_legs=[median(wave.legs[leg] for wave in controls) / repeats for leg in legs],
-            control_repeats=repeats,
         )
         say("kv", **timings)
         seconds = median(wave.seconds for wave in controls) / repeats

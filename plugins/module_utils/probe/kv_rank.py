@@ -50,12 +50,14 @@ class KvRank:
         region = [(self._pool.address, size, self._pool.device, "")]
         self._registration = self._agent.register_memory(region, kind)
         metadata = self._agent.get_agent_metadata() if self._role == "target" else b""
-        where = {"kind": kind, "address": self._pool.address, "device": self._pool.device}
-        return {"rank": self._number, "metadata": base64.b64encode(metadata).decode(), **where}
+        self._where = {"kind": kind, "address": self._pool.address, "device": self._pool.device}
+        return {
+            "rank": self._number,
+            "metadata": base64.b64encode(metadata).decode(),
+            **self._where,
+        }
 
-    def _descriptors(self, peer: Mapping[str, Any] | None, starts: Sequence[int], size: int) -> Any:
-        own = {"kind": self._pool.kind, "address": self._pool.address, "device": self._pool.device}
-        where: Mapping[str, Any] = peer or own
+    def _descriptors(self, where: Mapping[str, Any], starts: Sequence[int], size: int) -> Any:
         address, device = where["address"], where["device"]
         blocks = [(address + start, size, device) for start in starts]
         return self._agent.get_xfer_descs(blocks, where["kind"])
@@ -68,8 +70,8 @@ class KvRank:
             name = name.decode() if isinstance(name, bytes) else name
             self._peers[leg] = {**target, "name": name}
             near, far = (
-                self._descriptors(peer, pool.offsets(self._traffic, leg, side), leg.length)
-                for peer, side in ((None, self._side), (target, self._other))
+                self._descriptors(where, pool.offsets(self._traffic, leg, side), leg.length)
+                for where, side in ((self._where, self._side), (target, self._other))
             )
             prepare = self._agent.prep_xfer_dlist
             self._lists[leg] = prepare(_LOCAL, near), prepare(name, far)
@@ -90,9 +92,9 @@ class KvRank:
         for leg, target in self._peers.items():
             near, far = (
                 self._descriptors(
-                    peer, [pool.control_offset(self._traffic, leg, side)] * repeats, size
+                    where, [pool.control_offset(self._traffic, leg, side)] * repeats, size
                 )
-                for peer, side in ((None, self._side), (target, self._other))
+                for where, side in ((self._where, self._side), (target, self._other))
             )
             arguments = (self._options["op_type"], near, far, target["name"], NOTIFICATION)
             self._handles.append(self._agent.initialize_xfer(*arguments))

@@ -1,4 +1,4 @@
-"""A rank's pool of KV pages: where they lie, which ones a request takes, and what they hold."""
+"""A rank's pool of KV pages: where they lie, and which ones a request takes."""
 
 from __future__ import annotations
 

@@ -45,7 +45,7 @@ def check_plan(plan: Plan) -> None:
     for gpus in (0, 1):
         cases = (case for case in plan["cases"] if schedule.applies(case, [gpus]))
         counts = (
-            pairs * len(case.get("spans") or range(max(rails, 1)))
+            pairs * sum(map(len, schedule.rail_groups(plan, case)))
             if "target" in case["roles"]
             else nodes
             for case in cases

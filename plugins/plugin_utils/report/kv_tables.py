@@ -43,7 +43,7 @@ def _planned(case: Case, tests: str) -> dict[str, str]:
         "page": f"{traffic['page_tokens']:,}",
         "descriptors": f"{traffics.descriptors(traffic):,} x {show_size(length)}",
         "a rank": _bytes(traffics.bytes_per_rank(traffic)),
-        "pool": _bytes(max(traffics.pool_bytes(traffic, side) for side in traffics.SIDES)),
+        "pool": _bytes(traffics.largest_pool_bytes(traffic)),
         "TP": tp(traffic["prefill_tp"], traffic["decode_tp"]),
         "in flight": str(traffic["in_flight"]),
         "deadline": show_duration(case["timeout"]),

@@ -37,7 +37,7 @@ def _options(traffic: Traffic, operation: str) -> dict[str, Any]:
         "num_iter": kv.least_waves(traffic) * traffic["in_flight"] + kv.CONTROLS,
         "warmup_iter": traffic["in_flight"] + 1,
         "large_blk_iter_ftr": 1,
-        "total_buffer_size": max(kv.pool_bytes(traffic, side) for side in kv.SIDES),
+        "total_buffer_size": kv.largest_pool_bytes(traffic),
         "kv": traffic,
     }
 
