@@ -209,3 +209,11 @@ def test_a_plot_stays_within_its_frame_and_has_few_lines(tokens):
         drawn = [*plot.guides.values(), *(line.points for line in plot.lines)]
         for x, y in (point for points in drawn for point in points):
             assert charts.LEFT <= x <= charts.RIGHT and charts.TOP <= y <= charts.BOTTOM
+
+
+def test_each_length_is_plotted_against_its_own_target():
+    results = run(tokens=(2048, 32768), target_ms=1e4)
+    for test in results.tests:
+        test.kv.target_ms = test.kv.wire_ms
+    [plot] = kv_plot.plots(answered(results).kv)
+    assert plot.guides["target"] == plot.guides["wire"]

@@ -57,12 +57,11 @@ def _guides(cases: Sequence[CaseAnswer]) -> dict[str, dict[int, float]]:
     """By length, and of one request: of several, the median one may end long before the last."""
     figures: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for case in cases:
-        for name, ms in (("wire", case.wire_ms), ("control", case.control_ms)):
+        known = {"wire": case.wire_ms, "control": case.control_ms, "target": case.target_ms}
+        for name, ms in known.items():
             if ms:
                 figures[name][case.tokens].append(ms)
-    guides = {name: {n: median(own[n]) for n in own} for name, own in figures.items()}
-    target = cases[0].target_ms
-    return guides | ({"target": {cases[0].tokens: target}} if target else {})
+    return {name: {n: median(own[n]) for n in own} for name, own in figures.items()}
 
 
 def _times(case: CaseAnswer) -> tuple[float, float, float]:
@@ -94,7 +93,8 @@ def _plots(cases: Sequence[CaseAnswer]) -> Iterator[Plot]:
     y = _scale(ticks[0], ticks[-1], BOTTOM, TOP)
     drawn = {name: [(x(n), y(ms)) for n, ms in own.items()] for name, own in guides.items()}
     for name, points in drawn.items():
-        if name == "target" or len(lengths) == 1:
+        is_one_target = name == "target" and len({*guides[name].values()}) == 1
+        if is_one_target or len(lengths) == 1:
             drawn[name] = [(edge, points[0][1]) for edge in (LEFT, RIGHT)]
 
     def line(page: int, mark: str, shift: float) -> Line:
