@@ -61,7 +61,8 @@ def test_the_reference_and_the_roles_defaults_and_readmes_follow_the_specs(monke
 
 def test_an_execution_environment_gets_the_sdks_that_the_wheel_needs():
     of_wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    sdks = [entry for entry in of_wheel if entry.startswith(("docker", "hugging", "kubernetes"))]
+    of_collection = ("docker", "hugging", "kubernetes", "prometheus")
+    sdks = [entry for entry in of_wheel if entry.startswith(of_collection)]
     assert (ROOT / "meta/ee-requirements.txt").read_text().split() == sdks
 
 

@@ -12,6 +12,7 @@ from ...module_utils.contract.names import GO_ARCHITECTURES, slug
 from ...module_utils.contract.schedule import Plan, Retest
 from ...module_utils.errors import NixlopsError
 from ..model.checks import Check
+from ..model.forecast import Forecast
 from ..model.records import (
     FORMAT,
     Baseline,
@@ -50,6 +51,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.plan_file = path / "plan.json"
+        self.forecast_file = path / "forecast.json"
         self.baseline_file = path / "baseline.json"
         self.retests_file = path / "retests.json"
         self.resumption_file = path / "resumed.json"
@@ -104,7 +106,7 @@ class RunFolder:
         for file in (
             *(self.plan_file, self.slurm_file, self.resumption_file, self.inheritance_file),
             *(self.stop_file, self.baseline_file, self.checks_file, self.cluster_file),
-            *(self.image_file, *(self.path / name for name in OUTPUTS)),
+            *(self.image_file, self.forecast_file, *(self.path / name for name in OUTPUTS)),
         ):
             file.unlink(missing_ok=True)
         return self.info["token"]
@@ -173,6 +175,11 @@ class RunFolder:
     @property
     def plan(self) -> Plan | None:
         return cast(Plan | None, read_json(self.plan_file))
+
+    @property
+    def forecast(self) -> Forecast | None:
+        stored = read_json(self.forecast_file)
+        return Forecast.from_dict(stored) if stored else None
 
     @property
     def waves(self) -> list[list[Retest]]:

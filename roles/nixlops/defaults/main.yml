@@ -1,9 +1,11 @@
 ---
 # `make docs` writes this file from meta/argument_specs.yml.
 nixlops_launcher: host
+nixlops_group: nixl_nodes
 nixlops_engine: auto
 nixlops_suite: quick
 nixlops_pairs: all
+nixlops_suspects: null
 nixlops_options: {}
 nixlops_env: {}
 nixlops_runtime: auto
@@ -29,6 +31,7 @@ nixlops_etcd_sha256: null
 nixlops_output_dir: results
 nixlops_run_id: null
 nixlops_resume: null
+nixlops_keep_runs: null
 nixlops_expected_gb_s: null
 nixlops_expect_rdma: auto
 nixlops_baseline: null

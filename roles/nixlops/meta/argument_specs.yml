@@ -13,6 +13,11 @@ argument_specs:
         description: >-
           How a worker starts: `host` (a plain process, locally or over SSH), `docker`, `kubernetes`
           or `slurm`.
+      nixlops_group:
+        type: raw
+        default: nixl_nodes
+        description: >-
+          The inventory group or host pattern to test.
       nixlops_engine:
         type: str
         choices: [auto, nixlbench, probe]
@@ -30,7 +35,11 @@ argument_specs:
         default: all
         description: >-
           `all` directed pairs, a `ring`, a `sample` (`sample:8` for 8 peers a node), the last run's
-          `suspects`, or a list such as `[[a, b]]`.
+          `suspects`, or a list of hosts, groups or patterns such as `[[a, b], [rack1, rack2]]`.
+      nixlops_suspects:
+        type: raw
+        description: >-
+          Hosts, groups or patterns to test against a few healthy peers, in the place of all pairs.
       nixlops_options:
         type: dict
         default: {}
@@ -151,6 +160,11 @@ argument_specs:
         description: >-
           An earlier run to complete, by its id, its folder or `latest`. Only its missing and failed
           tests are run, with its settings.
+      nixlops_keep_runs:
+        type: int
+        description: >-
+          How many runs the output folder keeps. Older ones are removed after the verdict, but never
+          a baseline in use. By default all stay.
       nixlops_expected_gb_s:
         type: float
         description: >-
