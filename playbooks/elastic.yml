@@ -4,7 +4,7 @@
   ansible.builtin.import_playbook: _inventory.yml
 
 - name: Test NIXL's fault tolerance
-  hosts: nixl_nodes
+  hosts: "{{ hostvars.localhost._nixlops_hosts | default(nixlops_group | default('nixl_nodes')) }}"
   strategy: ansible.builtin.linear
   gather_facts: false
   vars:

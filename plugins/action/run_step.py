@@ -12,6 +12,7 @@ from ..plugin_utils.phases import (
     holding,
     image,
     opening,
+    outcome,
     preflight,
     verdict,
 )
@@ -37,5 +38,7 @@ class ActionModule(StepAction):
         "report": collect.report,
         "confirm_clean": cleanup.confirm_clean,
         "verdict": verdict.give,
+        "defer_failures": outcome.defer_failures,
+        "outcome": outcome.tell,
     }
     _requires_connection = False

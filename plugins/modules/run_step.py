@@ -14,7 +14,7 @@ options:
     type: str
     choices: [check_inventory, open, find, find_leftovers, plan, prepare_image, assign_builds,
               confirm_image, render, choose_image, plan_containers, launch, plan_retests, report,
-              confirm_clean, verdict]
+              confirm_clean, verdict, defer_failures, outcome]
     required: true
 """
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.runs import ROOT, read_results, users_environment
+from support import standin_nixlbench
+from support.runs import ROOT, Bench, local_nodes, read_results, users_environment
 
 BIN = Path(sys.executable).parent
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -51,6 +52,55 @@ def assert_runs(bench, site, *command, **env):
     assert [test["status"] for test in read_results(bench.latest)["tests"]] == ["pass"] * 2
 
 
+SITE_PLAYBOOK = """
+- hosts: compute
+  gather_facts: false
+  vars: {nixlops_expected_gb_s: "{{ vault_rate }}"}
+  tasks:
+    - block:
+        - import_role: {name: nixlops.bench.nixlops_full}
+      rescue:
+        - copy: {content: "{{ nixlops_outcome | to_json }}", dest: "{{ inventory_hostname }}.json"}
+          when: inventory_hostname in nixlops_outcome.bad_nodes
+"""
+VAULTED = ["-i", "hall1.ini", "-i", "hall2.yml", "--vault-password-file", "password"]
+
+
+def set_up_site(folder, work_dir):
+    """The group `compute` is in two inventory files. Node c sends at half the vaulted rate."""
+    (folder / "group_vars/compute").mkdir(parents=True)
+    shared = local_nodes()["nixl_nodes"]["vars"] | {
+        "nixlops_gpus": "none",
+        "nixlops_work_dir": str(work_dir),
+        "nixlops_nixlbench_path": str(standin_nixlbench.install(folder)),
+        "nixlops_suite": [{"start_block_size": "1MiB", "max_block_size": "1MiB", "num_iter": 16}],
+        "nixlops_env": {"STANDIN_SECONDS": "{{ pace | default(0.01) }}", "KEY": "{{ vault_key }}"},
+    }
+    files = {
+        "hall1.ini": "[compute]\na\nb\n",
+        "hall2.yml": "compute: {hosts: {c: {pace: 0.02}}}",
+        "group_vars/compute/main.yml": yaml.safe_dump(shared),
+        "group_vars/compute/vault.yml": "{vault_rate: 1.9, vault_key: out-of-the-vault}",
+        "password": "open sesame",
+        "site.yml": SITE_PLAYBOOK,
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    run(BIN / "ansible-vault", "encrypt", *VAULTED[-2:], "group_vars/compute/vault.yml", cwd=folder)
+
+
+def assert_serves_a_site(folder, work_dir, site, **env):
+    set_up_site(folder, work_dir)
+    output = run(BIN / "ansible-playbook", "-vv", *VAULTED, "site.yml", cwd=folder, **env)
+    assert f"task path: {site}/ansible_collections/nixlops/bench/roles/nixlops_full" in output
+    assert [path.name for path in folder.glob("?.json")] == ["c.json"]
+    outcome = json.loads((folder / "c.json").read_text())
+    assert (outcome["status"], outcome["bad_nodes"]) == ("fail", ["c"])
+    assert outcome["findings"] == read_results(Path(outcome["path"]))["findings"]
+    assert "expected rate (1.9 GB/s)" in outcome["findings"][0]["message"]
+    assert "out-of-the-vault" not in output + Bench(folder).stored_text()
+
+
 def files_of(site):
     collection = site / "ansible_collections/nixlops/bench"
     files = [*collection.rglob("*"), *site.glob("nixlops/**/*")]
@@ -61,7 +111,7 @@ def files_of(site):
     }
 
 
-def test_with_pip_from_a_wheel_or_from_git(bench, clone, tmp_path):
+def test_with_pip_from_a_wheel_or_from_git(bench, clone, tmp_path, work_dir):
     site, from_git = tmp_path / "site", tmp_path / "from-git"
     run(*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, clone)
     [wheel] = tmp_path.glob("nixlops-*.whl")
@@ -71,9 +121,10 @@ def test_with_pip_from_a_wheel_or_from_git(bench, clone, tmp_path):
     assert (site / "ansible_collections/nixlops/bench/galaxy.yml").exists()
     command = ["sh", "-c", 'exec "$@" 2>&1', "sh", site / "bin/nixlops", "run", "--verbose"]
     assert_runs(bench, site, *command, PYTHONPATH=str(site), ANSIBLE_VERBOSITY="2")
+    assert_serves_a_site(tmp_path / "ours", work_dir, site, PYTHONPATH=str(site))
 
 
-def test_with_ansible_galaxy_offline_from_an_archive_or_from_git(bench, clone, tmp_path):
+def test_with_ansible_galaxy_offline_from_an_archive_or_from_git(bench, clone, tmp_path, work_dir):
     site, from_git = tmp_path / "collections", tmp_path / "from-git"
     [archive] = clone.glob("dist/*.tar.gz")
     env = {"ANSIBLE_COLLECTIONS_SCAN_SYS_PATH": "false"}
@@ -84,6 +135,7 @@ def test_with_ansible_galaxy_offline_from_an_archive_or_from_git(bench, clone, t
     inventory = site / "ansible_collections/nixlops/bench/inventories/local"
     command = [BIN / "ansible-playbook", "-vv", "-i", inventory, "nixlops.bench.full"]
     assert_runs(bench, site, *command, **env)
+    assert_serves_a_site(tmp_path / "ours", work_dir, site, **env)
 
 
 def test_the_execution_environment_gets_the_collection_and_its_packages(clone, tmp_path):
@@ -94,6 +146,6 @@ def test_the_execution_environment_gets_the_collection_and_its_packages(clone, t
     run(BIN / "ansible-galaxy", "collection", *install, "--force", cwd=build)
     found = run(sys.executable, build / "scripts/introspect.py", "introspect", site)
     needs = yaml.safe_load(found[found.index("---") :])
-    packages = ["docker>=7", "huggingface-hub>=1", "kubernetes>=31"]
+    packages = ["docker>=7", "huggingface-hub>=1", "kubernetes>=31", "prometheus-client>=0.20"]
     assert [line.split()[0] for line in needs["python"]] == packages
     assert needs["system"][0].startswith("openssh-clients [platform:rpm]")

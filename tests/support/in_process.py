@@ -65,12 +65,21 @@ class FakePlay:
 
     transport = "local"
     connection = ThisMachine()
+    is_serial, is_in_step, tags = False, True, frozenset()
 
     def __init__(self, hosts, node, extra, common, private_dir, check_mode=False):
         self._hosts, self._common, self.said = hosts, common, []
         self.extra_variables, self.private_dir, self.check_mode = extra, private_dir, check_mode
         self.variables = self.variables_of(node)
         self.say = self.warn = self.said.append
+
+    @property
+    def hosts(self):
+        return self._common["ansible_play_hosts_all"]
+
+    @property
+    def unlimited_hosts(self):
+        return self.hosts
 
     def variables_of(self, node):
         own = {**self._hosts.get(node, {}), "inventory_hostname": node}
@@ -88,6 +97,7 @@ class InProcess(Bench):
         """`variables` are those of all hosts, by their full names."""
         super().__init__(folder, nixlops_output_dir=folder / "results", **variables)
         self.hosts = hosts if isinstance(hosts, dict) else {name: {} for name in hosts}
+        self.groups = {}  # beside nixl_nodes
         self.steps = []  # that the last playbook has taken
         self.connect = lambda host: ThisMachine()  # gives the `Remote` of a host's tasks
         self._said = []
@@ -126,7 +136,7 @@ class InProcess(Bench):
         roles = _PLAYBOOKS[playbook]
         common = {
             **self.variables,
-            "groups": {"nixl_nodes": list(self.hosts)},
+            "groups": {"nixl_nodes": list(self.hosts), **self.groups},
             "ansible_play_hosts_all": list(limit or self.hosts),
             "ansible_play_role_names": [f"nixlops_{role}" for role in roles],
             "ansible_run_tags": ["all"],

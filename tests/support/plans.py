@@ -64,7 +64,8 @@ def node(name, release=None, gpus=0, **changes):
 def plan_for(nodes, excluded=None, **given):
     run = {"run_id": "test", "inventory": list(nodes)}
     left_out = {} if excluded is None else excluded
-    return make_plan(settings(**given), run, nodes, left_out.__setitem__)
+    own = settings(**given)
+    return make_plan(own, run, nodes, left_out.__setitem__, own.tests.pairs)
 
 
 def pair_plan(release=CURRENT, gpus=0, **given):

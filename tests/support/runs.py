@@ -107,7 +107,8 @@ class Bench:
         (self.folder / "variables.json").write_text(json.dumps(variables, default=str))
         command = [Path(sys.executable).with_name("ansible-playbook")]
         command += [f"--inventory={source}" for source in sources]
-        command += [ROOT / f"playbooks/{playbook}.yml", "-e", "@variables.json", *arguments]
+        file = playbook if isinstance(playbook, Path) else ROOT / f"playbooks/{playbook}.yml"
+        command += [file, "-e", "@variables.json", *arguments]
         with (self.folder / "output.txt").open("w") as output:
             return subprocess.Popen(
                 command,

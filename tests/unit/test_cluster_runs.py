@@ -339,3 +339,15 @@ def test_a_pod_that_its_queue_evicts_is_named_and_not_mistaken_for_the_next(benc
     cluster.intercept, once = refuse, threading.Lock()
     assert_fails_and_drains_nobody(bench)
     assert "was deleted (Stopped: Preempted to accommodate a workload)" in bench.told
+
+
+def test_only_a_named_node_and_its_peers_get_pods(tmp_path):
+    cluster = standin_api.Cluster(SimulatedNodes(tmp_path, 7), {"rdma/ib": "63"})
+    bench = InProcess(tmp_path, ["localhost"], nixlops_gpus="auto", nixlops_suite=[ON_GPUS])
+    with (
+        standin_api.Server(cluster).serving() as server,
+        simulated_cluster.connected(bench, server.server_port),
+    ):
+        bench.passes(suspects="*2")
+    assert len(stored(bench, "cluster.json")["nodes"]) == 5
+    assert f"Passed against gpu-0003, gpu-0004, gpu-0006, {A}: {C}." in bench.output

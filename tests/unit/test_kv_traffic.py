@@ -8,13 +8,7 @@ import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import kv, pairing
 from ansible_collections.nixlops.bench.plugins.module_utils.probe import memory, pool
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import hand_overs
-from ansible_collections.nixlops.bench.plugins.plugin_utils.task.sides import matching
 from support import plans, standin_cuda
-
-from nixlops import NixlopsError
-
-NODES = ["p1", "p2", "d1", "d2", "d3"]
-GROUPS = {"all": [*NODES, "login"], "decode": ["d1", "d2", "d3"], "site": ["p1", "login"]}
 
 
 def traffic(heads=8, model=(), **given):
@@ -132,39 +126,3 @@ def test_listed_pairs_keep_the_rounds_that_stored_plans_have():
                 expected.append(first := [])
             first.append(pair)
         assert pairing.pair_rounds([], list(map(list, pairs))) == expected
-
-
-@pytest.mark.parametrize(
-    ("patterns", "nodes"),
-    [
-        (["decode"], "d1 d2 d3"),
-        (["p*"], "p1 p2"),
-        (["p2", "d1"], "p2 d1"),
-        (["p2, d1"], "p2 d1"),
-        (["decode:!d2"], "d1 d3"),
-        (["decode[0:1]"], "d1 d2"),
-        (["all:!decode"], "p1 p2"),
-        (["nixl_nodes:&site"], "p1"),
-        (["~d[13]"], "d1 d3"),
-    ],
-)
-def test_a_side_is_a_group_a_pattern_or_a_list(patterns, nodes):
-    assert matching("side", patterns, NODES, GROUPS) == nodes.split()
-
-
-@pytest.mark.parametrize(
-    ("patterns", "cause"),
-    [
-        (["d1", "decod"], r"names decod, which matches no node.*did you mean decode"),
-        (["decode:!d9"], "names !d9"),
-        (["login"], "names login"),
-        (["localhost"], "names localhost"),
-        (["site"], "login of site is not in nixl_nodes"),
-        (["decode:!d*"], "leaves no node"),
-        (["decode[7]"], "side: No hosts matched"),
-        (["~d("], "side: "),
-    ],
-)
-def test_a_side_loses_no_node_in_silence(patterns, cause):
-    with pytest.raises(NixlopsError, match=cause):
-        matching("side", patterns, NODES, GROUPS)

@@ -155,19 +155,6 @@ def test_only_a_one_node_inventory_pairs_a_node_with_itself():
 
 
 @pytest.mark.parametrize(
-    ("pairs", "selected", "message"),
-    [
-        ("all", ["gpu1"], "--limit leaves only gpu1 of 2"),
-        ([["gpu1", "gpu1"]], ["gpu1", "gpu2"], "with itself"),
-        ([["gpu1", "gpu22"]], ["gpu1", "gpu2"], r"not in nixl_nodes \(did you mean gpu2\?\)"),
-    ],
-)
-def test_a_selection_that_tests_no_link_is_refused(pairs, selected, message):
-    with pytest.raises(NixlopsError, match=message):
-        planner.check_selection(pairs, ["gpu1", "gpu2"], selected)
-
-
-@pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"architecture": "ppc64le"}, "not ppc64le"),

@@ -38,7 +38,7 @@ def test_a_log_may_repeat_and_cut_lines_and_the_spool_fills_its_gaps(tmp_path):
     [(CURRENT, ("nixlbench", "asio")), (OLD, ("nixlbench", "etcd")), (None, ("probe", "direct"))],
 )
 def test_a_worker_takes_the_plan_that_fits_its_image(release, chosen):
-    plans = unseen.candidates(settings(), "auto", "run", {"a": 1, "b": 1})
+    plans = unseen.candidates(settings(), "auto", "run", {"a": 1, "b": 1}, "all")
     facts = node("a", release)["facts"]
     facts["probe"]["wheel"] = "nixl-cu12 1.5.1"
     plan = alone._choose(plans, facts)

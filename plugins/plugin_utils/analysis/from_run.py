@@ -23,7 +23,7 @@ from ..verdict.inquiry import CUT_SHORT
 from ..verdict.judge import Brief, inquire, judge
 from ..verdict.recheck import RECHECK
 from ..verdict.speed import References
-from . import from_elastic, resumed, site
+from . import from_elastic, named, resumed, site
 from .coverage import of_run, untested_rails
 
 MAX_WAVES = 20
@@ -181,8 +181,9 @@ def analyze_run(
     results, brief = _read(run, overrides or Overrides(), parsed)
     if results.tests and (resumption := run.resumption) and (plan := run.plan):
         resumed.annotate(results, resumption, plan)
-    problems = {node: run.problems(node) for node in run.info["nodes"]}
-    problems |= {node: [_LOST] for node in brief.left_out if not problems[node]}
+    excused = named.unfit_peers(run)
+    problems = {node: run.problems(node) for node in run.info["nodes"] if node not in excused}
+    problems |= {node: [_LOST] for node in brief.left_out if not run.problems(node)}
     checks = run.all_checks if any(problems.values()) else []
     brief = replace(
         brief,
@@ -191,4 +192,5 @@ def analyze_run(
         recheck_proviso=_recheck_proviso(run),
     )
     judge(results, brief)
+    results.coverage += named.coverage(run, results)
     return results

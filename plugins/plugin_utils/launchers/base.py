@@ -79,7 +79,7 @@ class Launcher(ABC):
 
     def each(self, among: Among, work: Work, seconds: int | None = None) -> None:
         """`seconds` is for work whose modules take longer than a start."""
-        if among(self.task.node):
+        if self.task.node in self.run.info["nodes"] and among(self.task.node):
             with on_error(self._take_out):
                 work(self.task)
 

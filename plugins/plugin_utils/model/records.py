@@ -14,6 +14,7 @@ class Suspects(TypedDict):
     nodes: list[str]
     links: list[list[str]]
     healthy: list[str]
+    are_named: NotRequired[bool]  # by the user; `run_id` is then empty
 
 
 class Baseline(TypedDict):
@@ -56,7 +57,7 @@ class RunInfo(TypedDict):
     login: NotRequired[str]  # the host through which the nodes are reached
     error: NotRequired[str]
     criteria: NotRequired[dict[str, Any]]
-    suspects: NotRequired[Suspects]  # of an earlier run, which this one tests
+    suspects: NotRequired[Suspects]  # the only nodes that this run is to judge
     elastic: NotRequired[ElasticRequest]  # in a run of elastic.yml
     misspelt: NotRequired[list[str]]  # a warning for each variable that is ignored
     resumes: NotRequired[str]  # the folder of the run that this one completes

@@ -133,7 +133,7 @@ class Builder:
             return  # its last build step has loaded all that it runs
         settings = Settings(_TEST_VARIABLES, registry.TRAITS)
         plans = unseen.candidates(
-            settings, self._recipe["engine"], task.run.info["run_id"], {node: 0}
+            settings, self._recipe["engine"], task.run.info["run_id"], {node: 0}, "all"
         )
         alone = layout.Alone(etcd=None, port_range=None, key="", overwrites_files=False)
         start = messages.start(task, task.run.info["token"], False, "127.0.0.1", alone)

@@ -10,9 +10,10 @@ from ..analysis import resume, suspects
 from ..analysis.given import load_baseline
 from ..images import choice
 from ..launchers import registry
+from ..launchers.settling import settle
 from ..model.records import Baseline
 from ..model.text import listed
-from ..plan import inheritance, limits, load, planner, unseen
+from ..plan import inheritance, limits, load, unseen
 from ..settings import paths
 from ..settings.groups import SUITE
 from ..settings.kv.request import PINNED
@@ -22,8 +23,8 @@ from ..settings.tests import SUSPECTS
 from ..store import runs
 from ..store.files import write_json
 from ..store.folder import RunFolder
-from ..task import sides
-from ..task.task import GROUP, NO_NODES, Task
+from ..task import selection
+from ..task.task import NO_NODES, Task
 from ..workers.inspection import OF_NODE
 
 _OF_KV = "nixlops_kv_"
@@ -31,11 +32,13 @@ _OF_KV = "nixlops_kv_"
 
 def check_inventory(task: Task) -> None:
     task.check_variables()
-    inventory = set(task.group())
+    patterns = selection.group_patterns(task)
+    inventory = set(selection.of_group(task, patterns))
     if not inventory and "ansible_limit" in task.variables:
         raise NixlopsError(NO_NODES)
     if inventory and inventory.isdisjoint(task.play_hosts):
-        raise NixlopsError(f"--limit leaves no nodes of the group {GROUP}")
+        raise NixlopsError(f"--limit leaves no nodes of the group {','.join(patterns)}")
+    task.result.update(patterns=patterns, is_empty=not inventory)
 
 
 def create_run(task: Task, inventory: list[str], nodes: list[str], **info: Any) -> RunFolder:
@@ -87,16 +90,15 @@ def _suspects(task: Task, earlier: RunFolder) -> object:
     return suspects.of_run(earlier, bool(task.settings.links.rails))
 
 
-def _check_benchmark(task: Task, inventory: list[str], nodes: list[str]) -> None:
+def _check_benchmark(task: Task, nodes: list[str]) -> None:
     settings, extra = task.settings, task.play.extra_variables
     pairs, traits = settings.tests.pairs, settings.traits
     are_known = settings.tests_links and pairs != SUSPECTS and not settings.tests.has_sides
     limits.check_nodes(len(nodes), pairs if are_known else None)
     if settings.is_kv and settings.engine.name == "nixlbench":
         raise NixlopsError(NOT_NIXLBENCH)
-    if inventory:
-        planner.check_selection(pairs, inventory, nodes)
-        sides.of_task(task, inventory)
+    if settings.tests.suspects and "nixlops_pairs" in extra:
+        raise NixlopsError("nixlops_suspects and nixlops_pairs both choose the pairs; give one")
     load.check_request(settings, len(nodes))
     if traits.unseen:
         engine = settings.engine.name if traits.why_no_image else choice.engine(task)
@@ -108,7 +110,7 @@ def _check_benchmark(task: Task, inventory: list[str], nodes: list[str]) -> None
 
 def _nodes(task: Task, earlier: RunFolder | None) -> tuple[list[str], list[str]]:
     """All of the inventory, and those to test. Both are empty if a cluster is to choose."""
-    inventory, nodes = list(dict.fromkeys(task.group() + task.play_hosts)), task.play_hosts
+    inventory, nodes = selection.of_play(task)
     if task.settings.traits.once and (task.stands_in or inventory == ["localhost"]):
         inventory = nodes = []
     elif task.stands_in:
@@ -143,20 +145,26 @@ def _write_inheritance(task: Task, run: RunFolder) -> None:
 
 
 def open_run(task: Task) -> None:
-    task.inherit(None)  # of a run that this playbook has opened before
+    task.opened = {}  # of a run that this playbook has opened before
+    task.inherit(None)
+    if not task.play.is_in_step:
+        raise NixlopsError("the nodes must take each step together; give the play strategy: linear")
     ignored = task.check_variables(task.play_hosts)
     unfinished, earlier = _earlier_run(task)
     if earlier:
         inherited = inheritance.of_run(earlier, task.is_set)
         if not unfinished:
             inherited["given"].pop("nixlops_pairs", None)
+            inherited["given"].pop("nixlops_suspects", None)
         if (cluster := earlier.cluster) and cluster.get("profile"):
             inherited["given"][FOUND] = cluster["profile"]
         task.inherit(inherited)
     settings = task.settings
     settings.check(*OF_NODE, "toolkit")
-    inventory, nodes = _nodes(task, earlier)
-    info: dict[str, Any] = dict(zip(("given", "withheld"), task.bequest(), strict=True))
+    chosen = unfinished.info.get("suspects") if unfinished else None
+    info = settle(task, *_nodes(task, earlier), chosen)
+    inventory, nodes = info.pop("inventory"), info.pop("nodes")
+    info |= dict(zip(("given", "withheld"), task.bequest(), strict=True))
     ignored += _without_effect(task)
     info |= {"misspelt": ignored} if ignored else {}
     info |= {"login": login} if (login := registry.requested(task).login()) else {}
@@ -165,13 +173,13 @@ def open_run(task: Task) -> None:
         limits.check_nodes(len(nodes))
         info["elastic"] = settings.elastic
     else:
-        _check_benchmark(task, inventory, nodes)
+        _check_benchmark(task, nodes)
         info["criteria"], baseline = asdict(settings.criteria), _baseline(task, earlier)
     if unfinished:
         resume.check_request(unfinished, settings.run_wide, info.get("elastic"))
         resume.check_nodes(unfinished, nodes or unfinished.info["nodes"])
         info["resumes"] = str(unfinished.path)
-        info |= {"suspects": unfinished.info["suspects"]} if "suspects" in unfinished.info else {}
+        info |= {"suspects": chosen} if chosen else {}
     elif earlier:
         info["suspects"] = _suspects(task, earlier)
     earlier_id = earlier and earlier.info["run_id"]

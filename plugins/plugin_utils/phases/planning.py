@@ -13,7 +13,7 @@ from ..report import planned, terminal
 from ..settings.switches import read_switch
 from ..store.files import write_json
 from ..store.folder import RunFolder
-from ..task import sides
+from ..task import selection
 from ..task.task import Task
 from ..verdict import baseline
 from ..workers import etcd, probe, rivals
@@ -54,8 +54,9 @@ def _plan(task: Task, inspections: Mapping[str, Inspection]) -> Plan:
         for node in info["nodes"]:
             if node not in inspections:
                 _check_switch(task.on(node))
-        located, chosen = _located(task, inspections), sides.of_task(task, info["inventory"])
-        plan = planner.make_plan(task.settings, info, located, run.add_problem, chosen)
+        located, everyone = _located(task, inspections), info["inventory"]
+        pairs, sides = selection.pairs(task, everyone), selection.sides(task, everyone)
+        plan = planner.make_plan(task.settings, info, located, run.add_problem, pairs, sides)
         planner.check_not_empty(plan)
         planner.check_judgeable(plan, task.settings)
     if earlier := run.baseline:

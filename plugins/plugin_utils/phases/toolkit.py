@@ -69,7 +69,7 @@ def _why_not(task: Task) -> str | None:
     if task.settings.preflight.gpus == 0:
         return _NO_GPUS_WANTED
     if not _has_run(task):
-        return None
+        return "not in this run" if task.opened and not task.opened["image_only"] else None
     facts = _host_facts(task, task.node)
     if not facts["gpus"]["devices"]:
         return "no GPU"

@@ -5,6 +5,7 @@ from ..analysis.from_run import analyze_run
 from ..report import terminal
 from ..results.log_files import parsed_logs
 from ..task.task import Task
+from . import outcome
 from .cleanup import own_leftovers
 from .stopping import abort, write_results
 
@@ -23,10 +24,13 @@ def give(task: Task) -> None:
             abort(task, NixlopsError("preflight failed"))
         is_preflight = task.selects("deploy") and not task.opened["image_only"]
         place = "" if task.check_mode else f" See {run.path}"
-        task.say(f"{'Preflight passed' if is_preflight else 'Done'}. Nothing was measured.{place}")
+        summary = f"{'Preflight passed' if is_preflight else 'Done'}. Nothing was measured."
+        task.say(summary + place)
+        outcome.keep_unmeasured(task, summary)
         return
     with parsed_logs(task.play.private_dir) as parsed:
         results = write_results(task, parsed)
+    outcome.keep(task, results)
     task.say(f"{terminal.results_text(results)}\nResults and logs: {run.path}")
     task.say(f"Report: {run.path / 'report.html'}")
     for message in own_leftovers(task):

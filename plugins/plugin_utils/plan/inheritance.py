@@ -29,6 +29,7 @@ _NAMES = (
     *("rdma_resource", "pod_resources", "pull_secrets", "tolerations", "runtime_class"),
     *("slurm_login", "slurm_partition", "slurm_account", "slurm_nodes", "slurm_gpus"),
     *("slurm_time_limit", "slurm_exclusive", "slurm_python", "slurm_work_dir"),
+    "suspects",
     *("kv_model", "kv_tokens", "kv_tp", "kv_decode_tp", "kv_dtype", "kv_page_tokens"),
     *("kv_in_flight", "kv_requests", "kv_prefill", "kv_decode", "kv_target_ms"),
     *("elastic_plans", "elastic_tests", "elastic_processes", "elastic_require_ep"),

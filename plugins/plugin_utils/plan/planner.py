@@ -11,7 +11,6 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.facts.node import NodeFacts
 from ...module_utils.probe.install import wheel_name
 from ..model.records import FORMAT, Inspection, RunInfo
-from ..model.text import suggestion
 from ..settings.groups import Settings
 from ..settings.rails import AUTO
 from ..settings.tests import SUSPECTS
@@ -29,20 +28,6 @@ from . import (
 )
 from .cases import build_cases
 from .fabric import NodeFabric
-
-
-def check_selection(pairs: Pairing, inventory: list[str], selected: list[str]) -> None:
-    if len(selected) == 1 < len(inventory):
-        raise NixlopsError(
-            f"--limit leaves only {selected[0]} of {len(inventory)} nodes, and a link has two ends"
-        )
-    for pair in [] if isinstance(pairs, str) else pairs:
-        for node in pair:
-            if node not in inventory:
-                hint = suggestion(node, inventory)
-                raise NixlopsError(f"nixlops_pairs names {node}, which is not in nixl_nodes{hint}")
-        if pair[0] == pair[1] and len(inventory) > 1:
-            raise NixlopsError(f"nixlops_pairs pairs {pair[0]} with itself, which tests no link")
 
 
 def probe_wheel(facts: NodeFacts) -> str:
@@ -92,6 +77,7 @@ def make_plan(
     run: RunInfo,
     inspections: Mapping[str, Inspection],
     exclude: Callable[[str, str], None],
+    pairs: Pairing,
     sides: hand_overs.Sides | None = None,
 ) -> Plan:
     nodes = dict(inspections)
@@ -123,7 +109,6 @@ def make_plan(
     sharing = Counter(node["facts"]["machine"] for node in nodes.values())
     screen(lambda n: preflight.memory_problems(n.facts, cases, alone, sharing[n.facts["machine"]]))
     pins = rails.of_nodes({name: fabrics[name] for name in nodes}, take_out) if is_paired else {}
-    pairs = settings.tests.pairs
     pairs = suspects.pairs(run["suspects"], nodes) if pairs == SUSPECTS else pairs
     if sides and isinstance(pairs, str):
         pairs = hand_overs.pairs(sides, pairs, cases[0]["effective"]["op_type"], nodes)

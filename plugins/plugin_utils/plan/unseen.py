@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from ...module_utils.contract.layout import Candidate
+from ...module_utils.contract.pairing import Pairing
 from ...module_utils.contract.schedule import Case, Plan, PlanNode, Rail
 from ...module_utils.errors import NixlopsError
 from ..model.records import FORMAT
@@ -43,17 +44,18 @@ def candidates(
     engine: str,
     run_id: str,
     gpus_by_node: Mapping[str, int],
+    pairs: Pairing,
     each_gpu: bool = False,
 ) -> list[Candidate]:
     """With `each_gpu`, every GPU is a rail, for which the backend takes the nearest NICs."""
-    if settings.links.insists_on_rails or settings.tests.pairs == SUSPECTS:
+    if settings.links.insists_on_rails or pairs == SUSPECTS:
         raise NixlopsError("rails and suspects are chosen by a controller, which a file lacks")
     if settings.is_kv:
         raise NixlopsError("hand-overs are timed and judged by a controller, which a file lacks")
     nodes = [PlanNode(name=name, gpus=n, engine_version="") for name, n in gpus_by_node.items()]
     for node in nodes if each_gpu and max(gpus_by_node.values()) > 1 else ():
         node["rails"] = [Rail(gpu=str(n), nic=None, cpus=None) for n in range(node["gpus"])]
-    pairs = planner.pairing(settings.tests.pairs, len(nodes), gpus_by_node)
+    pairs = planner.pairing(pairs, len(nodes), gpus_by_node)
     found = []
     for flag, cases in valid_cases(settings, engine, set(gpus_by_node.values())).items():
         name = "nixlbench" if flag else "probe"

@@ -66,6 +66,10 @@ class Settings:
     def launcher(self) -> str:
         return values.choice(*self.variables.raw("launcher"), self._launchers)
 
+    @cached_property
+    def group(self) -> list[str]:
+        return values.patterns(*self.variables.raw("group"))
+
     @property
     def traits(self) -> Traits:
         return self._launchers[self.launcher]
@@ -108,8 +112,9 @@ class Settings:
 
     @property
     def wants_suspects(self) -> bool:
-        """Known before the tests are, since those then inherit from the last run."""
-        return str(self.variables.raw("pairs")[1]).strip().lower() == SUSPECTS
+        """Those of the last run. Known before the tests are, since those inherit from it."""
+        are_named = values.patterns(*self.variables.raw("suspects"))
+        return not are_named and str(self.variables.raw("pairs")[1]).strip().lower() == SUSPECTS
 
     @cached_property
     def elastic(self) -> ElasticRequest | None:
@@ -170,5 +175,6 @@ class Settings:
             "nixlops_baseline": repr(self.baseline),
             "nixlops_test_timeout": repr(tests.test_timeout),
             "nixlops_etcd_endpoint": repr(self.etcd.endpoints or None),
+            **({"nixlops_suspects": repr(tests.suspects)} if tests.suspects else {}),
             **({_SIDES: repr((tests.kv.prefill, tests.kv.decode))} if tests.kv else {}),
         }

@@ -10,6 +10,7 @@ from .variables import PREFIX, VARIABLES
 
 _SHORT_NAMES = [name.removeprefix(PREFIX) for name in VARIABLES]
 _NEAR = 0.75
+_OUTCOME = "nixlops_outcome"  # the fact that an earlier run has set
 # No other role has a use for these names, whatever stands in the place of the prefix.
 _OF_VERDICT = re.compile(r"(?:nixl(?:bench)?_)?(expected_gb_s|expect_rdma|judge_\w+)")
 
@@ -30,7 +31,7 @@ def check(names: Iterable[str], is_set: Callable[[str], bool] = lambda _: False)
     """Raises for a near miss. Returns a warning for each other name with our prefix."""
     warnings = []
     for name in names:
-        if name in VARIABLES:
+        if name in VARIABLES or name == _OUTCOME:
             continue
         meant = _meant(name)
         if not meant and (bare := _OF_VERDICT.fullmatch(name)) and bare[1] in _SHORT_NAMES:

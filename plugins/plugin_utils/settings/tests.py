@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils.contract.masking import SECRET_FLAGS, URL_WITH_SECRET, may_be_shown
@@ -104,6 +104,7 @@ class Tests(Group):
     kv: Kv | None
     unused: list[str]  # of the options
     pairs: Pairing = variable(_pairs)
+    suspects: list[str] = variable(values.patterns)
     test_timeout: int | None = variable(values.if_set(values.count), 1, 10**6)
     overwrite_files: bool = variable(values.boolean)
 
@@ -120,6 +121,8 @@ class Tests(Group):
         env = profile.env | reader.environment(*variables.raw("env"))
         hidden_ones = {"secrets": reader.secrets, "hiding": reader.hiding}
         tests = cls.read(variables, entries=entries, env=env, kv=kv, unused=unused, **hidden_ones)
+        if tests.suspects:
+            return replace(tests, pairs=SUSPECTS)
         if tests.has_sides and isinstance(tests.pairs, list):
             raise NixlopsError(
                 "nixlops_pairs lists pairs, and nixlops_kv_prefill or nixlops_kv_decode chooses "

@@ -147,6 +147,13 @@ def words(name: str, value: Any) -> list[str]:
     return [word for item in items for word in re.split(r"[,\s]+", text(name, item)) if word]
 
 
+def patterns(name: str, value: Any) -> list[str]:
+    """A string is not split, since commas, colons and brackets belong to Ansible's patterns."""
+    listed = structure(name, value)
+    items = listed if isinstance(listed, list) else [listed]
+    return [pattern for item in items if (pattern := optional(name, item))]
+
+
 def arguments(name: str, value: Any) -> list[str]:
     """A list, or one string that is split as a shell would."""
     given = structure(name, value or [])

@@ -1,5 +1,6 @@
 """The shared body of the action plugins."""
 
+import contextlib
 import errno
 import gc
 import multiprocessing
@@ -14,6 +15,7 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils.errors import NixlopsError
 from ..model.traits import Traits
+from ..store.files import write_json
 from .play import Play
 from .task import Task
 
@@ -55,6 +57,13 @@ class StepAction(ActionBase):
     steps: ClassVar[Mapping[str, Callable[[Task], None]]]
     launchers: ClassVar[Mapping[str, Traits]]
 
+    def _fail(self, task: Task, message: str) -> None:
+        if task.failure_note and (self._task.run_once or self._task.any_errors_fatal):
+            with contextlib.suppress(OSError):
+                write_json(task.failure_note, {"message": message, "path": task.opened.get("path")})
+                return
+        task.result.update(failed=True, msg=message)
+
     def run(
         self, tmp: str | None = None, task_vars: dict[str, Any] | None = None
     ) -> dict[str, Any]:
@@ -67,5 +76,5 @@ class StepAction(ActionBase):
         try:
             self.steps[arguments["step"]](task)
         except (NixlopsError, OSError) as error:
-            task.result.update(failed=True, msg=_message(error))
+            self._fail(task, _message(error))
         return task.result

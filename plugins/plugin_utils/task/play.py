@@ -1,5 +1,6 @@
 """What a task sees of its playbook. The tests have another, which needs no Ansible."""
 
+import contextlib
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -59,6 +60,10 @@ class Play:
         self.check_mode = bool(action._task.check_mode)
         self.connection = Connection(action, task_vars)
         self.transport = str(action._connection.transport)
+        play = action._task.get_play()
+        self.is_serial = bool(play.serial)
+        self.is_in_step = str(play.strategy).rpartition(".")[2] not in ("free", "host_pinned")
+        self.tags = set(map(str, action._task.tags))  # with those that it inherits
         # Of this user alone. Ansible removes it when the playbook ends.
         self.private_dir = Path(constants.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
 
@@ -68,6 +73,30 @@ class Play:
         if host is None or node == self.variables["inventory_hostname"]:
             return self.variables
         return dict(self._manager.get_vars(play=task.get_play(), host=host, task=task))
+
+    @property
+    def hosts(self) -> list[str]:
+        """Of this batch, also those that have failed."""
+        batch = {host.name for host in self._manager._inventory.get_hosts()}
+        return [str(name) for name in self.variables["ansible_play_hosts_all"] if name in batch]
+
+    @property
+    def unlimited_hosts(self) -> list[str]:
+        """What the play would have without `--limit` and `serial`."""
+        patterns = self._action._task.get_play().hosts
+        hosts = self._manager._inventory.get_hosts(
+            patterns, ignore_limits=True, ignore_restrictions=True
+        )
+        return [str(host.name) for host in hosts]
+
+    def values_of(self, name: str) -> Iterator[Any]:
+        """What any group gives this variable, as its first host has it."""
+        firsts = (members[0] for members in self.variables["groups"].values() if members)
+        for host in dict.fromkeys([self.variables["inventory_hostname"], *firsts]):
+            # A group that has nothing to do with us may have a vault that we cannot open.
+            with contextlib.suppress(AnsibleError):
+                if name in (own := self.variables_of(host)):
+                    yield self.templated(own)[name]
 
     def templated(self, variables: dict[str, Any]) -> Mapping[str, Any]:
         return _Templated(self._action, variables)

@@ -20,7 +20,11 @@ from .play import Play, plain
 from .remote import Remote
 
 GROUP = "nixl_nodes"
-NO_NODES = f"the inventory has no nodes: put your hosts into the group {GROUP}"
+NO_NODES = (
+    f"the inventory has no nodes: put your hosts into the group {GROUP}, "
+    "or name another in nixlops_group"
+)
+_OWN_TAGS = ("preflight", "toolkit", "image", "render", "deploy", "collect", "cleanup")
 _STAND_IN = "_nixlops_stands_in"  # marks the host that _inventory.yml adds to an empty group
 _OVERRIDES = "_nixlops_overrides"  # what a playbook of ours must set, even against -e
 
@@ -111,12 +115,18 @@ class Task:
 
     @cached_property
     def play_hosts(self) -> list[str]:
-        return list(map(str, self.play.variables["ansible_play_hosts_all"]))
+        return self.play.hosts
 
     @property
     def stands_in(self) -> bool:
         """Whether the inventory has no nodes, and this is the controller in their place."""
         return _STAND_IN in self._own
+
+    @property
+    def failure_note(self) -> Path | None:
+        """Where a step that would fail all hosts leaves that to the role `nixlops_full`."""
+        note = self.variables.get("_nixlops_failure_note")
+        return Path(note) if note else None
 
     def comes_to(self, role: str, tag: str) -> bool:
         """Given this play's roles and tags."""
@@ -124,7 +134,8 @@ class Task:
             set(self.play.variables.get(f"ansible_{name}", ()))
             for name in ("play_role_names", "run_tags", "skip_tags")
         )
-        is_tagged = not only.isdisjoint({"all", tag}) and tag not in skipped
+        of_user = self.play.tags.difference(_OWN_TAGS)  # on the role, or on the play
+        is_tagged = not only.isdisjoint({"all", tag, *of_user}) and tag not in skipped
         return is_tagged and not roles.isdisjoint({f"nixlops.bench.{role}", role})
 
     @property

@@ -16,7 +16,7 @@
   nixlops.bench.build_step:
     step: remove
   delegate_to: "{{ item.host }}"
-  loop: "{{ _nixlops_cleanup_left.builds }}"
+  loop: "{{ _nixlops_cleanup_left.builds | default([]) }}"
   loop_control:
     label: "{{ item.architecture }}"
   run_once: true

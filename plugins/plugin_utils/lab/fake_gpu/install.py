@@ -62,7 +62,7 @@ class Installer:
     def _chosen(self) -> list[Object]:
         """With those that have fake GPUs already, which keep them."""
         task, pods = self._task, self._pods
-        asks_cluster = task.stands_in or task.group() == ["localhost"]
+        asks_cluster = task.stands_in or task.play.unlimited_hosts == ["localhost"]
         matching = self._api.items("/api/v1/nodes", labelSelector=pods.selector)
         named = [] if asks_cluster else task.play_hosts
         chosen = fake_nodes.choose(matching, named, pods.tolerations, bool(pods.selector))

@@ -14,10 +14,9 @@ from ...kube.patience import ApiError
 from ...model.checks import Check, with_levels, without_failures
 from ...model.records import ClusterState
 from ...model.text import suggestion
-from ...plan import planner
 from ...report.checks import checks_text
 from ...store.files import write_json
-from ...task import sides
+from ..settling import settle
 from . import claims
 from .session import Session
 
@@ -46,7 +45,9 @@ class _Preflight:
         by_name = {node["metadata"]["name"]: node for node in every}
         if not self.names:
             chosen = every if selector else nodes.by_default(every, self._session.options)
-            self.names = [node["metadata"]["name"] for node in chosen]
+            run, names = self._session.run, list(map(name_of, chosen))
+            run.update_info(**settle(self._task, names, names, run.info.get("suspects")))
+            self.names = run.info["nodes"]
         where = f"that matches {selector}" if selector else "in the cluster"
         fix = "use the names that kubectl get nodes shows"
         failures = [
@@ -199,7 +200,6 @@ def inspect(session: Session) -> None:
         found = without_failures(found)
     state["checks"] = [asdict(check) for check in found]
     write_json(run.cluster_file, state)
-    run.update_info(nodes=preflight.names, inventory=run.info["inventory"] or preflight.names)
     task.say(checks_text(found, len(preflight.names)))
     failed = [check for check in found if check.level == "fail"]
     for check in failed:
@@ -207,6 +207,3 @@ def inspect(session: Session) -> None:
             run.add_problem(check.node, check.text)
     if general := [f"{check.id}: {check.text}" for check in failed if not check.node]:
         raise NixlopsError("; ".join(general))
-    if preflight.names and not task.settings.is_elastic:
-        planner.check_selection(task.settings.tests.pairs, run.info["inventory"], preflight.names)
-        sides.of_task(task, run.info["inventory"])

@@ -18,6 +18,7 @@ from ...model.text import listed
 from ...plan import unseen
 from ...settings.profiles import TCP
 from ...store.files import write_text
+from ...task import selection
 from ...task.task import Task
 from ...workers import bundle
 from .session import Session
@@ -82,8 +83,9 @@ def _objects(session: Session, architecture: str, image: str) -> Iterator[Object
     manifests = session.manifests(options.namespace, token)
     placements = _placements(session, manifests, architecture)
     gpus = {name: session.real_gpus(name) for name in placements}
+    pairs = selection.pairs(task, info["inventory"])
     plans = unseen.candidates(
-        settings, choice.engine(task), info["run_id"], gpus, session.demand.claims_all
+        settings, choice.engine(task), info["run_id"], gpus, pairs, session.demand.claims_all
     )
     seconds = 2 * settings.launch.start_timeout + max(time_limit(entry["plan"]) for entry in plans)
     key = secrets.token_hex(16)

@@ -58,6 +58,8 @@ class Slurm(Launcher):
     def check_request(self, inventory: list[str], earlier: RunFolder | None) -> list[str] | None:
         slurm = self.task.settings.slurm
         preflight.check_request(slurm, inventory, self.task.settings.preflight.gpus)
+        if slurm.node_count and self.task.settings.tests.suspects:
+            raise NixlopsError("nixlops_suspects needs names in nixlops_slurm_nodes, not a number")
         nodes = earlier.info["nodes"] if earlier else []
         return nodes if len(nodes) == slurm.node_count else None  # not just any of that number
 

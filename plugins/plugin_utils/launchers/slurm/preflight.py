@@ -1,17 +1,16 @@
 """Which nodes and GPUs a run may use. Most of it is known before anything is allocated."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ....module_utils.errors import NixlopsError, about
 from ....module_utils.slurm.client import Node
 from ...model.records import SlurmState
 from ...model.text import listed, suggestion
-from ...plan import planner
 from ...settings.slurm import Slurm
 from ...store.files import write_json
-from ...task import sides
 from ...task.task import Task
+from ..settling import settle
 from . import forecast, spread, time_limit, topology
 from .forecast import Forecast
 
@@ -80,7 +79,7 @@ def check_request(options: Slurm, inventory: list[str], gpus: int | None) -> Non
         )
     if inventory and options.nodes:
         raise NixlopsError(
-            "both the group nixl_nodes and nixlops_slurm_nodes give the nodes; keep one. "
+            "both the inventory's group and nixlops_slurm_nodes give the nodes; keep one. "
             "The login node goes into nixlops_slurm_login"
         )
     if not (inventory or options.nodes or options.partition or options.job_id):
@@ -113,12 +112,10 @@ def minutes(task: Task, cluster: Mapping[str, Any]) -> list[int]:
     return time_limit.offers(task.settings.slurm, cluster, _forecast(task, cluster))
 
 
-def adopt_nodes(task: Task, nodes: list[str]) -> None:
+def adopt_nodes(task: Task, nodes: list[str], out_of_service: Collection[str] = ()) -> None:
     """The nodes of a run whose inventory names none."""
-    if not task.settings.is_elastic:
-        planner.check_selection(task.settings.tests.pairs, nodes, nodes)
-        sides.of_task(task, nodes)
-    task.run.update_info(inventory=nodes, nodes=nodes)
+    chosen = task.run.info.get("suspects")
+    task.run.update_info(**settle(task, nodes, nodes, chosen, out_of_service))
 
 
 def inspect(task: Task) -> None:
@@ -130,8 +127,10 @@ def inspect(task: Task) -> None:
         raise NixlopsError("nixlops_image is set, but this Slurm has no Pyxis to run it with")
     nodes = choose_nodes(options, run.info["nodes"] or found["listed"], found)
     if nodes and not run.info["nodes"]:
-        adopt_nodes(task, nodes)
-    for name in () if job_id else nodes:  # a node may be draining around the user's own job
+        adopt_nodes(task, nodes, {n for n in nodes if why_out_of_service(found["nodes"][n])})
+    for name in (
+        () if job_id else run.info["nodes"]
+    ):  # a node may be draining around the user's own job
         if cause := why_out_of_service(found["nodes"][name]):
             run.add_problem(name, cause)
     topology.positions(task, found["topology"])  # a mistake in it must not wait in the queue

@@ -23,13 +23,6 @@ def _ascending(name: str, written: Any, maximum: int) -> list[int]:
     return sorted(set(lists.counts(name, written, maximum)))
 
 
-def _patterns(name: str, written: Any) -> list[str]:
-    """A string is not split, since commas, colons and brackets belong to Ansible's patterns."""
-    listed = values.structure(name, written)
-    items = listed if isinstance(listed, list) else [listed]
-    return [pattern for item in items if (pattern := values.optional(name, item))]
-
-
 def _targets(variables: Variables) -> dict[int, float]:
     name, written = variables.raw("kv_target_ms")
     times = lists.milliseconds(name, written)
@@ -65,8 +58,8 @@ class Kv(Group):
     tp: int = variable(values.count, 1, _MAX_TP)
     decode_tp: int | None = variable(values.if_set(values.count), 1, _MAX_TP)
     requests: int | None = variable(values.if_set(values.count), 1, _MAX_REQUESTS)
-    prefill: list[str] = variable(_patterns)
-    decode: list[str] = variable(_patterns)
+    prefill: list[str] = variable(values.patterns)
+    decode: list[str] = variable(values.patterns)
 
     @classmethod
     def checked(cls, variables: Variables) -> "Kv":
