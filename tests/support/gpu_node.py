@@ -33,6 +33,16 @@ def uuid(index):
     return f"GPU-{index:08x}-1111-2222-3333-444444444444"
 
 
+def vpd(**fields):
+    """A card's Vital Product Data: its name, its read-only fields, and the end."""
+
+    def resource(tag, data):
+        return struct.pack("<BH", tag, len(data)) + data
+
+    listed = "".join(f"{key}{chr(len(value))}{value}" for key, value in fields.items())
+    return resource(0x82, b"ConnectX-7 SN adapter") + resource(0x90, listed.encode()) + b"\x78"
+
+
 def _switch_port(acs_control):
     """A downstream port's configuration space, with a capability before each that matters."""
     space = bytearray(4096)
@@ -97,6 +107,7 @@ class GpuNode:
     layout: list | None = None  # of `Nic`, in place of `nics`, `nic_link` and `rates`
     gpus_per_switch: int = 1  # in a layout
     is_grace: bool = False
+    unit: int = 0  # tells its GUIDs and serials from another node's
 
     def __post_init__(self):
         self.ports = self.layout or [
@@ -118,6 +129,7 @@ class GpuNode:
         gpus = (
             f'<gpu id="00000000:{0x1A + n:02X}:00.0">{self.report}'
             f"<product_name>{self.model}</product_name>"
+            f"<serial>1650{self.unit:06d}{n:03d}</serial>"
             f"<uuid>{uuid(n)}</uuid><vbios_version>{self.vbios}</vbios_version>"
             f"<mig_mode><current_mig>{self.mig}</current_mig></mig_mode>"
             f"<gpu_recovery_action>{self.recovery}</gpu_recovery_action>"
@@ -218,7 +230,11 @@ class GpuNode:
             "rate": f"{nic.rate or 10} Gb/sec (4X NDR)\n",
             "link_layer": f"{nic.link_layer}\n",
         }
-        write(device / "ports/1", port)
+        guid = f"a088:c203:{self.unit:04x}:{number:04x}"
+        write(device / "ports/1", port | {"gids/0": f"fe80:0000:0000:0000:{guid}\n"})
+        write(
+            function, {"vpd": vpd(PN="MCX75310AAS-NEAT ", SN=f"MT23{self.unit:04d}X{number:02d}")}
+        )
         link(device / "device", function)
         link(function / "infiniband" / nic.name, device)
         write(sysfs, {f"class/infiniband_verbs/uverbs{number}/ibdev": f"{nic.name}\n"})

@@ -38,6 +38,15 @@ def _rdma_files(root: Path, port: Path) -> Iterator[Path]:
         yield from _interface_files(root, interface)
 
 
+def totals(root: Path, port: Path) -> dict[str, int]:
+    """Of an RDMA port's counters, those that can be read."""
+    found: dict[str, int] = {}
+    for file in _rdma_files(root, port):
+        if (text := read(file)).isdecimal():
+            found[file.name] = found.get(file.name, 0) + int(text)
+    return found
+
+
 class Watch:
     """Each reading goes on from the last, so that nothing between two tests is missed."""
 

@@ -15,11 +15,13 @@ from .rdma import Port
 _ANSWER_SECONDS = 5
 _LONGEST = 255  # that LLDP allows
 _IDS = ("mac", "local", "ip", "ifname", "ifalias", "unhandled")
+_PORT_NAMES = ("ifname", "local", "ifalias", "descr", "mac")
 
 
 class Chassis(TypedDict):
     id: str
     name: str  # may be empty
+    port: str  # the switch's own name for the port, or else its id; may be empty
 
 
 def _records(text: str) -> list[tuple[str, dict[str, str]]]:
@@ -50,7 +52,8 @@ def read_neighbours(text: str) -> dict[str, Chassis]:
         name = fields.get("chassis.name", "")
         identity = next(filter(None, (fields.get(f"chassis.{kind}") for kind in _IDS)), name)
         if identity and (fields["via"] == "LLDP" or interface not in speak_lldp):
-            heard.setdefault(interface, {})[identity] = Chassis(id=identity, name=name)
+            port = next(filter(None, (fields.get(f"port.{kind}") for kind in _PORT_NAMES)), "")
+            heard.setdefault(interface, {})[identity] = Chassis(id=identity, name=name, port=port)
     return {interface: own.popitem()[1] for interface, own in heard.items() if len(own) == 1}
 
 

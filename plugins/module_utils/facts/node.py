@@ -13,7 +13,7 @@ from .. import cache, network
 from ..contract import user_files
 from ..contract.layout import Claim
 from ..probe import install
-from . import claims, engine, gpus, lldp, memory, stack
+from . import claims, engine, gpus, lldp, memory, nameplates, stack
 from .machine import Machine
 
 
@@ -31,6 +31,7 @@ class NodeFacts(TypedDict):
     gpus: gpus.GpuFacts
     stack: stack.Stack
     lldp: dict[str, list[lldp.Chassis]]  # the switches of each interface and RDMA port
+    nameplates: nameplates.Nameplates
     nixlbench: engine.NixlbenchFacts
     probe: install.Interpreter
     cached: dict[str, str]  # the names of the cache's entries, to their paths
@@ -66,6 +67,7 @@ def gather(request: Mapping[str, Any]) -> NodeFacts:
         gpus=found["gpus"],
         stack=found["stack"],
         lldp=lldp.switches(machine, found["stack"]["ports"]),
+        nameplates=nameplates.of(machine, found["stack"]["ports"]),
         nixlbench=engine.inspect_nixlbench(request["nixlbench_path"], env),
         probe=install.find_interpreter(request["probe_python"], env),
         cached=cache.entries(request.get("cache_dir")),

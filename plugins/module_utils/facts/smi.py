@@ -40,6 +40,7 @@ class Versions(TypedDict):
 class Details(TypedDict):
     uuid: str | None
     name: str | None
+    serial: str | None
     bus_id: str | None
     minor: str | None
     firmware: str | None
@@ -115,6 +116,7 @@ def _details(gpu: ElementTree.Element) -> Details:
     return Details(
         uuid=at("uuid"),
         name=at("product_name"),
+        serial=at("serial"),
         bus_id=gpu.get("id", "")[-12:].lower() or None,  # as sysfs spells it
         minor=at("minor_number"),
         firmware=at("vbios_version"),
