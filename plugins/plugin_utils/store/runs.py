@@ -56,16 +56,21 @@ def newest_first(output_dir: Path) -> list[tuple[RunFolder, RunInfo]]:
     return [(run, info) for _, run, info in sorted(found, key=lambda e: e[0], reverse=True)]
 
 
-def _has_measured(info: RunInfo) -> bool:
+def has_measured(info: RunInfo) -> bool:
     return Stage.of(info).is_launched and "elastic" not in info
 
 
 def last_benchmark(output_dir: Path) -> RunFolder | None:
     """`latest` may be a preflight, an elastic test, or an attempt that was refused."""
     latest = RunFolder((output_dir / LATEST).resolve())
-    if latest.exists() and _has_measured(latest.info):
+    if latest.exists() and has_measured(latest.info):
         return latest
-    return next((run for run, info in newest_first(output_dir) if _has_measured(info)), None)
+    return next((run for run, info in newest_first(output_dir) if has_measured(info)), None)
+
+
+def last_with_results(output_dir: Path) -> RunFolder | None:
+    found = (run for run, _ in newest_first(output_dir) if (run.path / "results.json").exists())
+    return next(found, None)
 
 
 def last_measured(path: Path) -> Path:
