@@ -101,7 +101,7 @@ class Commands:
     def _shown(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         def is_fit(name: str, text: str) -> bool:
             is_secret = name in SECRET_FLAGS or text == MASK or _PLACEHOLDER.match(text)
-            return not (is_secret or self._strangers.are_in(text))
+            return not is_secret and self._strangers.remove(text) == text
 
         fit = {n: v for n, v in settings.items() if not isinstance(v, str) or is_fit(n, v)}
         self._left_out += [name for name in settings if name not in fit]
@@ -154,7 +154,9 @@ class Commands:
             ahead["LD_LIBRARY_PATH"] = [f"{prefix}/{name}" for name in below]
         quoted = {name: shlex.quote(value) for name, value in self._shown(own).items()}
         for name, folders in ahead.items():
-            if self._shown({name: folders[0]}):
+            if self._strangers.are_named_in(folders[0]):
+                self._left_out.append(name)
+            else:
                 inherited = "" if self._image_of_engine(end) else f'"${{{name}:+:${name}}}"'
                 behind = f":{quoted[name]}" if name in quoted else inherited
                 quoted[name] = ":".join(map(_path, folders)) + behind
@@ -167,7 +169,9 @@ class Commands:
     def _image_of_engine(self, end: _End) -> str | None:
         """Where Docker can start it as the run did."""
         image = self._image(end)
-        is_plain = image and self._run.docker_host(end.node) and not self._strangers.are_in(image)
+        is_plain = (
+            image and self._run.docker_host(end.node) and not self._strangers.are_named_in(image)
+        )
         return image if is_plain else None
 
     def _docker(self, end: _End, image: str) -> list[str]:
@@ -185,7 +189,7 @@ class Commands:
 
     def _command(self, end: _End) -> str:
         image, program = self._image_of_engine(end), executable(end.facts, self._plan["engine"])
-        program = program.rpartition("/")[2] if self._strangers.are_in(program) else program
+        program = program.rpartition("/")[2] if self._strangers.are_named_in(program) else program
         words = [*(self._docker(end, image) if image else ["env"]), *self._variables(end)]
         # Left alone, a target would spin for ever.
         seconds = self._test.case["timeout"] + _SECONDS_TO_START_BOTH
@@ -201,7 +205,7 @@ class Commands:
     def _preparation(self) -> Iterator[str]:
         first = self._ends[0]
         images = [self._image(end) for end in self._ends if not self._image_of_engine(end)]
-        if named := listed(self._strangers.remove(image) for image in images if image):
+        if named := listed(self._strangers.remove_known(image) for image in images if image):
             yield f"Run each in a container with the node's GPUs and NICs, of the image {named}."
         if self._run.cluster:
             yield f"In both pods, set ADDRESS to the address of the pod on {first.node}."

@@ -9,6 +9,7 @@ import ctypes
 import importlib
 import importlib.util
 import json
+import mmap
 import os
 import random
 import select
@@ -26,7 +27,8 @@ PATTERN_BYTES = 1048573  # a prime, so that a misplaced block shows
 
 class InHost:
     def __init__(self, size: int) -> None:
-        self.data = ctypes.create_string_buffer(size)
+        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        self.data = (ctypes.c_char * size).from_buffer(pages)
         self.address = ctypes.addressof(self.data)
 
     def store(self) -> None:

@@ -58,8 +58,8 @@ class Strangers:
     def _address(self, found: re.Match[str]) -> str:
         return self._unless_own(found) if _is_address(found[0]) else found[0]
 
-    def remove(self, text: str) -> str:
-        text = _ADDRESS.sub(self._address, _URL.sub(REMOVED, text))
+    def remove_known(self, text: str) -> str:
+        """For a path or an image, which must work: its registry may have an address."""
         words = set(_WORD.findall(text))  # one pattern for thousands of nodes would be slow
         present = [mark for mark, own in self._words.items() if own and own <= words]
         if not present:
@@ -67,5 +67,8 @@ class Strangers:
         either = "|".join(map(re.escape, sorted(present, key=len, reverse=True)))
         return re.sub(f"{_START}(?:{either}){_END}", self._unless_own, text)
 
-    def are_in(self, text: str) -> bool:
-        return self.remove(text) != text
+    def remove(self, text: str) -> str:
+        return self.remove_known(_ADDRESS.sub(self._address, _URL.sub(REMOVED, text)))
+
+    def are_named_in(self, text: str) -> bool:
+        return self.remove_known(text) != text
