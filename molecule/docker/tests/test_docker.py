@@ -2,10 +2,12 @@ import itertools
 import time
 
 import pytest
+from support import tickets
 from support.containers import (
     BIG_BUFFER,
     INVENTORY,
     SCENARIO_RUN,
+    TESTBED,
     TOO_LITTLE_MEMORY,
     assert_secret,
     docker,
@@ -16,6 +18,8 @@ from support.containers import (
 from support.hand_overs import assert_hands_over
 from support.runs import AROUND_A_FAULT, Bench, processes_of, read_results
 from testbed.engines import HOSTS, REGISTRY
+
+import nixlops
 
 
 @pytest.fixture
@@ -53,6 +57,15 @@ def test_containers_stay_for_retests(bench):
     bench.fails(expected_gb_s=1000, judge_speed=True, suite=[{"start_block_size": "4MiB"}])
     assert [finding["kind"] for finding in bench.results["findings"]] == ["cluster"]
     assert [test["status"] for test in bench.results["retests"]] == ["slow"] * 3
+
+    files = tickets.unpacked(nixlops.ticket(bench.latest, to=bench.folder))
+    (bench.folder / "reproduce.py").write_text(files["reproduce.py"])
+
+    def on_host(host, command):
+        engine = f"DOCKER_HOST=unix://{TESTBED}/sockets/{host}.sock"
+        return ["env", "-C", bench.folder, engine, "sh", "-c", command]
+
+    assert tickets.reproduce(files["ticket.txt"], on_host)[0] > 0
 
 
 def test_a_kv_cache_crosses_between_containers(bench):

@@ -26,6 +26,7 @@ from ..store.folder import RunFolder
 from ..task import selection
 from ..task.task import NO_NODES, Task
 from ..workers.inspection import OF_NODE
+from . import keeping
 
 _OF_KV = "nixlops_kv_"
 
@@ -54,9 +55,11 @@ def create_run(task: Task, inventory: list[str], nodes: list[str], **info: Any) 
         # A preflight that passes has no results, so `latest` stays with the run that has.
         is_aside = task.only_checks and runs.latest_has_launched(folder)
         info["controller"] = runs.this_controller(measures)
-        return RunFolder.create(
+        run = RunFolder.create(
             folder, run_id, not is_aside, inventory=inventory, nodes=nodes, **info
         )
+        keeping.note(task, run)
+        return run
 
 
 def _earlier_run(task: Task) -> tuple[RunFolder | None, RunFolder | None]:

@@ -7,6 +7,7 @@ from ..results.log_files import parsed_logs
 from ..task.task import Task
 from . import outcome
 from .cleanup import own_leftovers
+from .keeping import remove_old_runs
 from .stopping import abort, write_results
 
 
@@ -17,7 +18,7 @@ def _was_not_to_measure(task: Task) -> bool:
     return task.opened["new"] and not has_begun
 
 
-def give(task: Task) -> None:
+def _give(task: Task) -> None:
     run = task.run
     if _was_not_to_measure(task):
         if any(finding.nodes for finding in analyze_run(run).findings):
@@ -37,3 +38,10 @@ def give(task: Task) -> None:
         task.say(message)
     if not results.passed:
         raise NixlopsError(terminal.verdict_line(results))
+
+
+def give(task: Task) -> None:
+    try:
+        _give(task)
+    finally:
+        remove_old_runs(task)

@@ -26,7 +26,7 @@ _EVIDENCE = {
 }
 
 
-def _ends_of(path: Path, limit: int, secrets: Secrets) -> str:
+def ends_of(path: Path, limit: int, secrets: Secrets) -> str:
     try:
         with path.open("rb") as log:
             data = log.read(limit + 1)
@@ -60,7 +60,7 @@ def _rank_texts(rank: RankResult, run: RunFolder | None, limit: int) -> Iterator
         assert run is not None
         yield (
             f"{who}: {name.rpartition('.')[2]}",
-            _ends_of(run.path / name, limit, _secrets(run, name)),
+            ends_of(run.path / name, limit, _secrets(run, name)),
         )
 
 

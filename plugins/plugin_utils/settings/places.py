@@ -16,6 +16,7 @@ class Output(Group):
     folder: Path = variable(_folder, name="output_dir")
     run_id: str | None = variable(values.optional)
     resume: str | None = variable(values.optional)
+    keep_runs: int | None = variable(values.if_set(values.count), 1)
 
 
 @dataclass(frozen=True)

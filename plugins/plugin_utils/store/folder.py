@@ -218,6 +218,7 @@ class RunFolder:
         found, previous = {}, None
         for node in nodes:
             if inspection := self.inspection(node):
+                cast(Any, inspection["facts"]).pop("nameplates", None)  # only a ticket reads them
                 found[node] = previous = sharing.like(inspection, previous)
         return found
 
