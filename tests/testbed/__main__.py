@@ -46,6 +46,7 @@ def prepare():
         ssh_hosts.provide_packages()
         slurm_hosts.packages()
         trees.provide_mmdebstrap()
+        trees.prometheus()
         browser.find_chromium()
 
 

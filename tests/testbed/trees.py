@@ -124,13 +124,14 @@ def kubernetes():
 
 def prometheus():
     """Unpacked, because installing it would start it on this machine."""
+    programs = ("prometheus", "promtool", "prometheus-node-exporter")
 
     def fill(entry):
-        for program in ("prometheus", "promtool"):  # from Debian 13 on, a package each
+        for program in programs:  # before Debian 13, the first package has promtool too
             if not (entry / "usr/bin" / program).exists():
                 unpack_debs([program], entry)
 
-    return cached("prometheus", "debian", fill) / "usr/bin"
+    return cached("prometheus", programs, fill) / "usr/bin"
 
 
 def oldest_python():

@@ -74,7 +74,7 @@ def test_the_run_claimed_a_gpu_a_worker_measured_host_memory_and_says_so(healthy
 def test_six_pods_get_a_device_each_a_seventh_waits_and_prometheus_follows(
     bench, healthy, tmp_path
 ):
-    with prometheus.scraping(tmp_path, NAMESPACE) as ask:
+    with prometheus.scraping(tmp_path, own("get", "endpointslices", "-ojson")) as ask:
         idle = dict.fromkeys(DEVICES, 0)
         wait_until(lambda: ask("DCGM_FI_DEV_GPU_UTIL") == idle)
         bench.passes("fake_gpu", fake_gpu_workload="60:0:0", fake_gpu_workload_pods=7)

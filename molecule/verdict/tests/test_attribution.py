@@ -1,5 +1,6 @@
 """Six hosts, real transfers, and slow or dead links. Nothing but the faults is named."""
 
+from support import prometheus
 from support.attribution import assert_retests_ran_alone, flows, named, slow_flows
 
 import nixlops
@@ -52,6 +53,15 @@ def test_a_slow_rail_of_two(bench, links):
         (1, "eth1", "eth1"),
     }
     assert flows(bench.results["retests"]) - flows(tests), "no retest against a new peer"
+
+    # In a ring, d's neighbours have had their first tests with it alone.
+    with prometheus.alerting(bench.folder, bench.latest) as firing:
+        assert firing() == {
+            ("NixlopsRunFailed",),
+            ("NixlopsNodeFaulty", "d"),
+            ("NixlopsRailSlow", "d", "1", "send"),
+            ("NixlopsRailSlow", "d", "1", "receive"),
+        }
 
 
 def test_a_dead_node(bench, links):

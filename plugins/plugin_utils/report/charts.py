@@ -24,7 +24,7 @@ class Chart:
     expected: str | None
 
 
-def _linear_ticks(highest: float) -> list[float]:
+def linear_ticks(highest: float) -> list[float]:
     power = 10.0 ** math.floor(math.log10(highest / 4))
     step = next(power * n for n in (1, 2, 5, 10) if highest / (power * n) <= 5.5)
     return [step * n for n in range(math.floor(highest / step + 1e-9) + 2)]
@@ -48,7 +48,7 @@ def _chart(
         values["expected"] = [block / rate / 1e3 if is_latency else rate for block in blocks]
     everything = [value for own in values.values() for value in own]
     low, high = min(everything), max(everything)
-    ticks = _decades(low, high) if is_latency else _linear_ticks(high)
+    ticks = _decades(low, high) if is_latency else linear_ticks(high)
     scale: Callable[[float], float] = math.log10 if is_latency else float
 
     def y(value: float) -> float:

@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,16 @@ from xml.etree import ElementTree
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Row
+from ..model.history import History
 from ..model.kv_answer import Answer
+from ..model.records import FORMAT
 from ..model.results import Finding, Load, Results, TestResult, shallow
 from ..model.text import table
-from ..store.files import write_pieces
+from ..store.files import write_json, write_pieces, write_text
 from ..store.folder import OUTPUTS, RunFolder
 from ..verdict.kv_answers import measured
-from . import kv_tables, kv_words, load, terminal, timeline, wording
+from ..verdict.rail_figures import digest
+from . import kv_tables, kv_words, load, metrics, terminal, timeline, wording
 
 _TEST_COLUMNS = (
     "id",
@@ -66,7 +69,12 @@ _MARKS = {
     "results.csv": f"^{','.join(_TEST_COLUMNS)},".encode(),
     "junit.xml": rb'<testsuite name="nixlops ',
     "report.html": rb"<title>[A-Z]+: nixlops ",
+    "results.prom": rb"^# HELP nixlops_run_status ",
+    "rails.json": rb'^\{"results_bytes": \d+, "digest": ',
+    "history.json": rb'^\{\s+"format": \d+,\s+"runs": \[\s+\{"run_id": ',
+    "history.html": rb"<title>History: nixlops</title>",
 }
+HISTORY = ("history.html", "history.json")
 _to_json = json.JSONEncoder(allow_nan=False, default=shallow).encode
 
 
@@ -89,6 +97,11 @@ def _json_pieces(value: Any, indent: str) -> Iterator[str]:
 def as_json(results: Results) -> Iterator[str]:
     """A line for each test, each flow and each finding."""
     yield from _json_pieces(results.document(), "\n")
+    yield "\n"
+
+
+def history_as_json(history: History) -> Iterator[str]:
+    yield from _json_pieces({"format": FORMAT, **shallow(history)}, "\n")
     yield "\n"
 
 
@@ -232,9 +245,9 @@ def as_junit(results: Results) -> Iterator[str]:
     yield "  </testsuite>\n</testsuites>\n"
 
 
-def check_replaceable(folder: Path) -> None:
-    """Of the files that `write_all` replaces, each must be one that it has written."""
-    for name in OUTPUTS:
+def check_replaceable(folder: Path, names: Iterable[str] = OUTPUTS) -> None:
+    """Of the files that are to be replaced, each must be one that nixlops has written."""
+    for name in names:
         # A list of nodes has no mark of its own.
         marked = "results.json" if name == "bad-nodes.txt" else name
         head = b""
@@ -252,4 +265,19 @@ def write_all(folder: Path, results: Results, run: RunFolder | None) -> None:
     write_pieces(folder / "junit.xml", as_junit(results))
     write_pieces(folder / "bad-nodes.txt", (f"{node}\n" for node in results.bad_nodes))
     write_pieces(folder / "report.html", page.render(results, run))
+    by_rail = digest(results)
+    if metrics.lack():
+        (folder / "results.prom").unlink(missing_ok=True)  # it would be of other results
+    else:
+        write_text(folder / "results.prom", metrics.as_text(results, by_rail.figures, run))
     write_pieces(folder / "results.json", as_json(results))
+    # By the size, a reader knows whether something else has written results.json since.
+    size = (folder / "results.json").stat().st_size
+    write_json(folder / "rails.json", {"results_bytes": size, "digest": shallow(by_rail)}, None)
+
+
+def write_history(folder: Path, history: History) -> None:
+    from . import history_page
+
+    write_pieces(folder / "history.html", history_page.render(history))
+    write_pieces(folder / "history.json", history_as_json(history))

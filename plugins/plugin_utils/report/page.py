@@ -65,6 +65,17 @@ def _versions(results: Results) -> Iterator[tuple[str, str, str]]:
         )
 
 
+def template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_ASSETS),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return environment.get_template(name)
+
+
 def render(results: Results, run: RunFolder | None) -> Iterator[str]:
     executed = [test for test in results.tests if test.status != "skipped"]
     grades = Grades(results)
@@ -76,14 +87,7 @@ def render(results: Results, run: RunFolder | None) -> Iterator[str]:
     maps = list(heatmap.heat_maps(results, grades))
     is_packed = len(everything) > len(shown) or not all(each.is_table for each in maps)
     script = (_ASSETS / "report.js").read_text(encoding="utf-8")
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_ASSETS),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    yield from environment.get_template("report.html.j2").generate(
+    yield from template("report.html.j2").generate(
         results=results,
         created=run.info["created"] if run else None,
         terminal=terminal,

@@ -32,7 +32,10 @@ from .files import read_json, update_json, write_json
 
 LATEST = "latest"
 STOPPED = "the run was stopped before it had finished"
-OUTPUTS = ("results.json", "results.csv", "junit.xml", "report.html", "bad-nodes.txt")
+OUTPUTS = (
+    *("results.json", "results.csv", "junit.xml", "report.html", "bad-nodes.txt"),
+    *("results.prom", "rails.json"),
+)
 
 
 def checked_id(run_id: str) -> str:
@@ -52,6 +55,8 @@ class RunFolder:
         self.path = path
         self.plan_file = path / "plan.json"
         self.forecast_file = path / "forecast.json"
+        self.results_file = path / "results.json"
+        self.digest_file = path / "rails.json"
         self.baseline_file = path / "baseline.json"
         self.retests_file = path / "retests.json"
         self.resumption_file = path / "resumed.json"
