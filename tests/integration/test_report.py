@@ -1,16 +1,19 @@
-"""report.html in Chromium, and hostile or secret text in all that is stored."""
+"""The pages in Chromium, and hostile or secret text in all that is stored."""
 
 import csv
 import re
 
 import pytest
+from ansible_collections.nixlops.bench.plugins.plugin_utils.report.files import write_history
 from playwright.sync_api import expect
 from support import browser as browsers
 from support import made_up, made_up_kv
+from support.nights import Loss, Nights, troubled
 from support.runs import ROOT, local_nodes
 from support.stored_runs import initiator_log, nodes, slow_sender, store
 
 import nixlops
+from nixlops.cli import main
 
 HOSTILE = "=cmd() </pre></script><script>alert(1)</script><img src=x> {{ 7*7 }}"
 
@@ -318,3 +321,32 @@ def test_a_kv_run_has_its_answer_its_plot_and_its_legs(browser, tmp_path):
         expect(page.locator("details[open] pre").first).to_contain_text("mlx5_3:1")
         page.emulate_media(media="print")
         assert browsers.cut_off(page) == []
+
+
+def test_the_history_of_64_nodes_shows_what_has_declined_since_when_and_why(browser, tmp_path):
+    write_history(tmp_path, troubled().history())
+    for width in (1200, 375):
+        viewport = {"width": width, "height": 800}
+        with browsers.opened(browser, tmp_path / "history.html", viewport=viewport) as page:
+            rail, node, step = page.locator("#findings li").all_inner_texts()
+            assert "gpu-5, rail 3, sending" in rail and "gpu-43: down" in node
+            assert "in one step on 2026-03-21. Changed then: NIC firmware" in step
+            assert page.locator("#charts svg").count() == 4
+            assert page.locator("#trends svg").count() == 64 * 8
+            assert page.locator("#trends .sunk").count() == 1 + 7 * 8
+            assert page.locator("#trends tbody th").first.inner_text() == "gpu-5"
+            assert browsers.cut_off(page) == []
+
+
+def test_names_and_versions_stay_text_in_the_history(browser, tmp_path, capsys):
+    hostile = '"></svg><script>alert(1)</script>{{ 7*7 }}\x1b[2J'
+    losses, upgrades = [Loss((hostile,), since=6, step=0.1)], [(6, "driver", hostile, ())]
+    nights = Nights(4, 1, 12, losses, upgrades, peers=3)
+    nights.nodes[0] = hostile
+    (nights.store(tmp_path) / "<img src=x>").mkdir()
+    assert main(["history", str(tmp_path)]) == 1
+    assert "\x1b" not in capsys.readouterr().out
+    assert nixlops.history(tmp_path).declines[0].nodes == [hostile]
+    with browsers.opened(browser, tmp_path / "history.html") as page:
+        assert page.locator("script, img").count() == 0
+        assert page.locator("#findings").inner_text().count(hostile[:-4]) == 2

@@ -1,6 +1,7 @@
 """`nixlops history`: what it names, and which runs it compares."""
 
 import json
+import random
 import shutil
 
 import pytest
@@ -229,3 +230,23 @@ def test_a_folder_without_runs_is_refused_and_gets_no_file(tmp_path):
         with pytest.raises(nixlops.NixlopsError, match=why):
             nixlops.history(tmp_path / folder, output_dir=tmp_path / folder)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_gaps_and_losses_give_a_page(tmp_path, seed):
+    chance = random.Random(seed)
+    count, size = chance.choice([1, 2, 7, 9, 20]), chance.choice([2, 3, 6])
+    nights = Nights(size, chance.choice([1, 2]), count, noise=chance.choice([0, 0.01]), seed=seed)
+    for _ in range(3):
+        nodes = tuple(chance.sample(nights.nodes, chance.randrange(size)))
+        kind = chance.choice([{"step": chance.uniform(-0.3, 0.9)}, {"drift": 0.02}])
+        nights.losses.append(Loss(nodes, since=(since := chance.randrange(count)), **kind))
+        nights.upgrades.append((since, "driver", str(since), nodes))
+
+    def write(folder, results):
+        results.tests[1:] = [test for test in results.tests[1:] if chance.random() < 0.6]
+        write_results(folder, results)
+
+    history = nixlops.history(nights.store(tmp_path, write), output_dir=tmp_path)
+    assert all(decline.percent > 0 and decline.nodes for decline in history.declines)
+    assert (tmp_path / "history.html").read_text().count("<figure>") == len(history.declines) + 1

@@ -30,7 +30,9 @@ def _results(path: Path) -> Results:
         for line in map(str.strip, lines):
             if line.startswith('{"id": '):
                 rest.append(f"{len(tests)}{',' * line.endswith(',')}")
-                tests.append(_test(json.loads(line.removesuffix(","))))
+                # Most of it, the rows and the ranks, lies between these two.
+                start, end = line.index('"reasons": '), line.rindex('], "case": "') + len("], ")
+                tests.append(_test(json.loads(line[:start] + line[end:].removesuffix(","))))
             else:
                 rest.append(line)
     stored = json.loads("".join(rest))

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median_high
+from statistics import median
 
 from ..model.history import Decline, History, Trend, VersionChange
 from ..model.text import listed
@@ -55,7 +55,7 @@ def _points(levels: _Levels, x: Callable[[int], float], y: Callable[[float], flo
 
 
 def _levels(trends: Iterable[Trend]) -> _Levels:
-    return in_percent(across(map(from_start, trends), median_high))
+    return in_percent(across(map(from_start, trends), median))
 
 
 def _change_runs(history: History, nodes: Iterable[str] | None = None) -> dict[int, int]:
