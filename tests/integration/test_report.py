@@ -120,7 +120,7 @@ def test_loose_logs_keep_no_secret_and_start_no_formula(browser, tmp_path):
     (tmp_path / "pod.log").write_text(log)
     nixlops.analyze(tmp_path / "pod.log", output_dir=tmp_path / "out")
     files = list((tmp_path / "out").iterdir())
-    assert len(files) == 5 and [file for file in files if "hunter" in file.read_text()] == []
+    assert len(files) == 7 and [file for file in files if "hunter" in file.read_text()] == []
     with (tmp_path / "out/results.csv").open() as table:
         assert next(csv.DictReader(table))["initiator"] == "'=cmd()"
     with browsers.opened(browser, tmp_path / "out/report.html") as page:
