@@ -49,6 +49,7 @@ def assert_runs(bench, site, *command, **env):
     assert f"task path: {collection}/roles/nixlops_benchmark" in output
     assert str(ROOT / "playbooks") not in output
     assert not (collection / "playbooks/collections").exists()
+    assert (collection / "monitoring/alerts.yml").exists()
     assert [test["status"] for test in read_results(bench.latest)["tests"]] == ["pass"] * 2
 
 

@@ -2,7 +2,7 @@
 
 from ...module_utils.errors import NixlopsError
 from ..analysis.from_run import analyze_run
-from ..report import terminal
+from ..report import metrics, terminal
 from ..results.log_files import parsed_logs
 from ..task.task import Task
 from . import outcome
@@ -32,6 +32,8 @@ def _give(task: Task) -> None:
     with parsed_logs(task.play.private_dir) as parsed:
         results = write_results(task, parsed)
     outcome.keep(task, results)
+    if lack := metrics.lack():
+        task.say(lack)
     task.say(f"{terminal.results_text(results)}\nResults and logs: {run.path}")
     task.say(f"Report: {run.path / 'report.html'}")
     for message in own_leftovers(task):
