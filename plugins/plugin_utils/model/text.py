@@ -35,6 +35,27 @@ def show_duration(seconds: int) -> str:
     return f"{hours} h " * bool(hours) + f"{minutes} min " * bool(minutes) + f"{seconds % 60} s"
 
 
+def rough_duration(seconds: float) -> str:
+    """With no more digits than a forecast has."""
+    if seconds < 100:
+        return f"{max(1, round(seconds))} s"
+    minutes = round(seconds / 60)
+    if minutes < 60:
+        return f"{minutes} min"
+    if minutes >= 600:
+        return f"{round(minutes / 60):,} h"
+    hours, minutes = divmod(5 * round(minutes / 5), 60)
+    return f"{hours} h" + f" {minutes} min" * bool(minutes)
+
+
+def rough_bytes(number: float) -> str:
+    """To two digits, in the decimal units of links and disks."""
+    amount, units = float(f"{number:.2g}"), ["B", "kB", "MB", "GB", "TB", "PB"]
+    while amount >= 1000 and len(units) > 1:
+        amount, units = amount / 1000, units[1:]
+    return f"{amount:,g} {units[0]}"
+
+
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 

@@ -6,7 +6,16 @@ from collections.abc import Iterator, Sequence
 from ...module_utils.contract import schedule
 from ...module_utils.contract.schedule import Case, Plan
 from ...module_utils.contract.workload import sweep_points
-from ..model.text import listed, printable, show_duration, show_size, table
+from ..model.forecast import Forecast
+from ..model.text import (
+    listed,
+    printable,
+    rough_bytes,
+    rough_duration,
+    show_duration,
+    show_size,
+    table,
+)
 from . import kv_tables
 
 
@@ -101,3 +110,25 @@ def plan_text(plan: Plan) -> str:
     return "\n".join(
         [heading, *tables, *_rail_spans(plan), *_rails_at_once(plan), *_load_plan(plan)]
     )
+
+
+def _work(forecast: Forecast) -> str:
+    return f"{forecast.tests:,} test(s) in {forecast.rounds:,} round(s)"
+
+
+def forecast_text(forecast: Forecast) -> str:
+    loads = sum(stretch.rounds for stretch in forecast.stretches if stretch.is_load)
+    lines = [
+        f"Forecast: about {rough_duration(forecast.seconds)} for {_work(forecast)}"
+        + f" and {loads} under load" * bool(loads)
+        + f"; {rough_bytes(forecast.traffic_bytes)} of traffic, "
+        f"{rough_bytes(forecast.disk_bytes)} on disk.",
+    ]
+    if forecast.basis:
+        lines.append(printable(f"Based on {'; '.join(forecast.basis)}."))
+    if sample := forecast.sample:
+        lines.append(
+            f"With nixlops_pairs=sample: about {rough_duration(sample.seconds)} for "
+            f"{_work(sample)}; {rough_bytes(sample.traffic_bytes)} of traffic."
+        )
+    return "\n".join(lines)
