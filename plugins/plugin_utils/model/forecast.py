@@ -12,6 +12,7 @@ class Stretch:
     rounds: int
     seconds: float  # of all of them
     is_load: bool = False
+    line_gb_s: float | None = None  # of its slowest link, if the nodes or their variables say
 
 
 @dataclass(frozen=True)
@@ -37,3 +38,19 @@ class Forecast:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+@dataclass(frozen=True)
+class Timings:
+    """What a run has taken, for the forecasts of later ones. It holds only what went well."""
+
+    run_id: str | None = None  # None if there was no such run
+    engine: str | None = None
+    shape: dict[str, float] = field(default_factory=dict)  # its nodes, gpus, rails and their turns
+    slowness: dict[str, float] = field(default_factory=dict)  # by phase, against the usual time
+    extra_seconds: dict[str, float] = field(default_factory=dict)  # of a test, by runtime
+    gb_s: dict[str, float] = field(default_factory=dict)  # of large blocks, by their path
+    # By workload, of one test.
+    seconds: dict[str, float] = field(default_factory=dict)
+    line_gb_s: dict[str, float] = field(default_factory=dict)
+    log_bytes: dict[str, float] = field(default_factory=dict)

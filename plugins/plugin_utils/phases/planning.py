@@ -17,7 +17,7 @@ from ..task import selection
 from ..task.task import Task
 from ..verdict import baseline
 from ..workers import etcd, probe, rivals
-from . import checking
+from . import checking, forecasting
 from .stopping import halting
 
 
@@ -66,10 +66,11 @@ def _plan(task: Task, inspections: Mapping[str, Inspection]) -> Plan:
     return plan
 
 
-def _show(task: Task) -> None:
+def _show(task: Task, inspections: Mapping[str, Inspection]) -> None:
     if resumption := task.run.resumption:
         task.say("\n".join(resumed.summary(resumption, task.plan)))
     task.say(planned.plan_text(task.plan))
+    forecasting.of_plan(task, inspections)
     for finding in analyze_run(task.run).findings:
         if finding.nodes:
             task.warn(f"Left out, and the run will fail: {terminal.finding_text(finding)}")
@@ -94,5 +95,5 @@ def make_plan(task: Task) -> None:
     inspections = run.inspections(run.healthy_nodes())
     with halting(task):
         write_json(run.plan_file, _plan(task, inspections))
-        _show(task)
+        _show(task, inspections)
         spare_tasks(task)

@@ -3,7 +3,7 @@
 from ...module_utils.errors import NixlopsError
 from ..launchers import registry
 from ..task.task import Task
-from . import checking, planning, toolkit
+from . import checking, forecasting, planning, toolkit
 from .stopping import abort, halting
 
 
@@ -23,6 +23,7 @@ def plan(task: Task) -> None:
         abort(task, NixlopsError("no node passed preflight"))
     else:
         task.say(f"Not checked until the workers start: their {unseen}. The plan follows then.")
+        forecasting.before_plan(task)
     if task.comes_to("nixlops_toolkit", "toolkit") and (cause := toolkit.why_idle(task)):
         task.say(f"Toolkit phase skipped: {cause}.")
         task.result["skips_toolkit"] = True

@@ -1,33 +1,27 @@
 """How long a run will hold its job. Deadlines cannot tell: they allow for 160 Mbit/s."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ....module_utils.contract import schedule
 from ....module_utils.contract.kv import SAMPLING_SECONDS
-from ....module_utils.contract.pairing import Pairing, count_pairs, pair_rounds
-from ....module_utils.contract.patterns import DEFAULT_PATTERN, PATTERNS
 from ....module_utils.contract.schedule import Case, Plan
 from ....module_utils.contract.workload import payload_bytes, sweep_points
 from ...model.records import RunInfo
-from ...plan import limits, suspects, unseen
+from ...plan import limits, unseen, work
+from ...plan.pace import CHECKING_GB_S, JUDGING_SECONDS, OVERHEADS, SLOW_GB_S, SLOW_RAIL_GB_S
+from ...plan.work import USUAL_GPUS, Work
 from ...settings.groups import Settings
-from ...settings.tests import SUSPECTS
 
-# Beside its transfers, a test takes so many seconds, and so many more for each row, without GPUs.
-_OVERHEAD = {"direct": (0.2, 0), "none": (0.2, 0), "asio": (1, 0.2), "etcd": (6, 6)}
 _PROBE_EXTRA, _NIXLBENCH_EXTRA = 1, 4  # allowed for CUDA and UCX, which nixlbench starts each time
-_FAST_GB_S, _SLOW_RAIL_GB_S, _SLOW_GB_S = 50, 12.5, 1.25
-_CHECKING_GB_S = 1
-_JUDGING_SECONDS = 0.005  # of a test, in all waves of retests
+_FAST_GB_S = 50
 _SET_UP_SECONDS = 900  # pulls and downloads
 _LOAD_ROUND_SECONDS = 15  # with its set-up and its barriers, where flows get a tenth of their rate
 _SURVEY_ROUNDS = 300  # their tests run side by side
 _MARGIN = 1.5
-_USUAL_GPUS, _PORTS_A_GPU = 8, 2
+_PORTS_A_GPU = 2
 
 
 class Forecast(NamedTuple):
@@ -47,11 +41,11 @@ class _Pace:
         if not self.is_cautious:
             return on_one_link / ranks
         # Each rank fills its pool, and checks every page.
-        checking = 2 * payload_bytes(options) / ranks / _CHECKING_GB_S / 1e9
+        checking = 2 * payload_bytes(options) / ranks / CHECKING_GB_S / 1e9
         return on_one_link + checking + SAMPLING_SECONDS
 
     def test(self, case: Case) -> float:
-        fixed, per_row = _OVERHEAD[case["runtime"]]
+        _, fixed, per_row = OVERHEADS[case["runtime"]]
         if self.is_cautious:
             fixed += _PROBE_EXTRA if case["runtime"] == "direct" else _NIXLBENCH_EXTRA
         options = case["effective"]
@@ -61,43 +55,33 @@ class _Pace:
         return min(fixed + per_row * len(sweep_points(options)) + on_wire, case["timeout"])
 
 
-Rounds = list[tuple[Case, int]]  # each case, and how many rounds it has
-
-
-def _least(settings: Settings, rounds: Rounds) -> int:
+def _least(settings: Settings, rounds: Sequence[Work]) -> int:
     pace = _Pace(settings.links.expected_gb_s or _FAST_GB_S)
-    return math.ceil(sum(count * pace.test(case) for case, count in rounds))
+    return math.ceil(sum(own.rounds * pace.test(own.case) for own in rounds))
 
 
-def _ample(settings: Settings, rounds: Rounds, nodes: int, rails: int, loads: int) -> int:
+def _ample(settings: Settings, rounds: Sequence[Work], nodes: int, rails: int, loads: int) -> int:
     """`loads` counts the rounds under load."""
-    slow = _SLOW_RAIL_GB_S if rails else _SLOW_GB_S
+    slow = SLOW_RAIL_GB_S if rails else SLOW_GB_S
     pace = _Pace(settings.links.expected_gb_s or slow, is_cautious=True)
-    tests = nodes / 2 * sum(count for _, count in rounds)
-    slowest = max((pace.test(case) for case, _ in rounds), default=0)
-    paired = sum("target" in case["roles"] for case, _ in rounds)
+    tests = nodes / 2 * sum(own.rounds for own in rounds)
+    slowest = max((pace.test(own.case) for own in rounds), default=0)
+    paired = sum("target" in own.case["roles"] for own in rounds)
     surveys = min(limits.survey_tests(nodes, rails, paired), _SURVEY_ROUNDS)
     budget = settings.criteria.retests
     retests = (min(budget, tests) + (surveys if budget else 0)) * slowest
-    testing = sum(count * pace.test(case) for case, count in rounds) + loads * _LOAD_ROUND_SECONDS
-    return math.ceil(_MARGIN * (testing + retests + tests * _JUDGING_SECONDS))
+    testing = sum(own.rounds * pace.test(own.case) for own in rounds)
+    testing += loads * _LOAD_ROUND_SECONDS
+    return math.ceil(_MARGIN * (testing + retests + tests * JUDGING_SECONDS))
 
 
 def of_plan(settings: Settings, plan: Plan) -> Forecast:
     if plan.get("elastic"):  # their deadlines are all that is known
         return Forecast(0, sum(case["timeout"] for case in plan["cases"]))
-    counts = Counter(tests[0].case["name"] for tests in schedule.rounds(plan))
-    rounds = [(case, counts[case["name"]]) for case in plan["cases"] if case["name"] in counts]
-    rails = schedule.rail_count(plan)
-    loads = sum(1 for _ in schedule.load_rounds(plan))
+    rounds, rails = work.tests_of(plan), schedule.rail_count(plan)
+    loads = sum(own.rounds for own in work.loads_of(plan))
     ample = _ample(settings, rounds, len(plan["nodes"]), rails, loads)
     return Forecast(_least(settings, rounds), ample)
-
-
-def _pair_rounds(nodes: int, pairs: Pairing) -> int:
-    if not isinstance(pairs, str):
-        return len(list(pair_rounds([], pairs)))
-    return math.ceil(count_pairs(nodes, pairs) / (nodes // 2)) if nodes > 1 else 1
 
 
 def _rail_counts(settings: Settings, gpus: int) -> tuple[int, int]:
@@ -105,14 +89,7 @@ def _rail_counts(settings: Settings, gpus: int) -> tuple[int, int]:
     wanted = settings.links.rails
     if wanted is None or isinstance(wanted, list):
         return (count := len(wanted or ()) or 1), count
-    return 1, _PORTS_A_GPU * (gpus or _USUAL_GPUS)
-
-
-def _load_rounds(settings: Settings, nodes: int) -> int:
-    """Of one group of rails."""
-    named, names = settings.load.patterns, list(map(str, range(nodes)))
-    patterns = (PATTERNS[name] for name in ([DEFAULT_PATTERN] if named is None else named))
-    return sum(1 for own in patterns if nodes >= own.least_nodes for _ in own.rounds(names))
+    return 1, _PORTS_A_GPU * (gpus or USUAL_GPUS)
 
 
 def unplanned(settings: Settings, run: RunInfo, nodes: int, gpus: int) -> Forecast:
@@ -120,21 +97,17 @@ def unplanned(settings: Settings, run: RunInfo, nodes: int, gpus: int) -> Foreca
     if elastic := run.get("elastic"):
         cases = len(elastic["plans"]) * len(elastic["kinds"])
         return Forecast(0, _SET_UP_SECONDS + cases * elastic["timeout"])
-    pairs = settings.tests.pairs
-    if pairs == SUSPECTS:
-        known = run["suspects"]
-        pairs = suspects.pairs(known, {*known["nodes"], *known["healthy"]})
-    turns = _pair_rounds(nodes, pairs)
+    pairs = work.chosen_pairs(settings, run)
 
-    def rounds(cases: Iterable[Case], rails: int) -> Rounds:
+    def rounds(cases: Iterable[Case], turns: int) -> list[Work]:
         runnable = (case for case in cases if not case["skip"])
-        return [(case, turns * rails if "target" in case["roles"] else 1) for case in runnable]
+        return [work.unplanned(case, nodes, pairs, turns, turns) for case in runnable]
 
     by_engine = list(unseen.valid_cases(settings, settings.engine.name, {1}).values())
     fewest, most = _rail_counts(settings, gpus)
     groups = 1 if settings.load.rails_at_once else fewest
     least = min(_least(settings, rounds(cases, groups)) for cases in by_engine)
-    loads = _load_rounds(settings, nodes) if settings.tests_links else 0
+    loads = sum(map(len, work.load_sizes(settings, nodes).values()))
     # The first is the newest nixlbench, unless the probe is asked for. Rails may take turns.
     ample = max(
         _ample(settings, rounds(by_engine[0], rails), nodes, rails * (rails > 1), rails * loads)
