@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule, share
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import overheads
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import analyze_run
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers import registry
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model import text
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.forecast import Forecast, Timings
@@ -124,7 +125,7 @@ def test_an_unknown_rate_is_assumed_and_said(nodes, given, assumed):
 
 def test_incast_shares_its_receiver():
     nodes = stored_runs.nodes("abcd", expected_gb_s=1)
-    forecast = forecast_for(nodes, load=["duplex", "incast"])
+    forecast = forecast_for(nodes, load=["duplex", "incast"], engine="nixlbench")
     assert a_round(forecast, -1) - a_round(forecast, -2) == pytest.approx(2 * 0.82, rel=0.05)
 
 
@@ -198,6 +199,15 @@ def test_where_no_rate_is_known_that_of_the_last_run_is_taken(fake):
     fake.passes()
     forecast = planned(fake, expected_gb_s=None, options={"num_iter": 64})
     assert forecast.basis[0] == "the rate last measured (47.5 GB/s)"
+
+
+def test_the_probes_start_in_a_run_of_one_pair_is_not_that_of_every_test(fake):
+    fake.passes(pairs=[["a", "b"]], suite="quick")
+    run = RunFolder(fake.latest)
+    results = analyze_run(run)
+    results.tests[0].seconds = 20
+    kept = overheads.of_run(run, run.plan | {"engine": "probe"}, results, Fake.traits, None)
+    assert list(kept.seconds.values()) == [1] and max(kept.extra_seconds.values()) < 1
 
 
 def test_a_run_of_other_nodes_says_nothing(fake):

@@ -42,13 +42,21 @@ def _some(tests: Sequence[TestResult], count: int) -> Sequence[TestResult]:
     return tests[:: max(1, len(tests) // count)]
 
 
+def _starting_the_probe(plan: Plan) -> set[str]:
+    """The first round's tests, which take seconds longer than those that find it running."""
+    first = next(schedule.rounds(plan), []) if plan["engine"] == "probe" else []
+    return {test.id for test in first if not pace.is_elastic(test.case)}
+
+
 def _passed(
     plan: Plan, results: Results
 ) -> Iterator[tuple[Case, str | None, Sequence[TestResult]]]:
     """Some of each case and pattern. A test that was slow, or was repeated, would mislead."""
     by_name: dict[str, list[TestResult]] = defaultdict(list)
+    cold = _starting_the_probe(plan)
     for test in results.tests:
-        by_name[test.case].append(test)
+        if test.id not in cold:
+            by_name[test.case].append(test)
     groups: list[tuple[Case, str | None, list[TestResult]]] = [
         (case, None, by_name[case["name"]]) for case in plan["cases"]
     ]
@@ -77,7 +85,7 @@ def _of_tests(run: RunFolder, plan: Plan, results: Results) -> Timings:
     extras: dict[str, list[float]] = defaultdict(list)
     for case, pattern, tests in _passed(plan, results):
         workload, options = workload_of(case, pattern), case["effective"]
-        # The lower of two, since the first test also starts the probe.
+        # The lower of two, since a test may have had to start a process.
         timings.seconds[workload] = median_low(test.seconds or 0 for test in tests)
         logs = (_log_bytes(run, test) for test in _some(tests, _SAMPLED_LOGS))
         timings.log_bytes[workload] = max(1, median(logs))
@@ -91,7 +99,7 @@ def _of_tests(run: RunFolder, plan: Plan, results: Results) -> Timings:
         large = (row.bandwidth_gb_s for row in peaks if row and row.block_size >= LARGE_BLOCK)
         if rates := list(filter(None, large)):
             timings.gb_s[path_of(case)] = median(rates)
-    return replace(timings, extra_seconds={name: median(own) for name, own in extras.items()})
+    return replace(timings, extra_seconds={name: median_low(own) for name, own in extras.items()})
 
 
 def _shape(plan: Plan) -> dict[str, float]:
@@ -121,8 +129,13 @@ def _phases(
     first = next(schedule.rounds(plan))
     passed = {test.id for test in results.tests if test.passed}
     has_installed = any(run.state(node).get("probe_packages") for node in nodes)
-    if not has_installed and (ends := [_filed(run, t.id) for t in first if t.id in passed]):
-        yield pace.STARTING, min(ends) - timings.seconds[workload_of(first[0].case, None)] - planned
+    ends = [_filed(run, test.id) for test in first if test.id in passed]
+    if (
+        ends
+        and not has_installed
+        and (a_test := timings.seconds.get(workload_of(first[0].case, None)))
+    ):
+        yield pace.STARTING, min(ends) - a_test - planned
     if results.passed and not results.retests:
         tests = results.flows or [test for test in results.tests if test.passed]
         yield pace.CLOSING, time.time() - _filed(run, tests[-1].id)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -109,12 +108,14 @@ def _estimate(work: Work, site: Site, earlier: Timings) -> _Estimate:
     is_same = line_gb_s is None or line_gb_s == earlier.line_gb_s.get(workload)
     if is_same and workload in earlier.seconds:
         seconds, source = earlier.seconds[workload], "the times last measured"
-    seconds = min(seconds, case["timeout"]) + pace.BETWEEN_ROUNDS
+    seconds = work.rounds * (min(seconds, case["timeout"]) + pace.BETWEEN_ROUNDS)
+    if work.pattern and site.engine == "probe":  # a rail then has several flows, each in a process
+        seconds += pace.PROBE_START_SECONDS
     name, is_load = work.pattern or case["name"], bool(work.pattern)
     of_test, of_row = _LOG_BYTES[site.engine]
     usual_log = (of_test + of_row * _rows(case)) * max(1, len(case["roles"]) / 2)
     return _Estimate(
-        Stretch(name, work.rounds, round(work.rounds * seconds, 2), is_load, line_gb_s),
+        Stretch(name, work.rounds, round(seconds, 2), is_load, line_gb_s),
         work.tests * size if "target" in case["roles"] else 0,
         earlier.log_bytes.get(workload, usual_log),
         source,
@@ -158,7 +159,7 @@ def of_work(works: Sequence[Work], site: Site, earlier: Timings) -> Forecast:
         nodes=site.nodes,
         tests=sum(work.tests for work in works if not work.pattern),
         rounds=sum(work.rounds for work in works if not work.pattern),
-        seconds=math.ceil(seconds),
+        seconds=round(seconds),
         traffic_bytes=round(sum(own.traffic_bytes for own in estimates)),
         disk_bytes=round(_disk_bytes(works, estimates, site)),
         stretches=stretches,

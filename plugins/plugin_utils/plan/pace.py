@@ -18,7 +18,7 @@ class Overhead(NamedTuple):
     """Of a test beside its transfers, in seconds, without GPUs."""
 
     usual: float
-    rounded_up: float
+    in_bounds: float  # in its place, for the least and the ample time of a Slurm job
     per_row: float
 
 
@@ -26,9 +26,10 @@ OVERHEADS = {
     "direct": Overhead(0.03, 0.2, 0),
     "none": Overhead(0.1, 0.2, 0),
     "asio": Overhead(0.6, 1, 0.2),
-    "etcd": Overhead(6, 6, 6),
+    "etcd": Overhead(13, 6, 6),
 }
 BETWEEN_ROUNDS = 0.04  # in which the workers find each other
+PROBE_START_SECONDS = 1.5  # its process then serves test after test
 CHECKING_GB_S = 1
 JUDGING_SECONDS = 0.005  # of a test, in all waves of retests
 SLOW_RAIL_GB_S, SLOW_GB_S = 12.5, 1.25  # assumed, where no rate is known
@@ -114,14 +115,14 @@ class _Cost(NamedTuple):
 
 
 PREFLIGHT, STARTING, CLOSING = "preflight", "starting", "closing"
-ANSIBLE_START_SECONDS = 1
+ANSIBLE_START_SECONDS = 1.5
 _PHASES = {
     PREFLIGHT: _Cost(0.5, 0.3, 0.22),  # from the opening of the run to its plan
     STARTING: _Cost(1, 0.5, 0.22),  # from there to the first round
     CLOSING: _Cost(0.9, 0.25, 0.06),  # from the last round to the verdict
 }
 _THREAD_SHARE = 0.2  # of a fork's cost, where one task serves all nodes
-_CONTAINER_SECONDS, _PROBE_START_SECONDS = 4, 1.5
+_CONTAINER_SECONDS = 4
 
 
 def phases(traits: Traits, engine: str, nodes: int, forks: int, tests: int) -> dict[str, float]:
@@ -134,6 +135,6 @@ def phases(traits: Traits, engine: str, nodes: int, forks: int, tests: int) -> d
         for name, cost in _PHASES.items()
     }
     found[PREFLIGHT] += 0 if traits.why_no_image else _CONTAINER_SECONDS
-    found[STARTING] += _PROBE_START_SECONDS if engine == "probe" else 0
+    found[STARTING] += PROBE_START_SECONDS if engine == "probe" else 0
     found[CLOSING] += JUDGING_SECONDS * tests
     return found
