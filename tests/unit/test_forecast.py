@@ -16,10 +16,13 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.traits import 
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import outlook, pace
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report.planned import forecast_text
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
-from support import layouts, plans, stored_runs
+from benchmarks import many_on_docker
+from support import layouts, plans, standin_slurm, stored_runs
 from support.fake_launcher import Fake
 from support.hand_overs import SMALL_MODEL
+from support.in_process import InProcess
 from support.runs import ROOT
+from support.simulated_nodes import SimulatedNodes
 
 QUICK_BYTES = 34 * (64 << 20)
 DRAM = {"initiator_seg_type": "DRAM", "target_seg_type": "DRAM"}
@@ -284,6 +287,19 @@ def test_before_the_workers_start_it_says_what_it_assumes(fake, monkeypatch):
     fake.passes(check_mode=True, gpus="auto")
     assert "for 12 test(s) in 6 round(s) and 2 under load" in fake.output
     assert "run first; assuming 4 node(s) with no GPU(s) and 1 rail(s)" in fake.output
+
+
+@pytest.mark.parametrize(
+    ("launcher", "rate"),
+    [(many_on_docker, "the ports' rates (50 GB/s)"), (standin_slurm, "an assumed 100 Gbit/s")],
+)
+def test_check_mode_starts_nothing_and_counts_the_tests_to_come(tmp_path, launcher, rate):
+    nodes = SimulatedNodes(tmp_path, 2)
+    bench = InProcess(tmp_path, nodes.names, nixlops_gpus="auto")
+    with launcher.cluster(bench, nodes):
+        bench.passes(check_mode=True)
+    assert "for 32 test(s) in 4 round(s)" in bench.output and f"Based on {rate}" in bench.output
+    assert not nodes.workers
 
 
 def test_elastic_tests_take_their_phases():

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..analysis import overheads
 from ..images import choice
 from ..model.forecast import Forecast, Timings
+from ..model.ports import allows_rdma, is_usable, line_rate
 from ..model.records import Inspection
 from ..model.results import Results
 from ..plan import outlook
@@ -68,23 +69,37 @@ def _named_engine(task: Task) -> str | None:
     return engine
 
 
+def _of_host(task: Task, nodes: Sequence[str]) -> tuple[dict[str, int], float | None]:
+    """The GPUs, the rails and a port's rate, where the hosts of the containers have been seen."""
+    if not (host := next(filter(None, map(task.run.docker_host, nodes)), None)):
+        return {}, None
+    gpus, stack = len(host["gpus"]["devices"]), host["stack"]
+    uses_rdma = allows_rdma(task.settings.tests.env, stack["interfaces"])
+    rates = [line_rate(port) or 0 for port in stack["ports"] if uses_rdma and is_usable(port)]
+    return {"gpus": gpus, "rails": (gpus or len(rates)) if rates else 1}, max([0, *rates]) / 8
+
+
 def _guess(task: Task, engine: str | None, earlier: Timings) -> outlook.Guess:
-    """What the settings do not say is as in the last run, or else as on most GPU nodes."""
-    settings = task.settings
-    before = {name: min(int(count), MAX_NODES) for name, count in earlier.shape.items()}
-    nodes = len(task.run.healthy_nodes()) or settings.slurm.node_count or before.get("nodes")
-    stated = (settings.preflight.gpus, settings.slurm.gpus, before.get("gpus"), USUAL_GPUS)
+    """What neither settings nor hosts say is as in the last run, or else as on most GPU nodes."""
+    settings, nodes = task.settings, task.run.healthy_nodes()
+    seen, port_gb_s = _of_host(task, nodes)
+    known = {name: min(int(count), MAX_NODES) for name, count in earlier.shape.items()}
+    if seen and seen["gpus"] != known.get("gpus"):
+        known = seen
+    stated = (settings.preflight.gpus, settings.slurm.gpus, known.get("gpus"), USUAL_GPUS)
     gpus = next(count for count in stated if count is not None)
     wanted = settings.links.rails
     if wanted is None or isinstance(wanted, list):
-        rails = len(wanted or ())
+        rails = len(wanted or ()) or 1
     else:
-        rails = before.get("rails", gpus) if gpus == before.get("gpus") else gpus
-    rails = max(1, rails)
-    turns = min(rails, before.get("turns") or 1) if settings.load.rails_at_once else rails
-    usual = "probe" if task.traits.why_no_image else "nixlbench"
+        rails = (known.get("rails") if gpus == known.get("gpus") else gpus) or 1
     return outlook.Guess(
-        engine or earlier.engine or usual, nodes or _FEWEST_NODES, gpus, rails, turns
+        engine or earlier.engine or ("probe" if task.traits.why_no_image else "nixlbench"),
+        len(nodes) or settings.slurm.node_count or known.get("nodes") or _FEWEST_NODES,
+        gpus,
+        rails,
+        min(rails, known.get("turns") or 1) if settings.load.rails_at_once else rails,
+        port_gb_s,
     )
 
 

@@ -82,6 +82,7 @@ class Guess:
     gpus: int
     rails: int
     turns: int  # that its rails take
+    port_gb_s: float | None = None
 
     def __str__(self) -> str:
         hardware = f"{self.gpus or 'no'} GPU(s) and {self.rails} rail(s)"
@@ -155,11 +156,12 @@ def of_settings(request: Request, guess: Guess) -> Forecast:
     pairs = [] if settings.is_elastic else work.chosen_pairs(settings, request.run)
     tests = _tests(request, guess, cases, pairs)
     given = settings.links.expected_gb_s
+    rate = rates.Rate(given or guess.port_gb_s or 0, rates.GIVEN if given else rates.PORTS)
     paired = [case for case in cases if "target" in case["roles"]]
     site = replace(
         request.site(guess.engine, guess.nodes, guess.gpus, guess.rails),
         is_one_machine=guess.nodes == 1,
-        rates={case["name"]: rates.Rate(given, rates.GIVEN) for case in paired if given},
+        rates={case["name"]: rate for case in paired if rate.gb_s},
         links={case["name"]: min(guess.rails, *_ranks(case)) for case in paired},
         notes=[str(guess), *[_ALL_ANEW] * ("resumes" in request.run), *request.notes],
     )
