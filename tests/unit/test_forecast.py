@@ -44,7 +44,8 @@ def cluster(tmp_path_factory):
 
 def request(nodes, forks=32, **given):
     run = {"nodes": list(nodes), "inventory": list(nodes)}
-    return outlook.Request(plans.settings(**given), run, forks, None, Timings())
+    settings = plans.settings(**given)
+    return outlook.Request(settings, run, forks, settings.tests.pairs, None, Timings())
 
 
 def forecast_for(nodes, forks=32, **given):
@@ -183,7 +184,7 @@ def planned(bench, **settings):
 
 
 def timings_file(bench):
-    return overheads.file_of(RunFolder(bench.latest))
+    return RunFolder(bench.latest).timings_file
 
 
 def test_a_run_stores_and_prints_its_forecast_and_the_next_learns_from_it(fake):

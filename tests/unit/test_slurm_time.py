@@ -17,7 +17,7 @@ CLUSTER = {
 
 def minutes(nodes, run=(), **given):
     settings = plans.settings(**given)
-    needed = forecast.unplanned(settings, dict(run), nodes, 8)
+    needed = forecast.unplanned(settings, dict(run), settings.tests.pairs, nodes, 8)
     return time_limit.minutes(settings.slurm, CLUSTER, needed)
 
 
@@ -29,7 +29,10 @@ def test_what_is_asked_for_holds_the_plan_that_follows(rails, given, flags):
     plan, settings = plans.plan_for(nodes, **given), plans.settings(**given)
     for node in plan["nodes"] if rails > 1 else ():
         node["rails"] = [{"gpu": None, "nic": "any", "cpus": None}] * rails
-    before, planned = forecast.unplanned(settings, {}, 33, 8), forecast.of_plan(settings, plan)
+    before, planned = (
+        forecast.unplanned(settings, {}, settings.tests.pairs, 33, 8),
+        forecast.of_plan(settings, plan),
+    )
     assert 0 < before.least <= planned.least < planned.ample <= before.ample
     assert planned.least < schedule.time_limit(plan) / 50
 

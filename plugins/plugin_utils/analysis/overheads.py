@@ -34,10 +34,6 @@ _LARGEST_FIGURE = 1e9
 _TABLES = [entry.name for entry in fields(Timings) if entry.name not in ("run_id", "engine")]
 
 
-def file_of(run: RunFolder) -> Path:
-    return run.path / "timings.json"
-
-
 def _some(tests: Sequence[TestResult], count: int) -> Sequence[TestResult]:
     return tests[:: max(1, len(tests) // count)]
 
@@ -175,7 +171,7 @@ def _records(folder: Path, now: RunInfo, traits: Traits) -> Iterator[Timings]:
             is_alike = info["launcher"] == now["launcher"]
             is_alike &= ("elastic" in info) == ("elastic" in now)
             if is_alike and (traits.once or not nodes.isdisjoint(info["nodes"])):
-                timings = Timings(**read_json(file_of(run), {}))
+                timings = Timings(**read_json(run.timings_file, {}))
                 if _is_sound(timings):
                     yield replace(timings, run_id=run.path.name)
 

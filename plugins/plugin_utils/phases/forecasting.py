@@ -14,7 +14,7 @@ from ..plan.limits import MAX_NODES
 from ..plan.work import USUAL_GPUS
 from ..report.planned import forecast_text
 from ..store.files import write_json
-from ..task import sides
+from ..task import selection
 from ..task.task import Task
 from ..workers import probe
 
@@ -37,10 +37,10 @@ def _forks(task: Task) -> int:
 def _request(task: Task, engine: str | None, uncounted: Sequence[str]) -> outlook.Request:
     settings, info = task.settings, task.run.info
     earlier = overheads.of_earlier_runs(settings.output.folder, info, task.traits, engine)
-    has_sides = info["inventory"] and not settings.is_elastic
-    chosen = sides.of_task(task, info["inventory"]) if has_sides else None
+    named = [] if settings.is_elastic else info["inventory"]
+    pairs, sides = selection.pairs(task, named), selection.sides(task, named)
     notes = [f"not counting {' or '.join(uncounted)}"] if uncounted else []
-    return outlook.Request(settings, info, _forks(task), chosen, earlier, notes)
+    return outlook.Request(settings, info, _forks(task), pairs, sides, earlier, notes)
 
 
 def _publish(task: Task, forecast: Forecast, is_shown: bool = True) -> None:
@@ -122,8 +122,8 @@ def keep_timings(task: Task, results: Results) -> None:
     if task.check_mode or not run.stage.is_launched:
         return
     with _harmless(task, "This run's timings are not kept"):
-        if is_whole or not overheads.file_of(run).exists():
+        if is_whole or not run.timings_file.exists():
             forks = _forks(task) if is_whole else None
             timings = overheads.of_run(run, task.plan, results, task.traits, forks)
             if timings.seconds:
-                write_json(overheads.file_of(run), timings)
+                write_json(run.timings_file, timings)

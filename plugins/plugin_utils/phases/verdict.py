@@ -5,7 +5,7 @@ from ..analysis.from_run import analyze_run
 from ..report import metrics, terminal
 from ..results.log_files import parsed_logs
 from ..task.task import Task
-from . import outcome
+from . import forecasting, outcome
 from .cleanup import own_leftovers
 from .keeping import remove_old_runs
 from .stopping import abort, write_results
@@ -34,6 +34,7 @@ def _give(task: Task) -> None:
     outcome.keep(task, results)
     if lack := metrics.lack():
         task.say(lack)
+    forecasting.keep_timings(task, results)
     task.say(f"{terminal.results_text(results)}\nResults and logs: {run.path}")
     task.say(f"Report: {run.path / 'report.html'}")
     for message in own_leftovers(task):

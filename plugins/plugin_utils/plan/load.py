@@ -20,6 +20,7 @@ from ..settings import rules
 from ..settings.flags import DEFAULTS
 from ..settings.groups import Settings
 from ..settings.tests import SUSPECTS
+from .rates import open_ports
 
 _WARM_UP_SECONDS, _TIMED_SECONDS = 0.25, 0.5
 _LEAST_TIMED = 4
@@ -83,9 +84,7 @@ def _line_rate(node: PlanNode, inspection: Inspection, case: Case) -> float | No
     ports, env = Ports.of(inspection["facts"]), inspection["environment"]["env"] | case["env"]
     ways = [ports_of(rail) for rail in node.get("rails", ())]
     if not any(ways):
-        names = [*(ports.rdma if ports.may_use_rdma(env) else ports.interfaces)]
-        chosen = [name for name in env.get("UCX_NET_DEVICES", "").split(",") if name in names]
-        ways = [[name] for name in chosen or names]
+        ways = [[name] for name in open_ports(ports, env)]
     return max(filter(None, map(ports.capacity, ways)), default=None)
 
 

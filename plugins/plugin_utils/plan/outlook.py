@@ -29,6 +29,7 @@ class Request:
     settings: Settings
     run: RunInfo
     forks: int
+    pairing: Pairing
     sides: Sides | None
     earlier: Timings
     notes: Sequence[str] = ()
@@ -153,7 +154,7 @@ def _loads(request: Request, guess: Guess, cases: Sequence[Case], site: Site) ->
 
 def of_settings(request: Request, guess: Guess) -> Forecast:
     settings, cases = request.settings, _cases(request, guess)
-    pairs = [] if settings.is_elastic else work.chosen_pairs(settings, request.run)
+    pairs = [] if settings.is_elastic else work.chosen_pairs(request.pairing, request.run)
     tests = _tests(request, guess, cases, pairs)
     given = settings.links.expected_gb_s
     rate = rates.Rate(given or guess.port_gb_s or 0, rates.GIVEN if given else rates.PORTS)

@@ -55,10 +55,10 @@ def loads_of(plan: Plan) -> list[Work]:
     ]
 
 
-def chosen_pairs(settings: Settings, run: RunInfo) -> Pairing:
+def chosen_pairs(pairs: Pairing, run: RunInfo) -> Pairing:
     """If no node is left out."""
-    if settings.tests.pairs != SUSPECTS:
-        return settings.tests.pairs
+    if pairs != SUSPECTS:
+        return pairs
     known = run["suspects"]
     return suspects.pairs(known, {*known["nodes"], *known["healthy"]})
 

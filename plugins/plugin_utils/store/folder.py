@@ -57,6 +57,7 @@ class RunFolder:
         self.forecast_file = path / "forecast.json"
         self.results_file = path / "results.json"
         self.digest_file = path / "rails.json"
+        self.timings_file = path / "timings.json"
         self.baseline_file = path / "baseline.json"
         self.retests_file = path / "retests.json"
         self.resumption_file = path / "resumed.json"

@@ -58,9 +58,9 @@ def _matcher(task: Task, nodes: Sequence[str]) -> Matcher:
 
 
 def pairs(task: Task, nodes: Sequence[str]) -> Pairing:
-    """With a host in the place of each group and pattern."""
+    """With a host in the place of each group and pattern, once there are nodes."""
     written, matcher = task.settings.tests.pairs, _matcher(task, nodes)
-    if isinstance(written, str):
+    if isinstance(written, str) or not nodes:
         return written
     ends = [[matcher.matching("nixlops_pairs", [end]) for end in pair] for pair in written]
     return named_pairs.between(ends, is_alone=len(nodes) == 1)
@@ -74,7 +74,7 @@ def suspects(task: Task, nodes: Sequence[str]) -> list[str]:
 def sides(task: Task, nodes: Sequence[str]) -> Sides | None:
     """A side that is not given has all the other nodes."""
     kv = task.settings.tests.kv
-    if not (kv and task.settings.tests.has_sides):
+    if not (nodes and kv and task.settings.tests.has_sides):
         return None
     matcher = _matcher(task, nodes)
     prefill, decode = (

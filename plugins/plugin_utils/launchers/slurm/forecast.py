@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ....module_utils.contract import schedule
 from ....module_utils.contract.kv import SAMPLING_SECONDS
+from ....module_utils.contract.pairing import Pairing
 from ....module_utils.contract.schedule import Case, Plan
 from ....module_utils.contract.workload import payload_bytes, sweep_points
 from ...model.records import RunInfo
@@ -92,12 +93,12 @@ def _rail_counts(settings: Settings, gpus: int) -> tuple[int, int]:
     return 1, _PORTS_A_GPU * (gpus or USUAL_GPUS)
 
 
-def unplanned(settings: Settings, run: RunInfo, nodes: int, gpus: int) -> Forecast:
+def unplanned(settings: Settings, run: RunInfo, pairs: Pairing, nodes: int, gpus: int) -> Forecast:
     """Before any node has been seen. `gpus` are those of a node, as far as Slurm knows."""
     if elastic := run.get("elastic"):
         cases = len(elastic["plans"]) * len(elastic["kinds"])
         return Forecast(0, _SET_UP_SECONDS + cases * elastic["timeout"])
-    pairs = work.chosen_pairs(settings, run)
+    pairs = work.chosen_pairs(pairs, run)
 
     def rounds(cases: Iterable[Case], turns: int) -> list[Work]:
         runnable = (case for case in cases if not case["skip"])

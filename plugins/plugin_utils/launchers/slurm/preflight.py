@@ -9,6 +9,7 @@ from ...model.records import SlurmState
 from ...model.text import listed, suggestion
 from ...settings.slurm import Slurm
 from ...store.files import write_json
+from ...task import selection
 from ...task.task import Task
 from ..settling import settle
 from . import forecast, spread, time_limit, topology
@@ -104,7 +105,8 @@ def _forecast(task: Task, cluster: Mapping[str, Any]) -> Forecast:
     if task.only_checks:
         return Forecast(0, 0)
     gpus = task.settings.slurm.gpus or max(gpus_each(task, cluster))
-    return forecast.unplanned(task.settings, task.run.info, _node_count(task), gpus)
+    pairs = selection.pairs(task, [] if task.settings.is_elastic else task.run.info["inventory"])
+    return forecast.unplanned(task.settings, task.run.info, pairs, _node_count(task), gpus)
 
 
 def minutes(task: Task, cluster: Mapping[str, Any]) -> list[int]:
