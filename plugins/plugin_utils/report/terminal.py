@@ -11,6 +11,7 @@ from .grades import CROWDED, Grades
 
 _MAX_LISTED, _WORST, _MAX_REASONS, _MAX_COUNTERS = 24, 10, 8, 4
 _GENERAL = ("cluster", "inconclusive", "diagnosis")
+_OF_CASE = ("backend", "op", "memory", "path", "block")
 
 
 def _kind(test: TestResult) -> tuple[str, str, str]:
@@ -37,6 +38,23 @@ def _test_row(test: TestResult) -> tuple[str, ...]:
     path = f"{test.transport} {test.devices['initiator']}" if test.route else "-"
     ends = (test.initiator or "-", test.target or "-")
     return (*ends, *_kind(test), path, *figures, wording.share(test) or "-", test.status)
+
+
+def _test_table(tests: Sequence[TestResult], width: int | None) -> list[str]:
+    """Where it is too wide, a line above it takes what all its rows share."""
+    header = ["initiator", "target", "backend", "op", "memory", "path", "GB/s", "block", "share"]
+    rows = [[*header, "status"], *(list(_test_row(test)) for test in tests)]
+    if any(retests := list(map(wording.retest, tests))):
+        rows[0][header.index("GB/s")] = "first GB/s"
+        for row, again in zip(rows, ["retested", *retests], strict=True):
+            row.insert(-1, again or "-")
+    if not width or max(map(len, table(rows))) <= width:
+        return table(rows)
+    columns = list(zip(*rows, strict=True))
+    alike = [own for own in columns if own[0] in _OF_CASE and len(set(own[1:])) == 1]
+    shared = ", ".join(f"{own[0]} {own[1]}" for own in alike if own[1] != "-")
+    rest = list(zip(*(own for own in columns if own not in alike), strict=True))
+    return [f"All: {shared}"] * bool(shared) + table(rest)
 
 
 def _switch_text(finding: Finding) -> str:
@@ -136,7 +154,8 @@ def _answer(answer: Answer, shown: int) -> list[str]:
     return ["", *(cases if has_table else ()), *kv_words.summary(answer)]
 
 
-def results_text(results: Results) -> str:
+def results_text(results: Results, width: int | None = None) -> str:
+    """`width` is the terminal's."""
     executed = [test for test in results.tests if test.status != "skipped"]
     grades = Grades(results)
     worst = executed if len(executed) <= _MAX_LISTED else grades.worst(executed, _WORST, crowded=0)
@@ -148,8 +167,7 @@ def results_text(results: Results) -> str:
     if worst and results.kv:
         lines = table(kv_tables.of_pairs(worst))
     elif worst and not any(map(_is_elastic, worst)):
-        header = ("initiator", "target", "backend", "op", "memory", "path", "GB/s", "block")
-        lines = table([(*header, "share", "status"), *map(_test_row, worst)])
+        lines = _test_table(worst, width)
     if len(worst) < len(executed):
         has_crowded = any(grades.of(test) == CROWDED for test in executed)
         but = ", without those that were slow only beside other flows" if has_crowded else ""

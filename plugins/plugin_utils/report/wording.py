@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..model.results import TestResult
 from ..verdict.kv_answers import measured
-from ..verdict.speed import percent
+from ..verdict.speed import percent, retested
 from . import kv_words, rails
 
 
@@ -34,6 +34,10 @@ def share(test: TestResult) -> str:
     return f"{whose}{percent(speed.share)} of {speed.against}"
 
 
+def retest(test: TestResult) -> str | None:
+    return retested(test.speed) if test.speed else None
+
+
 def figure(test: TestResult) -> str:
     if test.kv:
         kv = measured(test)
@@ -42,7 +46,8 @@ def figure(test: TestResult) -> str:
     if (reached := gb_s(test)) is None:
         return ""
     part = test.speed.share if test.speed else None
-    return f"{reached:.4g} GB/s" + ("" if part is None else f" ({percent(part)})")
+    text = f"{reached:.4g} GB/s" + ("" if part is None else f" ({percent(part)})")
+    return f"first {text}, retested {again}" if (again := retest(test)) else text
 
 
 def counter_lines(test: TestResult) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The bad tests behind one finding, and how it quotes them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +14,20 @@ from .inquiry import Inquiry
 
 VERBS = {"send": "send", "receive": "receive", "both": "send and receive"}
 _NVLINK_PARTS = "IMEX, nvidia-smi nvlink -s and the NVLink switch trays"
+_RETEST = re.compile(r"retest\d+\+")  # how its id starts
+
+
+def _typical(slow: Sequence[TestResult]) -> str:
+    """Where it can, a test that the table lists too, with the figure of its retests."""
+    firsts = [test for test in slow if test.speed and test.speed.retest_gb_s]
+    ranked = sorted(firsts or slow, key=lambda test: (test.speed and test.speed.share) or 0)
+    test = ranked[len(ranked) // 2]
+    assert test.speed
+    text = speed.shortfall(test.speed)
+    if not firsts:
+        return f"{text} in a retest" if _RETEST.match(test.id) else text
+    again = speed.retested(test.speed)
+    return f"{text} in the first test" + f", and {again} when retested" * bool(again)
 
 
 @dataclass
@@ -57,11 +72,8 @@ class Evidence:
         return f"check {_NVLINK_PARTS if self.is_over_nvlink else parts}"
 
     def figures(self) -> str:
-        speeds = [test.speed for test in self.tests if test.status == "slow" and test.speed]
-        parts = []
-        if speeds:
-            typical = sorted(speeds, key=lambda figure: figure.share or 0)[len(speeds) // 2]
-            parts.append(speed.shortfall(typical))
+        slow = [test for test in self.tests if test.status == "slow" and test.speed]
+        parts = [_typical(slow)] if slow else []
         if failed := [test for test in self.tests if test.status != "slow"]:
             parts.append(f"{len(failed)} failed test(s), such as: {failed[0].reasons[0]}")
         kinds = listed(" ".join(filter(None, (t.backend, t.op_type))) for t in self.tests)

@@ -214,6 +214,14 @@ def shortfall(speed: Speed) -> str:
     )
 
 
+def retested(speed: Speed) -> str | None:
+    """The figure of its retests. A hand-over's is told in milliseconds, elsewhere."""
+    if not speed.retest_gb_s or speed.share is None or speed.control_gb_s:
+        return None
+    share = speed.share * speed.retest_gb_s / speed.gb_s
+    return f"{speed.retest_gb_s:.4g} GB/s ({percent(share)})"
+
+
 def percent(share: float) -> str:
     """Rounded down, so that a figure under a threshold never reads as reaching it."""
     return f"{math.floor(share * 100 + 1e-9)}%"
