@@ -14,7 +14,7 @@ from pathlib import Path
 from ..contract import layout
 
 _MAX_REPLY_BYTES = 4 << 20
-_WORTH_A_REPLY = (b'{"type": "joined"', b'{"type": "end"')
+_WORTH_A_REPLY = (b'{"type": "joined"', b'{"type": "retest"', b'{"type": "end"')
 _ANY_ROUND, _LED_ROUND = b'{"type": "round"', b'"leads": true}\n'
 
 

@@ -108,6 +108,7 @@ class Rounds:
     def retest(self, plan: Plan) -> None:
         """One round at a time in the whole cluster."""
         rounds, peers = list(schedule.rounds(plan)), self._context.peers
+        started = time.monotonic()
         if peers and share.own_tests(plan):
             peers.enter_wave(rounds[0][0].label, self._context.config["patience"])
         for index, tests in enumerate(rounds):
@@ -117,3 +118,6 @@ class Rounds:
                 self._test(own)
                 if self._barriers:
                     self._barriers.announce_end(tests)
+                if tests[0].initiator == self._node:
+                    seconds = time.monotonic() - started
+                    self._context.spool.write("retest", round=index + 1, seconds=seconds)

@@ -6,6 +6,7 @@ from ..launchers.base import Launcher
 from ..model.stage import Stage
 from ..task.task import Task
 from ..workers import messages, probe, terms
+from . import announcing
 from .stopping import deploying, halt, halting
 
 _INSTALL_SECONDS = 1200  # longer than pip is given
@@ -31,6 +32,7 @@ def launch(task: Task) -> None:
         halt(task, NixlopsError("no node is left to test"))
         return
     messages.make_key(task)
+    announcing.tests(task)
     task.run.enter(Stage.HANDING_OVER)
 
 
@@ -66,4 +68,7 @@ def follow(task: Task) -> None:
     # Ansible starts this task only when the last has ended on all nodes.
     if task.run.stage == Stage.HANDING_OVER and not task.check_mode:
         task.run.enter(Stage.TESTING)
+    was_healthy = task.run.is_healthy(task.node)
     deploying(await_workers)(task)
+    if was_healthy and not task.run.is_healthy(task.node):
+        announcing.loss(task)

@@ -10,6 +10,7 @@ from ..model.stage import Stage
 from ..results.log_files import parsed_logs
 from ..store.files import write_json
 from ..task.task import Task
+from . import announcing
 from .stopping import halting
 
 
@@ -31,11 +32,11 @@ def plan(task: Task) -> None:
     available = {node for node in run.info["nodes"] if _waits(launcher, node)}
     with parsed_logs(task.play.private_dir) as parsed:
         wave = next_wave(run, available, parsed) if available and not run.halted else []
+        announcing.findings(task, wave, parsed)
     if wave:
         run.enter(Stage.HANDING_OVER)
         write_json(run.retests_file, [*run.waves, wave])
-        pace = "a few" if any("round" in retest for retest in wave) else "one"
-        task.say(f"nixlops: {len(wave)} retest(s), {pace} at a time")
+        announcing.wave(task)
         task.result["planned"] = True
     else:
         launcher.dismiss(available.__contains__)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ class Filer:
         self._task = task
         self._run = task.run
         self._node = task.node
-        self._events = events.Announcer(task.run.path)
+        self._events = events.Announcer(task.run.path, task.say)
 
     @cached_property
     def _tests(self) -> set[str]:
@@ -53,12 +54,25 @@ class Filer:
             log.write(record["text"].encode())
 
     def _round(self, record: dict[str, Any]) -> None:
-        """The node that finishes a round first announces it."""
-        done = int(record["round"])
-        left = round(record["seconds"] / done * (self._rounds - done))
-        progress = Progress(done, self._rounds, record["case"], left)
-        if self._events.add(progress):
-            self._task.say(str(progress))
+        """The first node to report a round announces it, and any earlier one that nobody has.
+
+        A node sits out some rounds, and with few forks it is heard late.
+        """
+        done, seconds = min(int(record["round"]), self._rounds), float(record["seconds"])
+        if done > self._events.progress.round:
+            self._events.catch_up()
+        if not (outline := self._events.outline):
+            return
+        for number in range(self._events.progress.round + 1, done + 1):
+            case, left = outline.stretch_of(number).name, outline.seconds_left(done, seconds)
+            self._events.add(Progress(number, self._rounds, case, left, round(seconds, 1)))
+
+    def _retest(self, record: dict[str, Any]) -> None:
+        self._events.catch_up()
+        wave = self._events.retesting
+        if (done := int(record["round"])) in range(1, wave.rounds + 1):
+            left = round(float(record["seconds"]) / done * (wave.rounds - done))
+            self._events.add(replace(wave, round=done, seconds_left=left))
 
     def file(self, record: dict[str, Any]) -> None:
         match record["type"]:
@@ -74,6 +88,8 @@ class Filer:
                 write_json(self._attempt_dir(record) / name, record["fields"])
             case "round":
                 self._round(record)
+            case "retest":
+                self._retest(record)
             case "end":
                 if record["error"]:
                     message = f"the worker failed: {record['error']}"
