@@ -30,9 +30,9 @@ BENCHMARKS := cluster_time probe idle scale etcd_memory large_log overhead verdi
 .PHONY: run test all-parts warm-start check integration scenarios on-one-cluster bench docs
 
 run: .venv/has-run
-	$(BIN)/ansible-playbook -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" \
+	$(BIN)/nixlops run -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" -- \
 		$(if $(filter kind kind_gpu fake_gpu,$(INVENTORY)),playbooks/kind.yml) \
-		$(if $(filter fake_gpu,$(INVENTORY)),playbooks/fake_gpu.yml) playbooks/full.yml $(ARGS)
+		$(if $(filter fake_gpu,$(INVENTORY)),playbooks/fake_gpu.yml) $(ARGS)
 
 test: export TEST_FAILURES := $(CURDIR)/.venv/failures.txt
 test: export TEST_TIMES := $(CURDIR)/.venv/times.txt

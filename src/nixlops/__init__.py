@@ -2,6 +2,8 @@
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import Row
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.checks import Check
+from ansible_collections.nixlops.bench.plugins.plugin_utils.model.forecast import Forecast
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.progress import Progress
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import (
     Change,
@@ -17,16 +19,20 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import
     TestResult,
 )
 
-from .api import Run, cleanup, run
+from .api import Run, cleanup, plan, preflight, run
+from .checked import Preflight
 from .judging import analyze, compare
 
 __all__ = [
     "Change",
+    "Check",
     "Comparison",
     "Drop",
     "Finding",
+    "Forecast",
     "Load",
     "NixlopsError",
+    "Preflight",
     "Progress",
     "RankResult",
     "Results",
@@ -39,5 +45,7 @@ __all__ = [
     "analyze",
     "cleanup",
     "compare",
+    "plan",
+    "preflight",
     "run",
 ]

@@ -18,7 +18,9 @@ _PID_FILE = "playbook.pid"
 
 def kept(folder: Path, *command: str) -> list[str]:
     """The command, made to note its id first. It must be started in a session of its own."""
-    return ["sh", "-ec", 'echo $$ > "$0"; exec "$@"', str(folder / _PID_FILE), *command]
+    pid_file = str(folder / _PID_FILE)
+    # Nobody types on its terminal, so nothing may wait for input.
+    return ["sh", "-ec", 'echo $$ > "$0"; exec "$@" < /dev/null', pid_file, *command]
 
 
 @contextlib.contextmanager

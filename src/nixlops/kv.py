@@ -23,6 +23,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables i
     Variables,
 )
 
+HELP = "size the KV cache of a model, without a cluster"
 _GB_S = 50.0
 _FLAGS = {
     "model": f"a config.json, its folder, a Hugging Face id, or sizes such as {EXAMPLE}",
@@ -134,10 +135,15 @@ def _text(kv: Kv, cases: list[dict[str, Any]]) -> str:
     )
 
 
-def answer(arguments: argparse.Namespace) -> str:
+def _answer(arguments: argparse.Namespace) -> str:
     gb_s = criteria.rate("--gb-s", arguments.gb_s) or _GB_S
     kv = Kv.checked(_Flags({PREFIX + Kv.infix + name: vars(arguments)[name] for name in _FLAGS}))
     cases = [_figures(kv.cache, traffic, gb_s) for traffic in kv.traffic()]
     if arguments.json:
         return json.dumps(cases if len(cases) > 1 else cases[0], indent=2)
     return _text(kv, cases)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    print(_answer(arguments))
+    return 0

@@ -1,24 +1,25 @@
 """Run one of the collection's playbooks through ansible-runner."""
 
+import contextlib
 import os
 import re
 import shlex
-import subprocess
-import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import ansible_runner
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils import errors
-from ansible_collections.nixlops.bench.plugins.plugin_utils.model.progress import Progress
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import written
-from ansible_collections.nixlops.bench.plugins.plugin_utils.store import events
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store import caller
 
-from . import keeper
+from . import keeper, passwords
+from .arguments import Arguments
+from .following import Following, Outcome
+from .watcher import Watcher
 
 StrPath = str | os.PathLike[str]
 Source = StrPath | Mapping[str, Any]
@@ -29,12 +30,8 @@ _COLLECTION = Path(errors.__file__).parents[2]
 _THIS_MACHINE = _COLLECTION / "inventories/local"
 # Ansible's own list is not to be had without its settings, which the caller's process lacks.
 _SKIPPED = re.compile(rb"^\.|^(host|group)_vars$|\.(bak|orig|md|rst|txt|cfg)$|~$")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FORKS = 32  # as in the checkout's ansible.cfg
-_PRINT_FORKS_ORIGIN = (
-    "from ansible.config.manager import ConfigManager;"
-    "print(ConfigManager().get_config_value_and_origin('DEFAULT_FORKS')[1])"
-)
+_HOST_KEYS = "ANSIBLE_HOST_KEY_CHECKING"
 
 
 class _Dumper(yaml.SafeDumper):
@@ -63,20 +60,15 @@ def _write_yaml(path: Path, content: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    succeeded: bool
-    cancelled: bool
-    failure: str  # the first error's message
-
-
-@dataclass(frozen=True)
 class Playbooks:
     inventory: Inventory
     variables: Mapping[str, Any]
-    ansible_args: Sequence[str]
-    on_output: Callable[[str], None] | None
+    arguments: Arguments
+    answers: Mapping[str, str] = field(default_factory=dict, repr=False)  # to Ansible's prompts
 
     def _inventories(self, private: Path) -> Iterator[str]:
+        if self.inventory is None and self.arguments.values("--inventory"):
+            return
         given = _THIS_MACHINE if self.inventory is None else self.inventory
         sources = [given] if isinstance(given, str | os.PathLike | Mapping) else given
         if not sources:
@@ -90,90 +82,59 @@ class Playbooks:
             else:
                 raise errors.NixlopsError(f"the inventory {source} does not exist")
 
-    def _arguments(self, private: Path) -> list[str]:
+    def _command(self, private: Path, name: str) -> list[str]:
         inventories = [f"--inventory={source}" for source in self._inventories(private)]
         # In a file, so that no secret shows in the process list; and last, so that they win.
-        variables = _write_yaml(private / "variables.yml", dict(self.variables))
-        return [*inventories, *self.ansible_args, "--extra-vars", f"@{variables}"]
+        variables = {**self.variables, caller.VARIABLE: private}
+        file = _write_yaml(private / "variables.yml", variables)
+        playbook = str(_COLLECTION.resolve() / "playbooks" / f"{name}.yml")
+        # The runner would turn the check of SSH host keys off, against the user's ansible.cfg.
+        program = ["env", *["-u", _HOST_KEYS] * (_HOST_KEYS not in os.environ), "ansible-playbook"]
+        options = [*inventories, *self.arguments.options, "--extra-vars", f"@{file}"]
+        return keeper.kept(private, *program, *options, *self.arguments.playbooks, playbook)
 
-    def play(
+    def _environment(self) -> dict[str, str]:
+        collections = [str(_COLLECTION.parents[2]), *self.arguments.collections]
+        return {
+            # The runner looks on PATH, where a virtual environment need not be.
+            "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
+            "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join(collections),
+            # The variable would beat the user's ansible.cfg, but not a --forks.
+            **({} if self.arguments.has_forks else {"ANSIBLE_FORKS": str(_FORKS)}),
+        }
+
+    @contextlib.contextmanager
+    def playing(
         self,
         name: str,
+        watcher: Watcher,
         should_cancel: Callable[[], bool] = lambda: False,
-        on_run_folder: Callable[[Path], None] = lambda _: None,
-        on_progress: Callable[[Progress], None] | None = None,
-    ) -> Outcome:
-        failures: list[str] = []
-        output: list[str] = []
-        raised: list[Exception] = []
-        followers: list[events.Follower] = []
+        outcome: Outcome | None = None,
+    ) -> Iterator[Outcome]:
+        """Gives the outcome once the playbook has ended. A check's run folder lasts for the block.
 
-        def tell(callback: Callable[[Any], None] | None, news: Iterable[Any]) -> None:
-            try:
-                if callback and not raised:
-                    for item in news:
-                        callback(item)
-            except Exception as error:  # raised through the runner, it would orphan the playbook
-                raised.append(error)
-
-        def on_tick() -> bool:
-            """Whether to cancel."""
-            for follower in followers[:1]:
-                tell(on_progress, follower.news())
-            return bool(raised) or should_cancel()
-
-        def on_event(event: dict[str, Any]) -> bool:
-            text = _COLOUR.sub("", event.get("stdout", "")).replace("\r\n", "\n")
-            data = event.get("event_data", {})
-            result = data.get("res", {})
-            if event.get("event") in ("runner_on_failed", "runner_on_unreachable"):
-                failures.append(str(result.get("msg", text)))
-            elif data.get("task_action") == "nixlops.bench.run_step" and "path" in result:
-                on_run_folder(Path(result["path"]))
-                followers.append(events.Follower(Path(result["path"])))
-            output[:] = [*output, text][-12:]
-            tell(self.on_output, filter(None, [text]))
-            return False
-
-        playbook = str(_COLLECTION.resolve() / "playbooks" / f"{name}.yml")
+        Pass an `outcome` to learn which run was open even if this raises.
+        """
         with keeper.private_folder() as private:
-            command = keeper.kept(private, "ansible-playbook", *self._arguments(private), playbook)
+            command = self._command(private, name)
+            (private / "env").mkdir()
+            # How often it asks whether to cancel. It drops its argument `settings` without a file.
+            _write_yaml(private / "env/settings", {"pexpect_timeout": 0.2})
+            following = Following(private, watcher, outcome or Outcome())
             runner = ansible_runner.run(
                 private_data_dir=str(private),
                 project_dir=str(Path.cwd()),
                 binary=command[0],
                 cmdline=shlex.join(command[1:]),
-                envvars={
-                    # The runner looks on PATH, where a virtual environment need not be.
-                    "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
-                    "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join(
-                        filter(None, [str(_COLLECTION.parents[2]), _user_collections()])
-                    ),
-                    **_default_forks(),
-                },
-                settings={"pexpect_timeout": 0.2},
+                envvars=self._environment(),
+                passwords={**self.answers, **passwords.UNFORESEEN},
                 suppress_env_files=True,
                 quiet=True,
-                event_handler=on_event,
-                cancel_callback=on_tick,
+                event_handler=following.take,
+                cancel_callback=lambda: following.has_raised() or should_cancel(),
             )
-        on_tick()
-        if raised:
-            raise raised[0]
-        failure = failures[0] if failures else "\n".join(output).strip()
-        return Outcome(runner.rc == 0, runner.status == "canceled", failure)
+            yield following.end(runner.rc, runner.status == "canceled")
 
-
-def _default_forks() -> dict[str, str]:
-    """The variable would beat the user's ansible.cfg, but not a --forks.
-
-    Ansible is asked in a process of its own, since importing it patches the standard library.
-    """
-    command = [sys.executable, "-P", "-c", _PRINT_FORKS_ORIGIN]
-    asked = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    return {"ANSIBLE_FORKS": str(_FORKS)} if asked.stdout.strip() == b"default" else {}
-
-
-def _user_collections() -> str:
-    default = "~/.ansible/collections:/usr/share/ansible/collections"
-    return os.environ.get("ANSIBLE_COLLECTIONS_PATH", default)
+    def play(self, name: str, watcher: Watcher) -> Outcome:
+        with self.playing(name, watcher) as outcome:
+            return outcome

@@ -1,0 +1,1 @@
+"""The subcommands that have no module beside the API, and what they share."""

@@ -1,0 +1,1 @@
+"""What the command shows while a playbook runs."""
