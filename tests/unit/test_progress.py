@@ -29,9 +29,9 @@ def news(bench, kind):
     return [event for event in events.Follower(bench.latest).news() if isinstance(event, kind)]
 
 
-def slow_to_send(fake, node, first=20, again=25):
+def slow_to_send(fake, node):
     def outcome(test):
-        return {"gb_s": again if test.is_retest else first} if test.initiator == node else {}
+        return {"gb_s": 25 if test.is_retest else 20} if test.initiator == node else {}
 
     fake.fleet.outcome = outcome
     fake.variables["nixlops_load"] = []
@@ -97,10 +97,13 @@ def test_waves_are_announced_and_then_what_they_have_settled(fake):
 
 
 def test_a_suspicion_that_the_retests_clear_is_never_told(fake):
-    slow_to_send(fake, "c", again=47.5)
-    fake.play()
+    def slow_once(test):
+        return {"gb_s": 20} if test.label == "1" else {}
+
+    fake.fleet.outcome = slow_once
+    fake.passes()
     assert news(fake, Retesting)
-    assert [event for event in news(fake, Confirmed) if event.nodes] == []
+    assert news(fake, Confirmed) == []
 
 
 def test_a_node_that_is_lost_is_told_of_once(fake):

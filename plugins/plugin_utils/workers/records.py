@@ -29,7 +29,10 @@ class Filer:
         self._task = task
         self._run = task.run
         self._node = task.node
-        self._events = events.Announcer(task.run.path, task.say)
+
+    @cached_property
+    def _events(self) -> events.Announcer:
+        return events.Announcer(self._run.path, self._task.say)
 
     @cached_property
     def _tests(self) -> set[str]:
