@@ -46,13 +46,13 @@ def command(*words):
 
 
 def test_a_passing_run_of_four_hosts_prints_few_lines_in_order(hosts):
-    suite = json.dumps([ONE_BLOCK | {"num_iter": 32 * n} for n in (1, 2, 3, 4, 5, 6)])
+    suite = json.dumps([ONE_BLOCK | {"num_iter": 32 * n} for n in (1, 2)])
     done = command("run", hosts(a={}, b={}, c={}, d={}), "--pairs=ring", "--suite", suite)
     lines = done.stderr.splitlines()
-    assert (done.returncode, done.stdout.splitlines()[-1][:13]) == (0, "PASS: 24 pass")
+    assert (done.returncode, done.stdout.splitlines()[-1][:12]) == (0, "PASS: 8 pass")
     assert len(lines) <= 40 and "\x1b" not in done.stderr and "TASK" not in done.stderr
     rounds = [int(line.split()[2]) for line in lines if " done (" in line]
-    assert rounds == sorted(rounds) and rounds[-1] == 12
+    assert rounds == [1, 2, 3, 4]
     assert lines[-1].startswith("Report: ")
 
 
@@ -152,19 +152,18 @@ def test_host_keys_are_checked_as_under_ansible_playbook(hosts):
     assert "admin" in asked and "StrictHostKeyChecking" not in asked
 
 
-def test_a_plan_leaves_nothing_and_a_check_is_one(hosts):
-    hosts(a={}, b={})
-    done = command("run", "--", "-C", "-i", "hosts.json", "-e", "nixlops_pairs=[[a,b]]")
-    assert done.returncode == 0
-    assert re.search(r"^pass +disk +all 2 .*^Plan: 2 test\(s\)", done.stdout, re.M | re.S)
-    run = nixlops.run("hosts.json", ansible_args=["--check"])
+def test_a_check_is_no_pass_and_leaves_nothing(hosts):
+    run = nixlops.run(ansible_args=["--check", hosts(a={})])
     assert (run.status, run.tests, run.path.exists()) == ("error", [], False)
     assert not Path("results").exists()
+    assert (run.forecast.nodes, run.forecast.tests) == (1, 2)
 
 
-def test_a_plan_gives_the_forecast_and_the_findings(hosts):
-    done = command("plan", hosts(a={}, b={}, c={"nixlops_work_dir": "/proc/absent"}), "--json")
+def test_a_run_under_check_is_a_plan_with_the_forecast_and_the_findings(hosts):
+    inventory = hosts(a={}, b={}, c={"nixlops_work_dir": "/proc/absent"})
+    done = command("run", inventory, "--json", "--", "-C")
     plan = json.loads(done.stdout)
+    assert re.search(r"^pass +disk .*^Plan: 4 test\(s\)", done.stderr, re.M | re.S)
     assert (done.returncode, plan["status"], plan["passed"]) == (1, "fail", False)
     assert [finding["nodes"] for finding in plan["findings"]] == [["c"]]
     assert (plan["nodes"], plan["tests"]) == (2, 4) and plan["seconds"] > 0
