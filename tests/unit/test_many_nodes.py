@@ -39,7 +39,7 @@ def test_the_plan_is_read_no_more_often_for_more_nodes(tmp_path_factory, monkeyp
     assert 0 < many["plan.json"] == few["plan.json"]
     assert many["inspection.json"] <= 3 * few["inspection.json"]
     rounds = 2 * 8 * 2
-    assert 0 < many["events"] <= 6 * rounds
+    assert 0 < many["events"] <= 6 * (1 + rounds)
 
 
 def test_of_many_threads_one_announces_each_round(tmp_path):

@@ -49,7 +49,7 @@ def test_a_log_that_has_grown_is_parsed_again(tmp_path):
 def test_the_terminal_and_the_log_show_each_event_once(fake):
     fake.passes()
     follower = events.Follower(fake.latest)
-    news = list(follower.news())
+    _outline, *news = follower.news()
     assert [(event.round, event.rounds) for event in news] == [(n, 8) for n in range(1, 9)]
     shown = [line for line in fake.output.splitlines() if " done (" in line]
     assert shown == list(map(str, news)) == (fake.latest / "progress.log").read_text().splitlines()

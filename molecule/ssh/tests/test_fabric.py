@@ -15,7 +15,7 @@ def test_every_directed_pair_is_measured(results):
 
 def test_each_round_was_announced_once(run_folder):
     lines = (run_folder / "progress.log").read_text().splitlines()
-    assert sorted(int(line.split()[2]) for line in lines) == list(range(1, 13))
+    assert [int(line.split()[2]) for line in lines if " done (" in line] == list(range(1, 13))
 
 
 def test_etcd_and_the_engines_keep_to_the_address_and_the_port_range(bench, hosts):

@@ -20,7 +20,7 @@ from ..settings.kv.request import PINNED
 from ..settings.kv.suite import NOT_NIXLBENCH
 from ..settings.profiles import FOUND
 from ..settings.tests import SUSPECTS
-from ..store import runs
+from ..store import caller, runs
 from ..store.files import write_json
 from ..store.folder import RunFolder
 from ..task import selection
@@ -47,7 +47,8 @@ def create_run(task: Task, inventory: list[str], nodes: list[str], **info: Any) 
     folder, run_id = settings.output.folder, settings.output.run_id
     info |= {"launcher": settings.launcher, "settings": settings.run_wide}
     if task.check_mode:
-        folder = Path(tempfile.mkdtemp(dir=task.play.private_dir))
+        private = caller.folder(task.play.extra_variables) or task.play.private_dir
+        folder = Path(tempfile.mkdtemp(dir=private))
     if settings.builds_fake_gpus:  # apart, so that `latest` stays the last benchmark
         folder, run_id = folder / "fake-gpu", None
     with runs.opening(folder):

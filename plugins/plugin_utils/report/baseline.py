@@ -33,6 +33,8 @@ def shown(results: Results, limit: int) -> Shown:
     heading = f"{len(drops)} test(s) dropped by {least:g}% or more since {comparison.baseline}."
     if (typical := comparison.median_drop_percent) is not None:
         heading += f" The median {'dropped' if typical >= 0 else 'rose'} by {abs(typical):g}%."
+    if drops and any(test.speed and test.speed.retest_gb_s for test in results.tests):
+        heading += " Of a test that was retested, the retest's figure counts."
     if results.kv:
         heading += " Rates are those of the pages, of all ranks together."
     if len(drops) > limit:

@@ -16,6 +16,7 @@ from ansible.utils.path import unfrackpath
 
 from ...module_utils.errors import NixlopsError
 from ..settings import written
+from ..store import caller
 from .connection import Connection
 
 _TEMPLATING = threading.RLock()  # Ansible does not expect threads
@@ -116,6 +117,7 @@ class Play:
 
     def say(self, text: str) -> None:
         Display().display(text)
+        caller.tell(self.extra_variables, text)
 
     def warn(self, text: str) -> None:
         Display().warning(text)
