@@ -24,7 +24,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 # Modules in tests/benchmarks. `make bench-NAME` runs one.
 BENCHMARKS := cluster_time probe idle scale etcd_memory large_log overhead verdict on_links preflight \
-	rails on_leaves hand_overs fat_trees on_slurm on_kubernetes faults_on_hosts faults_on_kubernetes \
+	rails on_leaves hand_overs forecast ticket fat_trees trends history on_slurm on_kubernetes \
+	faults_on_hosts faults_on_kubernetes \
 	$(basename $(notdir $(wildcard tests/benchmarks/many_on_*.py)))
 
 .PHONY: run test all-parts warm-start check integration scenarios on-one-cluster bench docs
@@ -80,7 +81,7 @@ bench: .venv/has-test
 	$(MAKE) --jobs=1 --keep-going $(BENCHMARKS:%=bench-%)
 
 # The scenario whose testbed each needs.
-bench-cluster_time bench-probe bench-idle bench-preflight: NEEDS := ssh
+bench-cluster_time bench-probe bench-idle bench-preflight bench-forecast bench-ticket: NEEDS := ssh
 bench-on_links bench-on_leaves bench-rails bench-hand_overs bench-faults_on_hosts: NEEDS := ssh
 bench-on_kubernetes bench-faults_on_kubernetes: NEEDS := kubernetes
 bench-on_slurm: NEEDS := slurm

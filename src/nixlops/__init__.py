@@ -22,6 +22,8 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import
 from .api import Run, cleanup, plan, preflight, run
 from .checked import Preflight
 from .judging import analyze, compare
+from .tickets import ticket
+from .trends import history
 
 __all__ = [
     "Change",
@@ -45,7 +47,9 @@ __all__ = [
     "analyze",
     "cleanup",
     "compare",
+    "history",
     "plan",
     "preflight",
     "run",
+    "ticket",
 ]

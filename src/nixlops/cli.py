@@ -21,8 +21,10 @@ COMMANDS = {
     "cleanup": ".commands.cleanup",
     "analyze": ".commands.analyze",
     "compare": ".commands.compare",
-    "kv": ".kv",
-    "kind": ".kind",
+    "history": ".commands.history",
+    "ticket": ".commands.ticket",
+    "kv": ".commands.kv",
+    "kind": ".commands.kind",
 }
 _PASS_ON = ("run", "preflight", "plan", "cleanup")  # whatever follows `--`, to ansible-playbook
 

@@ -1,6 +1,5 @@
-"""`nixlops ticket`: one finding, packed for a vendor."""
+"""One finding, packed for a vendor."""
 
-import argparse
 from pathlib import Path
 
 from ansible_collections.nixlops.bench.plugins.module_utils.contract.names import slug
@@ -12,8 +11,6 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.store import runs
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 
 from .playbook import StrPath
-
-HELP = "pack one finding for a vendor"
 
 
 def _find(run: StrPath | None, output_dir: Path) -> RunFolder:
@@ -65,18 +62,3 @@ def ticket(
     path = Path(to) / f"{name}.tar.gz" if Path(to).is_dir() else Path(to)
     _create(path, packing.packed(name))
     return path
-
-
-def declare(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("run", nargs="?", metavar="RUN", help="its folder or id (default: the latest with results)")
-    add("--node", help="the finding that names this node")
-    add("--finding", type=int, metavar="NUMBER", help="the finding of this number in the list")
-    add("--to", default=".", metavar="PATH", help="a new file, or a folder (default: this one)")
-    add("--output-dir", default="results", help="the folder of the run folders (default: results)")
-
-
-def execute(arguments: argparse.Namespace) -> int:
-    chosen = {name: getattr(arguments, name) for name in ("node", "finding", "to", "output_dir")}
-    print(ticket(arguments.run, **chosen))
-    return 0
