@@ -37,7 +37,7 @@ def test_limit_is_honoured_with_fewer_forks_than_nodes_and_odd_names(standin):
     standin.inventory = local_nodes(*names)
     standin.passes("full", "--limit", "all,!left-out", "--forks", "1", suite=[{}])
     assert len(standin.statuses) == 6
-    assert sorted(map(int, re.findall(r" ok=(\d+)", standin.output))) == [5, 5, 14]
+    assert sorted(map(int, re.findall(r" ok=(\d+)", standin.output))) == [5, 5, 18]
     assert standin.results["coverage"][0] == "Measured 3 of 4 nodes and 6 of 12 directed pairs."
     assert "are one machine: fabric not tested" in standin.results["coverage"][1]
 

@@ -135,7 +135,8 @@ def test_a_red_read_cell_shows_its_own_test_first(browser, tmp_path):
         page.mouse.click(*browsers.cell_of(read, "n3", "n2"))
         lines = page.locator("#chosen summary")
         expect(lines.first).to_have_text(
-            "slow from n3 to n2: 20 GB/s (40%) 01-ucx-read-dram-dram+n2+n3"
+            "slow from n3 to n2: first 20 GB/s (40%), retested 20 GB/s (40%)"
+            " 01-ucx-read-dram-dram+n2+n3"
         )
         expect(lines.last).to_have_text(
             "pass from n2 to n3: 47.5 GB/s (95%) 02-ucx-write-dram-dram+n2+n3"
