@@ -38,7 +38,7 @@ def retest(test: TestResult) -> str | None:
     return retested(test.speed) if test.speed else None
 
 
-def figure(test: TestResult) -> str:
+def own_figure(test: TestResult) -> str:
     if test.kv:
         kv = measured(test)
         parts = (f"{kv_words.number(kv.hand_over_ms)} ms", share(test)) if kv else ()
@@ -46,8 +46,13 @@ def figure(test: TestResult) -> str:
     if (reached := gb_s(test)) is None:
         return ""
     part = test.speed.share if test.speed else None
-    text = f"{reached:.4g} GB/s" + ("" if part is None else f" ({percent(part)})")
-    return f"first {text}, retested {again}" if (again := retest(test)) else text
+    return f"{reached:.4g} GB/s" + ("" if part is None else f" ({percent(part)})")
+
+
+def figure(test: TestResult) -> str:
+    """With that of its retests."""
+    own, again = own_figure(test), None if test.kv else retest(test)
+    return f"first {own}, retested {again}" if again else own
 
 
 def counter_lines(test: TestResult) -> Iterator[str]:

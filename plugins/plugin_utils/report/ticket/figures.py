@@ -18,7 +18,7 @@ _MOST_WAYS = 12
 def _figure(test: TestResult) -> str:
     if not test.speed:
         return test.status
-    shown = wording.figure(test)
+    shown = wording.own_figure(test)
     if test.speed.control_gb_s:
         shown += f"; in one piece {show_rate(test.speed.control_gb_s)} GB/s"
     return f"{shown}, failed" if test.status == "failed" else shown
