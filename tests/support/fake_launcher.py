@@ -1,6 +1,7 @@
 """A fifth launcher, whose nodes, workers and figures are made up. See `in_process.py`."""
 
 import json
+import time
 from collections import defaultdict
 
 import pytest
@@ -28,6 +29,7 @@ class Fleet:
         self.outcome = lambda test: {}  # the arguments of `ranks_of`, here or in `kv_logs`
         self.facts = defaultdict(dict)  # what differs from a healthy node with nixlbench
         self.errors = {}  # by node and by `inspect`, `start`, `submit`, `follow` or `close`
+        self.clock = lambda node: time.time()
         self.spools = {}  # of the workers that are there
 
     def equip(self, standin, folders, **odd):
@@ -58,10 +60,11 @@ class FakeWorker(Channel):
             ranks = kv_logs.ranks_of(test, **outcome)
         else:
             ranks = ranks_of(test, **{"protocol": _TCP, **outcome})
+        own = {"node": self._node, "started": self._fleet.clock(self._node)}
         for rank, (data, record) in enumerate(ranks):
             if test.node_of(rank) == self._node:
                 place = {"test": test.id, "attempt": 1, "rank": rank}
-                self._note("rank", fields=record, **place)
+                self._note("rank", fields=own | record, **place)
                 self._note("output", stream="stdout", offset=0, text=data.decode(), **place)
 
     def _take(self, message):

@@ -1,5 +1,6 @@
 """What a run is forecast to take, and what an earlier run may change about that."""
 
+import itertools
 import json
 import os
 import shutil
@@ -248,6 +249,19 @@ def test_an_hour_before_the_first_test_does_not_count(fake, is_install):
     fake.passes()
     assert (pace.STARTING in json.loads(timings_file(fake).read_text())["slowness"]) != is_install
     assert planned(fake).seconds < 3 * usual.seconds
+
+
+def test_rounds_whose_records_come_together_are_not_taken_for_the_start(fake):
+    clocks = {node: itertools.count(skew * 1e6, 600) for skew, node in enumerate("abcd")}
+
+    def an_hour_ago_and_every_ten_minutes(node):
+        run = RunFolder(fake.latest)
+        os.utime(run.plan_file, (run.path.stat().st_mtime - 3600,) * 2)
+        return next(clocks[node])
+
+    fake.fleet.clock = an_hour_ago_and_every_ten_minutes
+    fake.passes()
+    assert json.loads(timings_file(fake).read_text())["slowness"][pace.STARTING] < 1
 
 
 def test_a_damaged_record_is_passed_over(fake):

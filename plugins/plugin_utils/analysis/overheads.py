@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import datetime
 from itertools import islice
@@ -109,8 +109,23 @@ def _shape(plan: Plan) -> dict[str, float]:
 
 
 def _filed(run: RunFolder, test_id: str) -> float:
-    """When the last record of a test came. The nodes' own clocks may be wrong."""
+    """When the last record of a test came. Records come in batches, long after early tests."""
     return run.attempt_dir(test_id, 1).stat().st_mtime
+
+
+def _ends(run: RunFolder, test_id: str) -> dict[str, float]:
+    """By node, each on its own clock, which may be wrong."""
+    records = map(read_json, run.attempt_dir(test_id, 1).glob("rank*.json"))
+    return {own["node"]: own["started"] + own["seconds"] for own in records}
+
+
+def _first_ends(run: RunFolder, first: Iterable[str], last: str) -> Iterator[float]:
+    """On the controller's clock: counted back from the last test, by a node that was in both."""
+    filed, at_last = _filed(run, last), _ends(run, last)
+    for test_id in first:
+        for node, end in _ends(run, test_id).items():
+            if node in at_last:
+                yield filed - (at_last[node] - end)
 
 
 def _phases(
@@ -122,19 +137,17 @@ def _phases(
         return
     if not (traits.queues or any(run.builds())):
         yield pace.PREFLIGHT, planned - datetime.fromisoformat(run.info["created"]).timestamp()
+    passed = [t.id for t in (*results.tests, *results.flows) if t.passed and t.attempt == 1]
+    if not passed:
+        return
     first = next(schedule.rounds(plan))
-    passed = {test.id for test in results.tests if test.passed}
+    ends = list(_first_ends(run, {test.id for test in first}.intersection(passed), passed[-1]))
     has_installed = any(run.state(node).get("probe_packages") for node in nodes)
-    ends = [_filed(run, test.id) for test in first if test.id in passed]
-    if (
-        ends
-        and not has_installed
-        and (a_test := timings.seconds.get(workload_of(first[0].case, None)))
-    ):
+    a_test = timings.seconds.get(workload_of(first[0].case, None))
+    if ends and a_test and not has_installed:
         yield pace.STARTING, min(ends) - a_test - planned
     if results.passed and not results.retests:
-        tests = results.flows or [test for test in results.tests if test.passed]
-        yield pace.CLOSING, time.time() - _filed(run, tests[-1].id)
+        yield pace.CLOSING, time.time() - _filed(run, passed[-1])
 
 
 def of_run(
