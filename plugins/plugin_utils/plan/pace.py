@@ -1,6 +1,6 @@
 """What one test, and Ansible's work around the tests, take where no earlier run says.
 
-The figures are those of the test hosts, unless they are said to be assumed.
+The figures are those of the test hosts on an idle machine, unless they are said to be assumed.
 """
 
 import math
@@ -23,13 +23,13 @@ class Overhead(NamedTuple):
 
 
 OVERHEADS = {
-    "direct": Overhead(0.03, 0.2, 0),
+    "direct": Overhead(0.02, 0.2, 0),
     "none": Overhead(0.1, 0.2, 0),
-    "asio": Overhead(0.6, 1, 0.2),
+    "asio": Overhead(0.4, 1, 0.2),
     "etcd": Overhead(13, 6, 6),
 }
 BETWEEN_ROUNDS = 0.04  # in which the workers find each other
-PROBE_START_SECONDS = 1.5  # its process then serves test after test
+PROBE_START_SECONDS = 1  # its process then serves test after test
 CHECKING_GB_S = 1
 JUDGING_SECONDS = 0.005  # of a test, in all waves of retests
 SLOW_RAIL_GB_S, SLOW_GB_S = 12.5, 1.25  # assumed, where no rate is known
@@ -115,11 +115,11 @@ class _Cost(NamedTuple):
 
 
 PREFLIGHT, STARTING, CLOSING = "preflight", "starting", "closing"
-ANSIBLE_START_SECONDS = 1.5
+ANSIBLE_START_SECONDS = 1
 _PHASES = {
-    PREFLIGHT: _Cost(0.5, 0.3, 0.22),  # from the opening of the run to its plan
-    STARTING: _Cost(1, 0.5, 0.22),  # from there to the first round
-    CLOSING: _Cost(0.9, 0.25, 0.06),  # from the last round to the verdict
+    PREFLIGHT: _Cost(0.4, 0.25, 0.18),  # from the opening of the run to its plan
+    STARTING: _Cost(0.9, 0.45, 0.2),  # from there to the first round
+    CLOSING: _Cost(0.45, 0.13, 0.04),  # from the last round to the verdict
 }
 _THREAD_SHARE = 0.2  # of a fork's cost, where one task serves all nodes
 _CONTAINER_SECONDS = 4
