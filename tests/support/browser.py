@@ -5,7 +5,12 @@ import os
 import shutil
 import subprocess
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+# While an element is missing, `expect` takes a snapshot of the whole page, and the page's script
+# waits. On a busy machine a large report then outlasts Playwright's own 5 s.
+_PATIENCE_MS = 120_000
+expect.set_options(timeout=_PATIENCE_MS)
 
 
 def find_chromium():
@@ -27,14 +32,17 @@ def chromium():
 def opened(browser, report, fragment="", **options):
     """Fails if the page asks for anything, shows a dialog or has an error."""
     with browser.new_context(offline=True, **options) as context:
+        context.set_default_timeout(_PATIENCE_MS)
         page, trouble = context.new_page(), []
         page.on("request", lambda r: r.url == report.as_uri() or trouble.append(r.url))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.on("pageerror", trouble.append)
         page.on("console", lambda message: trouble.append(message.text))
         page.goto(report.as_uri() + fragment)
-        yield page
-    assert trouble == []
+        try:
+            yield page
+        finally:  # an error in the page explains a failed expectation
+            assert trouble == []
 
 
 def cell_of(heat_map, sender, receiver):
