@@ -17,10 +17,12 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import crit
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.criteria import Criteria
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import Variables
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.sharing import without_collection
 
 from .playbook import StrPath
 
 
+@without_collection()
 def analyze(
     *paths: StrPath,
     baseline: StrPath | None = None,

@@ -1,26 +1,26 @@
-"""The memory that `nixlops analyze` needs for a log of 1 GB."""
+"""What `nixlops analyze` takes for a log full of UCX's debug lines: time, and memory."""
 
-import os
-import subprocess
+import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from support.runs import read_results
 from support.stored_runs import initiator_log
 
+from . import measuring
 from .figures import Figures
 
-LOG_BYTES = 10**9
+TURNS = 5
+READ_LINES = "import sys\nfor line in open(sys.argv[1]): pass"
 
 
-def write_log(path):
+def write_log(path, wanted):
     """A test's output, with UCX's debug lines between its two rows. No two lines are alike."""
     *head, last_row = initiator_log("gpu01", 47.5).splitlines(keepends=True)
     with path.open("w") as log:
         size, number = log.write("".join(head)), 0
-        while size < LOG_BYTES:
+        while size < wanted:
             number += 1
             size += log.write(
                 f"[1757492049.{number:06d}] [gpu01:627036:0]  ucp_request.inl:{number % 999}  UCX  "
@@ -30,25 +30,26 @@ def write_log(path):
         log.write(last_row)
 
 
+def analysis(log):
+    report = log.with_name("report")
+    cost = measuring.of_analysis(log, report)
+    [test] = read_results(report)["tests"]
+    assert (test["status"], len(test["rows"])) == ("pass", 2)
+    return cost
+
+
 def main():
     figures = Figures()
     with tempfile.TemporaryDirectory() as name:
-        log, report = Path(name, "initiator.log"), Path(name, "report")
-        write_log(log)
-        command = [
-            Path(sys.executable).with_name("nixlops"),
-            "analyze",
-            log,
-            "--output-dir",
-            report,
-        ]
-        started = time.monotonic()
-        usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)[2]
-        seconds, [test] = time.monotonic() - started, read_results(report)["tests"]
-    assert (test["status"], len(test["rows"])) == ("pass", 2)
-    figures.at_most(
-        f"a log of 1 GB, read in {seconds:.0f} s, MB", usage.ru_maxrss * 1024 / 1e6, 200
-    )
+        log = Path(name, "initiator.log")
+        write_log(log, 10**8)
+        turns = [(analysis(log), measuring.of_python(READ_LINES, log)) for _ in range(TURNS)]
+        ours, plain = (statistics.median(turn[side].seconds for turn in turns) for side in (0, 1))
+        what = f"100 MB, analysed ({ours:.2f} s) against its lines read ({plain:.2f} s)"
+        figures.at_most(what, ours / plain, 10)
+        write_log(log, 10**9)
+        cost = analysis(log)
+    figures.at_most(f"1 GB, analysed in {cost.seconds:.1f} s, MB", cost.megabytes, 200)
     return figures.missed
 
 

@@ -19,6 +19,7 @@ HEADER = (
     "P99 Prep (us)  Avg Post (us)  P99 Post (us)  Avg Tx (us)    P99 Tx (us)"
 )
 _SHOWN = [*PROBE_FLAGS, "scheme", "mode", "num_threads", "num_initiator_dev", "num_target_dev"]
+STAMP = 1757492049.543052
 RDMA = "zero-copy | rc_mlx5/mlx5_0:1 50% on path0 and 50% on path1"
 
 
@@ -40,7 +41,7 @@ def nodes(names, **traits):
     return {name: node(name, **traits) for name in names}
 
 
-def protocol_table(options, protocol):
+def protocol_table(options, protocol, stamp=STAMP):
     memory = "cuda/GPU0" if options["initiator_seg_type"] == "VRAM" else "host memory"
     title = {
         "WRITE": f"write by ucp_put*(multi) from {memory} to host",
@@ -48,7 +49,7 @@ def protocol_table(options, protocol):
     }[options["op_type"]]
     cells = [f"ucp_context_0 inter-node cfg#1 | remote memory {title}"]
     cells += ["0..2K | short | rc_mlx5/mlx5_9:1", f"2049..inf | {protocol}"]
-    return [f"[1757492049.543052] [host:627036:0]   | {row} |" for row in cells]
+    return [f"[{stamp:.6f}] [host:627036:0]   | {row} |" for row in cells]
 
 
 def opening(role, host):
@@ -65,12 +66,12 @@ def target_log(host, *more):
     return "\n".join([*opening("target", host), *more]) + "\n"
 
 
-def initiator_log(host, gb_s, protocol=None, post_share=0.01, **options):
+def initiator_log(host, gb_s, protocol=None, post_share=0.01, stamp=STAMP, **options):
     options = DEFAULTS | {"start_block_size": 32 << 20} | options
     shown = [*_SHOWN, *(name for name in options if options[name] != DEFAULTS[name])]
     lines = [*opening("initiator", host), "NIXLBench Configuration"]
     lines += [f"{f'Label (--{name}=N)':60}: {options[name]}" for name in dict.fromkeys(shown)]
-    lines += [HEADER, "-" * 160, *(protocol_table(options, protocol) if protocol else [])]
+    lines += [HEADER, "-" * 160, *(protocol_table(options, protocol, stamp) if protocol else [])]
     for block, batch in workload.sweep_points(options):
         latency = block / gb_s / 1e3
         times = [latency, 9, 9, *[latency * post_share] * 2, *[latency * (1 - post_share)] * 2]
@@ -83,7 +84,8 @@ def ranks_of(
 ):
     """The output and the record of each rank."""
     options = test.case["options"]
-    logs = [initiator_log(test.initiator, gb_s, protocol, **options), target_log(test.target)]
+    first = initiator_log(test.initiator, gb_s, protocol, stamp=STAMP + test.number, **options)
+    logs = [first, target_log(test.target)]
     command = ["/bin/nixlbench", *(f"--{name}={value}" for name, value in options.items())]
     for rank, log in enumerate(logs):
         data = (log + said[rank]).encode()

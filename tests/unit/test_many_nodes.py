@@ -7,7 +7,7 @@ from pathlib import Path
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import schedule
 from ansible_collections.nixlops.bench.plugins.module_utils.parallel import in_parallel
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.progress import Progress
-from ansible_collections.nixlops.bench.plugins.plugin_utils.store import events
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store import events, files
 from support.in_process import InProcess
 from support.simulated_nodes import SimulatedHost, SimulatedNodes
 
@@ -16,7 +16,7 @@ def work_of_a_run(folder, size, monkeypatch):
     nodes, work = SimulatedNodes(folder, size), Counter()
     bench = InProcess(folder, nodes.names, nixlops_pairs="ring", nixlops_gpus="auto")
     bench.connect = lambda host: SimulatedHost(nodes, host)
-    measurements, read_text, news = schedule._measurements, Path.read_text, events.Follower.news
+    measurements, read, news = schedule._measurements, files.read_head, events.Follower.news
 
     def count(what, result, amount=1):
         work[what] += amount
@@ -25,7 +25,7 @@ def work_of_a_run(folder, size, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(schedule, "_measurements", lambda plan: count("passes", measurements(plan)))
         patch.setattr(
-            Path, "read_text", lambda path, **how: count(path.name, read_text(path, **how))
+            files, "read_head", lambda path, size: count(Path(path).name, read(path, size))
         )
         patch.setattr(events.Follower, "news", lambda own: (count("events", e) for e in news(own)))
         bench.passes()

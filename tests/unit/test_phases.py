@@ -1,12 +1,13 @@
 """The way through a run, with a fake launcher."""
 
 import pytest
+from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import analyze_run
 from ansible_collections.nixlops.bench.plugins.plugin_utils.launchers.registry import TRAITS
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.checks import Check
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.stage import Stage
 from ansible_collections.nixlops.bench.plugins.plugin_utils.phases import toolkit
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files
-from ansible_collections.nixlops.bench.plugins.plugin_utils.results import log_files
+from ansible_collections.nixlops.bench.plugins.plugin_utils.results import attempts
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store import events
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import write_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
@@ -14,7 +15,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.store.toolkit_notes 
 from ansible_collections.nixlops.bench.plugins.plugin_utils.task.task import Task
 from support.fake_launcher import Fake
 from support.in_process import FakePlay
-from support.stored_runs import slow_sender
+from support.stored_runs import nodes, slow_sender, store
 
 import nixlops
 
@@ -26,24 +27,29 @@ def test_a_healthy_run_passes_and_leaves_nothing(fake):
 
 
 def test_each_log_is_parsed_once_and_the_reports_are_written_once(fake, monkeypatch):
-    parsed, written, parse, write = [], [], log_files.parse_files, files.write_all
-    monkeypatch.setattr(log_files, "parse_files", lambda p, r: parsed.extend(p) or parse(p, r))
+    parsed, written, parse, write = [], [], attempts.parse_stored, files.write_all
+    monkeypatch.setattr(attempts, "parse_stored", lambda own: parsed.extend(own) or parse(own))
     monkeypatch.setattr(files, "write_all", lambda *given: written.append(1) or write(*given))
     fake.fleet.outcome = slow_sender("c")
     fake.fails()
     assert "retest" in fake.steps and fake.results["bad_nodes"] == ["c"]
-    assert sorted(parsed) == sorted(fake.latest.resolve().glob("logs/*/*/*.stdout"))
+    assert sorted(parsed) == sorted(map(str, fake.latest.resolve().glob("logs/*/*/*.stdout")))
     assert written == [1]
     assert nixlops.analyze(fake.latest).to_dict() == fake.results
 
 
-def test_a_log_that_has_grown_is_parsed_again(tmp_path):
-    log = tmp_path / "rank0.stdout"
-    with log_files.parsed_logs(tmp_path) as parsed:
-        for line in ("first", "second"):
-            with log.open("a") as file:
-                print(line, file=file)
-            assert log_files.parse_once([log], lambda _: None, parsed).last_line == line
+@pytest.mark.parametrize("was_working", [True, False])
+def test_logs_are_read_again_once_their_node_has_sent_more(tmp_path, was_working):
+    run = RunFolder(store(tmp_path / "run", nodes("ab")))
+    run.update_state("a", {"working": was_working, "next_record": 7})
+    log = next(run.path.glob("logs/01*+a+b/*/rank0.stdout"))
+    whole = log.read_text()
+    log.write_text(whole[:100])
+    before = analyze_run(run, memory=tmp_path)
+    log.write_text(whole)
+    assert not before.passed and analyze_run(run, memory=tmp_path) == before
+    run.update_state("a", {"working": False, "next_record": 9})
+    assert analyze_run(run, memory=tmp_path).passed
 
 
 def test_the_terminal_and_the_log_show_each_event_once(fake):

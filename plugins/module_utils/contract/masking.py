@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from . import signatures
@@ -45,9 +46,9 @@ _VALUE = re.compile(
     r"""(?:(?:Bearer|Basic) )?(?:'[^'\n]*'|"(?:[^"\\\n]|\\.)*")?(?:\\ |(?!"[,}])\S)*"""
 )
 _URL_LOGIN = re.compile(r"(://(?:[^/\s:@]{0,256}:)?)[^/\s@]{1,4096}(?=@)")
-_MAY_NAME_A_VALUE = re.compile(
-    rf"[A-Z0-9_]=|[A-Z]_[A-Z]|export |declare |setenv |(?i:{_SECRET_WORDS})"
-)
+# Every secret word holds one of these, which are many times quicker to look for.
+_SECRET_STEMS = re.compile(r"key|token|secret|pass|_pw|cred|auth|cookie|connection|sig")
+_SETS_A_VARIABLE = re.compile(r"=(?<=[A-Z0-9_]=)|_(?<=[A-Z]_)[A-Z]|export |declare |setenv ")
 # The verdict reads these lines, and a value such as 1048576 or mlx5_0 must not garble them.
 _MEASUREMENT = re.compile(
     r'[-\d.e+\s]+$|\{"probe": "(?:start|row)"|\{"elastic": "(?!error)'
@@ -58,6 +59,7 @@ _VOCABULARY = "\n".join([*signatures.ACTED_ON, *(v for words in CHOICES.values()
 # Replacing shorter values wherever they occur would garble the log.
 _MIN_SEARCHED_LENGTH = 6
 _MAX_LEARNT = 100
+_MAX_REMEMBERED = 2000  # characters of a line
 
 
 def may_be_shown(name: str, value: str) -> bool:
@@ -70,6 +72,11 @@ def may_be_shown(name: str, value: str) -> bool:
 
 def shown(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value if may_be_shown(name, value) else MASK for name, value in env.items()}
+
+
+def _may_name_a_value(line: str) -> bool:
+    has_stem = not line.isascii() or _SECRET_STEMS.search(line.lower())
+    return bool(_SETS_A_VARIABLE.search(line) or (has_stem and _SECRET_NAME.search(line)))
 
 
 def _may_hide(named: re.Match[str]) -> bool:
@@ -138,7 +145,7 @@ class Secrets:
         if "(--" in line and (setting := _CONFIG_LINE.search(line)):
             self._learn(line[setting.end(1) :].strip())
             line = setting.string[: setting.end(1)] + MASK
-        elif _MAY_NAME_A_VALUE.search(line):
+        elif _may_name_a_value(line):
             line = self._mask_named(line)
         found = [value for value in self._searched if value in line]
         for value in found if found and not _MEASUREMENT.match(line) else ():
@@ -146,4 +153,14 @@ class Secrets:
         return _URL_LOGIN.sub(rf"\1{MASK}", line) if "@" in line else line
 
     def mask(self, text: str) -> str:
-        return "\n".join(map(self._mask_line, text.split("\n")))
+        lines = text.split("\n")
+        is_brief = not self._searched and max(map(len, lines)) <= _MAX_REMEMBERED
+        if is_brief and all(map(_shows_no_secret, lines)):
+            return text
+        return "\n".join(map(self._mask_line, lines))
+
+
+@lru_cache(maxsize=4096)
+def _shows_no_secret(line: str) -> bool:
+    """By itself. A run's logs repeat most of their lines."""
+    return Secrets({})._mask_line(line) == line

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from functools import lru_cache
 
 # The architectures that NIXL runs on, and what images, Kubernetes and Go programs call them.
 GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -15,6 +16,7 @@ FAKE_GPU_LABEL = "nixlops.bench/fake-gpus"
 TCP_IS_GUESSED = "NIXLOPS_TCP_IS_GUESSED"  # set in a pod, if nothing showed that it needs RDMA
 
 
+@lru_cache(maxsize=1 << 14)
 def slug(name: str) -> str:
     """A file name that stands for this name alone, whatever characters it has."""
     safe = re.sub(r"[^A-Za-z0-9._-]|^[.-]", "_", name)[:48]

@@ -19,7 +19,7 @@ _SHOWN_CHOICES = ("op_type", "scheme", "mode", "initiator_seg_type", "target_seg
 HANGUP_NOTE = "an ASIO rank aborted after the full table; a known fault that leaves the data good"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Process:
     name: str
     log: Log
@@ -30,7 +30,7 @@ class Process:
     @classmethod
     def recorded(cls, name: str, log: Log, rank: Mapping[str, Any]) -> Process:
         """From a worker's record of a rank."""
-        stopped, out_of_memory = (bool(rank.get(key)) for key in ("stopped_by", "out_of_memory"))
+        stopped, out_of_memory = bool(rank.get("stopped_by")), bool(rank.get("out_of_memory"))
         return cls(name, log, rank.get("exit_code"), stopped, out_of_memory)
 
 
@@ -91,7 +91,7 @@ def _first_errors(processes: Sequence[Process], reasons: list[str]) -> list[str]
         for line in (process.log.first_error, process.log.marked_error)
         if line
     )
-    return reasons and list(dict.fromkeys([*quoted, *reasons]))
+    return list(dict.fromkeys([*quoted, *reasons]))
 
 
 def judge(
@@ -118,4 +118,5 @@ def judge(
             is_told = process.log.failures or process.log.first_error
             ending = "" if is_told else f" after: {process.log.last_line or 'no output'}"
             reasons.append(f"{process.name} exited {process.exit_code}{ending}")
-    return _first_errors(processes, reasons + table_faults), notes
+    reasons += table_faults
+    return reasons and _first_errors(processes, reasons), notes

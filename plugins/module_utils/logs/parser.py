@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from typing import Any
 
 from ..contract import signatures
@@ -21,6 +22,8 @@ _MAX_ROWS = 10_000  # a sweep has at most 64 x 31; a start block of 0 prints row
 _MAX_FAILURES = 20
 _MAX_SETTINGS = 500
 _MAX_TABLES = 10
+# The logs of a run repeat most of their lines, so what a short one means is worked out once.
+_MAX_REMEMBERED, _REMEMBERED_LINES = 300, 4096
 _COLUMNS = {
     "B/W (GB/Sec)": "bandwidth_gb_s",
     "Aggregate B/W (GB/Sec)": "aggregate_gb_s",
@@ -40,12 +43,20 @@ _MARKED_ERROR = re.compile(
     r"|core dumped|\bKilled\b"
 )
 _WORDED_ERROR = re.compile(r"\b(?:error|fail(?:ed|ure)|cannot|could not|unable to)\b", re.I)
-_CHATTER = re.compile(r"\b(?:DEBUG|TRACE|INFO)\b|<(?:info|debug)>|\bI\d{4} \d\d:")
+_UCX_DEBUG = re.compile(r"\sUCX  (?:DEBUG|TRACE|REQ|DATA|ASYNC|FUNC|POLL) ")
+# Behind a launcher's prefix at most: another message, cut short by this one, is longer.
+_WHOLLY_UCX_DEBUG = re.compile(
+    rf"(?:\S+\s+){{0,3}}\S*\[\d+\.\d+\] \[\S+\] .{{0,80}}{_UCX_DEBUG.pattern}"
+)
+_CHATTER = re.compile(
+    rf"\b(?:DEBUG|TRACE|INFO)\b|<(?:info|debug)>|\bI\d{{4}} \d\d:|{_UCX_DEBUG.pattern}"
+)
 _ALONE = re.compile(r"Using null runtime|expecting 1 total")
 _ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CONFIG = re.compile(r"\(--(\w{1,80})\b[^()]{0,300}\)\s*:(.*)")
 _COLUMN = re.compile(r"Batch Size|[^\s()][^()]{0,40}\([^()]*\)")
 _NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?|inf|nan)")
+_ONLY_NUMBERS = re.compile(r"[0-9]+(?:\.[0-9]+)?(?: +[0-9]+(?:\.[0-9]+)?)*")
 # Some prefixes, such as mpirun's "[1,0]<stdout>:", touch the first cell.
 _CELL_BREAK = re.compile(r"\s+|(?<=[:|\]>])")
 _REGISTERED = re.compile(rf"{signatures.REGISTERED} (\d{{1,9}}) item \d+ of (\d{{1,9}})")
@@ -55,6 +66,7 @@ _WORKER = re.compile(
 _PROBE = '{"probe": '
 _NUMBERS = re.compile(r"[0-9]\s+[0-9]+\s+[-0-9in]")  # as every row has them, and few other lines
 _ROW_START = re.compile(r"\d+(?:\s+[\d.]+)*")
+_CUT_CELL = re.compile(r"\d+\.?")
 # Names the known signature that a line has, if any.
 Recognise = Callable[[str], "str | None"]
 
@@ -75,6 +87,9 @@ class Row:
     p99_post_us: float | None = None
     avg_tx_us: float | None = None
     p99_tx_us: float | None = None
+
+
+_FIGURES = [figure.name for figure in fields(Row)[2:]]
 
 
 @dataclass
@@ -122,16 +137,39 @@ def _timings(event: dict[str, Any]) -> Timings:
 
 
 def _finite(value: Any) -> float | None:
-    return float(value) if math.isfinite(float(value)) else None
+    return figure if math.isfinite(figure := float(value)) else None
+
+
+def _column_of(row: Row, line: str) -> int:
+    """Where the row begins, behind any prefix."""
+    if line.startswith(f"{row.block_size} "):
+        return 0
+    start = re.search(rf"{row.block_size}\s+{row.batch_size}\s", line)
+    return start.start() if start else 0
+
+
+@lru_cache(maxsize=_REMEMBERED_LINES)
+def _error_marks(line: str) -> tuple[bool, bool]:
+    """Whether its author calls it an error, and whether it reads like one."""
+    if _CHATTER.search(line):
+        return False, False
+    is_marked = bool(_MARKED_ERROR.search(line))
+    return is_marked, is_marked or bool(_WORDED_ERROR.search(line))
+
+
+def _runs_of_numbers(line: str) -> list[list[str]]:
+    if _ONLY_NUMBERS.fullmatch(line):
+        return [line.split()]
+    cells = filter(None, _CELL_BREAK.split(line))
+    runs = itertools.groupby(cells, key=lambda cell: bool(_NUMBER.fullmatch(cell)))
+    return [list(run) for numeric, run in runs if numeric]
 
 
 def _table_row(line: str, columns: list[str]) -> Row | None:
-    for numeric, run in itertools.groupby(
-        filter(None, _CELL_BREAK.split(line)), key=lambda cell: bool(_NUMBER.fullmatch(cell))
-    ):
+    for run in _runs_of_numbers(line):
         # From the right, because a prefix may end in a number, as a time stamp does.
-        cells = list(run)[-len(columns) :]
-        if not numeric or not 3 <= len(columns) <= len(cells):
+        cells = run[-len(columns) :]
+        if not 3 <= len(columns) <= len(cells):
             continue
         # A cut-off row behind such a prefix has the batch size where a bandwidth's decimals belong.
         shifted = columns[2].startswith("B/W") and cells[2].isdigit()
@@ -143,8 +181,9 @@ def _table_row(line: str, columns: list[str]) -> Row | None:
 
 
 def plain(line: str) -> str:
+    line = _ESCAPE.sub("", line) if "\x1b" in line else line
     # A log copied from a web page or a chat has no-break spaces.
-    return _ESCAPE.sub("", line).replace("\N{NO-BREAK SPACE}", " ").strip()
+    return line.replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 class Reader:
@@ -157,9 +196,10 @@ class Reader:
         log, line = self.log, line[:_MAX_SEARCHED]
         if self._recognise and (signature := self._recognise(line)):
             log.signatures.setdefault(signature, line[:300])
-        elif not (log.marked_error or _CHATTER.search(line)):
-            log.marked_error = line[:300] if _MARKED_ERROR.search(line) else None
-            if not log.first_error and (log.marked_error or _WORDED_ERROR.search(line)):
+        elif not log.marked_error:
+            is_marked, is_error = _error_marks(line)
+            log.marked_error = line[:300] if is_marked else None
+            if is_error and not log.first_error:
                 log.first_error = line[:300]
 
     def _fail(self, line: str) -> None:
@@ -190,8 +230,7 @@ class Reader:
                 if event["role"] == "initiator" and not event.get("rank"):
                     self._add_table(Table(dict(event["options"]), ["probe"]))
             elif event["probe"] == "row":
-                names = [figure.name for figure in fields(Row)[2:] if figure.name in event]
-                figures = {name: _finite(event[name]) for name in names}
+                figures = {name: _finite(event[name]) for name in _FIGURES if name in event}
                 self._add_row(Row(int(event["block_size"]), int(event["batch_size"]), **figures))
             elif event["probe"] == "kv":
                 self.log.timings = _timings(event)
@@ -207,52 +246,98 @@ class Reader:
         row = _table_row(line, columns) if columns and _NUMBERS.search(line) else None
         if row:
             self._add_row(row)
-            start = re.search(rf"{row.block_size}\s+{row.batch_size}\s", line)
-            self._row_column = start.start() if start else 0
+            self._row_column = _column_of(row, line)
+            last = line.rsplit(None, 1)[-1]
             # nixlbench gives every time a decimal, so a row that ends without one is cut.
-            log.ends_in_row = columns[-1] == "P99 Tx (us)" and bool(re.search(r"\s\d+\.?$", line))
+            log.ends_in_row = columns[-1] == "P99 Tx (us)" and bool(_CUT_CELL.fullmatch(last))
         else:
             log.ends_in_row = bool(columns and _ROW_START.fullmatch(line, self._row_column))
             log.is_alone |= not log.tables and bool(_ALONE.search(line))
             self._note(line)
 
-    def read(self, line: str) -> None:
-        """Takes a line that is `plain` and not empty."""
-        log, setting = self.log, _CONFIG.search(line)
-        if not setting:
-            if line.endswith((" |", "-+")) and not _FAILURE.search(line):  # one of UCX's tables
-                log.protocols.read(line)
-                return
-            log.last_line = line[:300]
-        log.ends_in_row = False
-        if _PROBE in line:
-            self._probe_line(line)
-        elif _FAILURE.search(line):
-            self._fail(line)
-            self._note(line)
-        elif signatures.CONFIGURATION in line:
-            self._open_table(fresh=True)
-        elif setting:
-            if setting[1] not in SECRET_FLAGS:
-                config = self._open_table().config
-                if len(config) < _MAX_SETTINGS:
-                    config[sys.intern(setting[1])] = sys.intern(setting[2].strip()[:1000])
-        elif signatures.TABLE_HEADER in line:
-            header = " ".join(line[line.index(signatures.TABLE_HEADER) :].split())
-            self._open_table().columns = _COLUMN.findall(header)
-        elif registered := _REGISTERED.search(line):
-            if int(registered[1]) >= int(registered[2]):
-                self._fail(f"stale keys in etcd: {line}")
-                self._note(f"stale keys in etcd: {line}")
-        elif worker := _WORKER.search(line):
-            log.device, rank, log.role, log.hostname = worker.groups()
-            log.rank = int(rank)
-        else:
-            self._other_line(line)
+    def _failure(self, line: str) -> None:
+        self._fail(line)
+        self._note(line)
+
+    def _configuration(self, _: None) -> None:
+        self._open_table(fresh=True)
+
+    def _setting(self, setting: tuple[str, str] | None) -> None:
+        if setting and len(config := self._open_table().config) < _MAX_SETTINGS:
+            config[setting[0]] = setting[1]
+
+    def _header(self, columns: list[str]) -> None:
+        self._open_table().columns = columns
+
+    def _registration(self, complaint: str | None) -> None:
+        if complaint:
+            self._failure(complaint)
+
+    def _worker(self, worker: re.Match[str]) -> None:
+        self.log.device, rank, self.log.role, self.log.hostname = worker.groups()
+        self.log.rank = int(rank)
+
+    def _ucx_table(self, line: str) -> None:
+        self.log.protocols.read(line)
+
+    def read(self, lines: Iterable[str]) -> None:
+        log = self.log
+        for line in lines:
+            if meaning := (_remembered if len(line) <= _MAX_REMEMBERED else _meaning)(line):
+                step, content, last_line = meaning
+                if step is not Reader._ucx_table:
+                    log.last_line, log.ends_in_row = last_line or log.last_line, False
+                step(self, content)
+
+
+Step = Callable[[Reader, Any], None]
+
+
+def _step(line: str) -> tuple[Step, Any]:
+    """The one that takes this line, whatever came before it, and what it is given."""
+    if line.endswith((" |", "-+")) and not (_CONFIG.search(line) or _FAILURE.search(line)):
+        return Reader._ucx_table, line
+    if _PROBE in line:
+        return Reader._probe_line, line
+    if _FAILURE.search(line):
+        return Reader._failure, line
+    if signatures.CONFIGURATION in line:
+        return Reader._configuration, None
+    if setting := _CONFIG.search(line):
+        name, value = sys.intern(setting[1]), sys.intern(setting[2].strip()[:1000])
+        return Reader._setting, None if name in SECRET_FLAGS else (name, value)
+    if signatures.TABLE_HEADER in line:
+        header = " ".join(line[line.index(signatures.TABLE_HEADER) :].split())
+        return Reader._header, _COLUMN.findall(header)
+    if registered := _REGISTERED.search(line):
+        is_stale = int(registered[1]) >= int(registered[2])
+        return Reader._registration, f"stale keys in etcd: {line}" if is_stale else None
+    if worker := _WORKER.search(line):
+        return Reader._worker, worker
+    return Reader._other_line, line
+
+
+def _meaning(raw: str) -> tuple[Step, Any, str] | None:
+    """With the line as a failure's reason would quote it."""
+    if not (line := plain(raw)):
+        return None
+    step, content = _step(line)
+    return step, content, "" if step is Reader._setting else line[:300]
+
+
+_remembered = lru_cache(maxsize=_REMEMBERED_LINES)(_meaning)
+
+
+def is_idle_talk(line: str, recognise: Recognise) -> bool:
+    """Whether it is one of UCX's debug lines, and tells a reader nothing."""
+    return (
+        bool(_WHOLLY_UCX_DEBUG.match(line, 0, _MAX_REMEMBERED))
+        and _step(line)[0] is Reader._other_line
+        and not (recognise(line[:_MAX_SEARCHED]) or _ALONE.search(line))
+    )
 
 
 def parse_lines(lines: Iterable[str], recognise: Recognise | None = None) -> Log:
     reader = Reader(recognise)
-    for line in filter(None, map(plain, lines)):
-        reader.read(line)
+    reader.read(lines)
     return reader.log

@@ -56,7 +56,8 @@ def _read(run: RunFolder, test: Test, result: TestResult) -> None:
     files = {s: folder / f"rank0.{s}" for s in STREAMS if (folder / f"rank0.{s}").exists()}
     seen, code = trace.read(_lines(files.values())), record.get("exit_code")
     abandoned = [read_json(path) for path in folder.glob("abandoned-*")]
-    incomplete = [entry["reason"] for entry in abandoned] + list(gaps("the test", record, files))
+    sizes = {stream: path.stat().st_size for stream, path in files.items()}
+    incomplete = [entry["reason"] for entry in abandoned] + list(gaps("the test", record, sizes))
     logs = ["/".join(path.parts[-4:]) for path in files.values()]
     command = seen.command or record.get("command", [])
     env = shown(record.get("env", {}))

@@ -4,26 +4,25 @@ import signal
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from ...module_utils.contract import schedule
-from ...module_utils.contract.schedule import Plan, Retest
+from ...module_utils.contract.schedule import Retest
 from ...module_utils.contract.signatures import WORKER_GONE
 from ...module_utils.errors import NixlopsError
 from ..model.records import Baseline
-from ..model.results import Finding, Load, Results, TestResult
+from ..model.results import Finding, Results, TestResult
 from ..model.stage import Stage
 from ..model.text import listed
-from ..results.attempts import Attempts
-from ..results.log_files import Parsed
 from ..settings.criteria import Criteria
 from ..store.folder import STOPPED, RunFolder
+from ..store.sharing import without_collection
 from ..verdict import baseline, drain
 from ..verdict.inquiry import CUT_SHORT
 from ..verdict.judge import Brief, inquire, judge
 from ..verdict.recheck import RECHECK
 from ..verdict.speed import References
-from . import from_elastic, named, resumed, site
+from . import from_elastic, named, readings, resumed, site
 from .coverage import of_run, untested_rails
 
 MAX_WAVES = 20
@@ -109,7 +108,7 @@ def _mark_cut_short(run: RunFolder, results: Results) -> None:
             test.reasons.insert(0, CUT_SHORT)
 
 
-def _read(run: RunFolder, overrides: Overrides, parsed: Parsed) -> tuple[Results, Brief]:
+def _read(run: RunFolder, overrides: Overrides, memory: Path | None) -> tuple[Results, Brief]:
     """The tests as their logs show them, before speed is judged."""
     info, plan = run.info, run.plan
     results = Results(info["run_id"], "error", plan["engine"] if plan else None, [], [], [])
@@ -125,12 +124,12 @@ def _read(run: RunFolder, overrides: Overrides, parsed: Parsed) -> tuple[Results
         results.findings += from_elastic.findings(results.tests)
         results.nodes = dict(baseline.versions(run, plan))
         return results, Brief(References(criteria), has_speeds=False, is_run=False)
-    attempts = Attempts(run, plan, overrides.expect_rdma, parsed)
-    results.tests = list(map(attempts.result, schedule.all_tests(plan)))
-    retests: Plan = {**plan, "retests": [retest for wave in run.waves for retest in wave]}
-    results.retests = list(map(attempts.result, schedule.all_tests(retests)))
-    for flow in (flow for flows in schedule.load_rounds(plan) for flow in flows):
-        results.load.setdefault(str(flow.pattern), Load([])).flows.append(attempts.result(flow))
+    if memory and overrides.expect_rdma is None:
+        reading = readings.recall(run, plan, memory)
+    else:
+        reading = readings.read(run, plan, overrides.expect_rdma)
+    attempts = reading.attempts
+    results.tests, results.retests, results.load = reading.tests, reading.retests, reading.load
     results.switches = {n["name"]: n["switches"] for n in plan["nodes"] if "switches" in n}
     _mark_cut_short(run, results)
     results.cases, results.nodes = baseline.cases_of(plan), dict(baseline.versions(run, plan))
@@ -168,17 +167,20 @@ def _recheck_proviso(run: RunFolder) -> str:
     return ", once Slurm has it in service" if run.slurm_file.exists() else ""
 
 
-def next_wave(run: RunFolder, available: set[str], parsed: Parsed = None) -> list[Retest]:
+@without_collection()
+def next_wave(run: RunFolder, available: set[str], memory: Path | None = None) -> list[Retest]:
     if len(run.waves) >= MAX_WAVES or "elastic" in run.info:
         return []
-    inquiry, _ = inquire(*_read(run, Overrides(), parsed))
+    inquiry, _ = inquire(*_read(run, Overrides(), memory))
     return inquiry.next_wave(available)
 
 
+@without_collection()
 def analyze_run(
-    run: RunFolder, overrides: Overrides | None = None, parsed: Parsed = None
+    run: RunFolder, overrides: Overrides | None = None, memory: Path | None = None
 ) -> Results:
-    results, brief = _read(run, overrides or Overrides(), parsed)
+    """In `memory`, a private folder, a playbook's tasks keep what they have read of the logs."""
+    results, brief = _read(run, overrides or Overrides(), memory)
     if results.tests and (resumption := run.resumption) and (plan := run.plan):
         resumed.annotate(results, resumption, plan)
     excused = named.unfit_peers(run)

@@ -27,7 +27,7 @@ FindingKind = Literal[
 RankState = Literal["joined", "ran", "left", "killed", "spared", "died", "unfinished", "missing"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RankResult:
     node: str | None
     role: str | None

@@ -9,7 +9,6 @@ from ..analysis.from_run import analyze_run
 from ..model.forecast import Stretch
 from ..model.progress import Confirmed, Outline, Retesting
 from ..report import terminal
-from ..results.log_files import Parsed
 from ..store.events import Announcer
 from ..task.task import Task
 from ..verdict import settled
@@ -39,13 +38,13 @@ def loss(task: Task) -> None:
     Announcer(task.run.path, task.say).add(event)
 
 
-def findings(task: Task, next_wave: Sequence[Retest], parsed: Parsed) -> None:
+def findings(task: Task, next_wave: Sequence[Retest]) -> None:
     """Only after a wave, since judging takes time. Nodes that are out have been told of."""
     run = task.run
     if not run.waves or run.halted or settled.is_survey(next_wave):
         return
     events = Announcer(run.path, task.say)
-    for finding in settled.findings(analyze_run(run, parsed=parsed), next_wave):
+    for finding in settled.findings(analyze_run(run, memory=task.play.private_dir), next_wave):
         if all(map(run.is_healthy, finding.nodes)):
             events.add(Confirmed(finding.nodes, terminal.finding_text(finding)))
 

@@ -3,7 +3,6 @@
 from ..launchers import registry
 from ..launchers.base import WorkersLost
 from ..model.stage import Stage
-from ..results.log_files import parsed_logs
 from ..task.task import Task
 from .benchmark import await_workers
 from .stopping import halt, write_results
@@ -23,5 +22,4 @@ def fetch(task: Task) -> None:
 
 def report(task: Task) -> None:
     if task.selects("deploy") or not task.opened["new"]:
-        with parsed_logs(task.play.private_dir) as parsed:
-            write_results(task, parsed)
+        write_results(task)

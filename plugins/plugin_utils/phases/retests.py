@@ -7,7 +7,6 @@ from ..analysis.from_run import next_wave
 from ..launchers import registry
 from ..launchers.base import Launcher
 from ..model.stage import Stage
-from ..results.log_files import parsed_logs
 from ..store.files import write_json
 from ..task.task import Task
 from . import announcing
@@ -30,9 +29,8 @@ def plan(task: Task) -> None:
     if any(map(run.is_healthy, working)):
         return  # --limit has left out a node that may still be testing
     available = {node for node in run.info["nodes"] if _waits(launcher, node)}
-    with parsed_logs(task.play.private_dir) as parsed:
-        wave = next_wave(run, available, parsed) if available and not run.halted else []
-        announcing.findings(task, wave, parsed)
+    wave = next_wave(run, available, task.play.private_dir) if available and not run.halted else []
+    announcing.findings(task, wave)
     if wave:
         run.enter(Stage.HANDING_OVER)
         write_json(run.retests_file, [*run.waves, wave])

@@ -11,12 +11,11 @@ from ..launchers.base import Launcher
 from ..model.results import Results
 from ..model.stage import Stage
 from ..report import files, terminal
-from ..results.log_files import Parsed
 from ..task.task import Task
 
 
-def write_results(task: Task, parsed: Parsed = None) -> Results:
-    results = analyze_run(task.run, parsed=parsed)
+def write_results(task: Task) -> Results:
+    results = analyze_run(task.run, memory=task.play.private_dir)
     if not task.check_mode:
         files.write_all(task.run.path, results, task.run)
         if task.opened["new"] and task.only_checks:

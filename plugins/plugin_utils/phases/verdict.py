@@ -3,7 +3,6 @@
 from ...module_utils.errors import NixlopsError
 from ..analysis.from_run import analyze_run
 from ..report import metrics, terminal
-from ..results.log_files import parsed_logs
 from ..task.task import Task
 from . import forecasting, outcome
 from .cleanup import own_leftovers
@@ -29,8 +28,7 @@ def _give(task: Task) -> None:
         task.say(summary + place)
         outcome.keep_unmeasured(task, summary)
         return
-    with parsed_logs(task.play.private_dir) as parsed:
-        results = write_results(task, parsed)
+    results = write_results(task)
     outcome.keep(task, results)
     if lack := metrics.lack():
         task.say(lack)

@@ -3,16 +3,17 @@
 import contextlib
 import shlex
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ...module_utils.contract.masking import Secrets
+from ...module_utils.contract.masking import MASK, Secrets
 from ...module_utils.errors import NixlopsError
 from ..model.results import RankResult, Results, TestResult
 from ..model.text import table
 from ..results.attempts import secrets_of
 from ..results.diagnosis import signatures
-from ..store.files import read_json
+from ..store.files import read_head, read_json
 from ..store.folder import RunFolder
 from ..verdict.kv_answers import measured
 from ..verdict.speed import shortfall
@@ -24,13 +25,13 @@ _EVIDENCE = {
     "counters": "the port counters",
     "provider": "FI_PROVIDER and the node's layout",
 }
+_quoted = lru_cache(maxsize=1024)(shlex.quote)
 
 
-def ends_of(path: Path, limit: int, secrets: Secrets) -> str:
+def ends_of(path: Path | str, limit: int, secrets: Secrets) -> str:
     try:
-        with path.open("rb") as log:
-            data = log.read(limit + 1)
-            if len(data) > limit:
+        if len(data := read_head(path, limit + 1)) > limit:
+            with Path(path).open("rb") as log:
                 size = log.seek(-limit // 2, 2) + limit // 2
                 gap = f"\n[{size - limit} bytes left out]\n".encode()
                 # Whole lines, so that no secret loses the label by which it is masked.
@@ -42,25 +43,27 @@ def ends_of(path: Path, limit: int, secrets: Secrets) -> str:
     return secrets.mask(data.decode(errors="replace"))
 
 
-def _secrets(run: RunFolder, log: str) -> Secrets:
-    with contextlib.suppress(NixlopsError):
-        return secrets_of([read_json((run.path / log).with_suffix(".json"), {})])
+def _secrets(run: RunFolder, rank: RankResult, log: str) -> Secrets:
+    if MASK in rank.env.values():
+        with contextlib.suppress(NixlopsError):
+            return secrets_of([read_json((run.path / log).with_suffix(".json"), {})])
     return Secrets({})
 
 
 def _rank_texts(rank: RankResult, run: RunFolder | None, limit: int) -> Iterator[tuple[str, str]]:
     who = f"{rank.role or 'rank'} on {rank.node}" if rank.node else rank.role or "log"
     if rank.command:
-        settings = (f"{name}={shlex.quote(value)}" for name, value in rank.env.items())
+        settings = (f"{name}={_quoted(value)}" for name, value in rank.env.items())
         ending = "unknown" if rank.exit_code is None else rank.exit_code
-        yield f"{who}: command, exit code {ending}", " ".join([*settings, shlex.join(rank.command)])
+        words = [*settings, *map(_quoted, rank.command)]
+        yield f"{who}: command, exit code {ending}", " ".join(words)
     if run is None:
         yield f"{who}: {', '.join(rank.logs)}", rank.excerpt or ""
     for name in rank.logs if run else ():
         assert run is not None
         yield (
             f"{who}: {name.rpartition('.')[2]}",
-            ends_of(run.path / name, limit, _secrets(run, name)),
+            ends_of(f"{run.path}/{name}", limit, _secrets(run, rank, name)),
         )
 
 

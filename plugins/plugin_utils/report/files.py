@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import html
 import io
 import json
 import os
@@ -9,9 +10,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Row
@@ -22,6 +23,7 @@ from ..model.results import Finding, Load, Results, TestResult, shallow
 from ..model.text import table
 from ..store.files import write_json, write_pieces, write_text
 from ..store.folder import OUTPUTS, RunFolder
+from ..store.sharing import without_collection
 from ..verdict.kv_answers import measured
 from ..verdict.rail_figures import digest
 from . import kv_tables, kv_words, load, metrics, terminal, timeline, wording
@@ -64,6 +66,7 @@ _OF_LOAD = {
     "not judged": ("warn", "skipped"),
 }
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_BREAKS = re.compile("[\t\n\r]")  # in an attribute, a parser would make blanks of them
 _MARKS = {
     "results.json": rb'^\{\s+"format": \d+,\s+"run_id": ',
     "results.csv": f"^{','.join(_TEST_COLUMNS)},".encode(),
@@ -75,7 +78,7 @@ _MARKS = {
     "history.html": rb"<title>History: nixlops</title>",
 }
 HISTORY = ("history.html", "history.json")
-_to_json = json.JSONEncoder(allow_nan=False, default=shallow).encode
+_to_json = json.JSONEncoder(allow_nan=False, check_circular=False, default=shallow).encode
 
 
 def _json_pieces(value: Any, indent: str) -> Iterator[str]:
@@ -105,10 +108,9 @@ def history_as_json(history: History) -> Iterator[str]:
     yield "\n"
 
 
-def _cell(value: Any) -> Any:
+def _as_text(cell: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def _hand_over_lines(test: TestResult, about: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -175,25 +177,32 @@ def _csv_lines(results: Results) -> Iterator[dict[str, Any]]:
 def as_csv(results: Results) -> Iterator[str]:
     """A line for each row, each test without rows, each load pattern and each finding."""
     yield ",".join(_COLUMNS) + "\r\n"
-    for line in _csv_lines(results):
-        output = io.StringIO()
-        csv.writer(output).writerow(map(_cell, map(line.get, _COLUMNS)))
+    lines = _csv_lines(results)
+    while some := list(islice(lines, 1000)):
+        output, rows = io.StringIO(), (map(line.get, _COLUMNS) for line in some)
+        csv.writer(output).writerows(
+            [_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        )
         yield output.getvalue()
 
 
-def _xml(element: ElementTree.Element) -> str:
-    return _NOT_XML.sub("\ufffd", ElementTree.tostring(element, encoding="unicode"))
+def _system_out(lines: Iterable[str]) -> str:
+    text = _NOT_XML.sub("\ufffd", html.escape("\n".join(lines), quote=False))
+    return f"<system-out>{text}</system-out>"
+
+
+def _attributes(**values: object) -> str:
+    pairs = (f' {name}="{html.escape(str(value))}"' for name, value in values.items())
+    text = _NOT_XML.sub("\ufffd", "".join(pairs))
+    return _BREAKS.sub(lambda found: f"&#{ord(found[0])};", text)
 
 
 def _junit_case(
     group: str, name: str, outcome: str | None, lines: list[str], seconds: float | None = None
 ) -> str:
-    attributes = {"classname": f"nixlops.{group}", "name": name, "time": str(seconds or 0)}
-    case = ElementTree.Element("testcase", attributes)
-    if outcome:
-        ElementTree.SubElement(case, outcome, message=lines[0])
-    ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
-    return f"    {_xml(case)}\n"
+    case = _attributes(classname=f"nixlops.{group}", name=name, time=seconds or 0)
+    cause = f"<{outcome}{_attributes(message=lines[0])} />" if outcome else ""
+    return f"    <testcase{case}>{cause}{_system_out(lines)}</testcase>\n"
 
 
 def _load_lines(pattern: str, own: Load) -> list[str]:
@@ -219,16 +228,15 @@ def as_junit(results: Results) -> Iterator[str]:
     of_findings = [None if finding.kind == "diagnosis" else blame for finding in results.findings]
     of_load = [_OF_LOAD[own.status][1] for own in results.load.values()]
     counts = Counter(of_tests + of_load + of_findings)
-    suite = ElementTree.Element(
-        "testsuite",
+    suite = _attributes(
         name=f"nixlops {results.run_id}",
-        tests=str(counts.total()),
-        failures=str(counts["failure"]),
-        errors=str(counts["error"]),
-        skipped=str(counts["skipped"]),
+        tests=counts.total(),
+        failures=counts["failure"],
+        errors=counts["error"],
+        skipped=counts["skipped"],
     )
     yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites>\n'
-    yield f"  {_xml(suite).removesuffix(' />')}>\n"
+    yield f"  <testsuite{suite}>\n"
     for test, outcome in zip(results.tests, of_tests, strict=True):
         lines = [*test.reasons, *_figure_lines(test), *test.notes, *wording.counter_lines(test)]
         yield _junit_case(str(test.backend), test.id, outcome, lines, test.seconds)
@@ -239,9 +247,7 @@ def as_junit(results: Results) -> Iterator[str]:
         lines = [text, *filter(None, [finding.next_step])]
         yield _junit_case(finding.kind, _finding_name(finding), outcome, lines)
     if results.kv:
-        answer = ElementTree.Element("system-out")
-        answer.text = "\n".join(kv_words.summary(results.kv))
-        yield f"    {_xml(answer)}\n"
+        yield f"    {_system_out(kv_words.summary(results.kv))}\n"
     yield "  </testsuite>\n</testsuites>\n"
 
 
@@ -257,6 +263,7 @@ def check_replaceable(folder: Path, names: Iterable[str] = OUTPUTS) -> None:
             raise NixlopsError(f"{folder / name} is not from nixlops; choose another folder")
 
 
+@without_collection()
 def write_all(folder: Path, results: Results, run: RunFolder | None) -> None:
     """`run` holds the logs and the checks, unless the results are those of loose logs."""
     from . import page  # only here, since every step on every node imports this module

@@ -1,9 +1,9 @@
 """Read a planned test's result from the files of its last attempt."""
 
+import os
 import sys
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
 
 from ...module_utils.contract.masking import Secrets, may_be_shown, shown
 from ...module_utils.contract.names import slug
@@ -14,26 +14,24 @@ from ...module_utils.logs.judge import Process, judge
 from ..model.records import Fabric
 from ..model.results import RankResult, TestResult
 from ..store.files import read_json
-from ..store.folder import RunFolder
+from ..store.folder import RunFolder, attempt_place
 from . import diagnosis, flows, hand_over, paths
 from .capacity import Ports
-from .log_files import Parsed, parse_once
+from .log_files import parse_stored
 
 STREAMS = ("stdout", "stderr")
 Record = dict[str, Any]
 
 
-def gaps(name: str, record: Record, files: dict[str, Path]) -> Iterator[str]:
+def gaps(name: str, record: Record, sizes: Mapping[str, int]) -> Iterator[str]:
+    """`sizes` are those of its logs, by stream."""
     if not record:
         yield f"{name} did not start"
     elif record.get("exit_code") is None:
         yield f"{name} has no exit code"
     elif record["truncated"]:
         yield f"{name} wrote more output than is kept"
-    elif any(
-        size != (files[stream].stat().st_size if stream in files else 0)
-        for stream, size in record["bytes"].items()
-    ):
+    elif any(size != sizes.get(stream, 0) for stream, size in record["bytes"].items()):
         yield f"the log of {name} is not as the worker recorded it"
     if record.get("stopped_by") and record.get("exit_code"):
         yield f"{name} was stopped"
@@ -52,11 +50,8 @@ def _mask(result: TestResult, records: list[Record]) -> None:
 
 
 class Attempts:
-    def __init__(
-        self, run: RunFolder, plan: Plan, expect_rdma: bool | None, parsed: Parsed
-    ) -> None:
-        self._parsed = parsed
-        self._run = run
+    def __init__(self, run: RunFolder, plan: Plan, expect_rdma: bool | None) -> None:
+        self._root = str(run.path)
         self._engine = plan["engine"]
         self._nodes = {node["name"]: node for node in plan["nodes"]}
         self.ports: dict[str, Ports] = {}
@@ -68,7 +63,7 @@ class Attempts:
         self._paths = paths.Paths(plan, self.ports, self.fabrics, expect_rdma)
         self._environments: dict[tuple[Any, ...], dict[str, str]] = {}
 
-    def _rank(self, test: Test, rank: int, record: Record, files: dict[str, Path]) -> RankResult:
+    def _rank(self, test: Test, rank: int, record: Record, logs: list[str]) -> RankResult:
         # Shared, since a large run has a quarter of a million of these.
         env = record.get("env", {})
         if (key := tuple(env.items())) not in self._environments:
@@ -78,27 +73,32 @@ class Attempts:
             test.case["roles"][rank],
             record.get("exit_code"),
             list(map(sys.intern, record.get("command", []))),
-            ["/".join(path.parts[-4:]) for path in files.values()],
+            logs,
             self._environments[key],
         )
 
-    def _read(self, test: Test, result: TestResult) -> None:
-        folder = self._run.attempt_dir(test.id, result.attempt)
-        present = {path.name: path for path in folder.iterdir()}
+    def _read(self, test: Test, result: TestResult, present: list[str]) -> None:
+        place = attempt_place(result.id, result.attempt)
+        folder = f"{self._root}/{place}"
+
+        def stored(name: str) -> Record:
+            return cast(Record, read_json(f"{folder}/{name}")) if name in present else {}
+
         processes, records = [], []
         flaws: list[str] = []
-        course = read_json(folder / f"flow-{slug(test.initiator)}.json", {}) if test.pattern else {}
+        course = stored(f"flow-{slug(test.initiator)}.json") if test.pattern else {}
         for rank, role in enumerate(test.case["roles"]):
             name = f"rank {rank} on {test.node_of(rank)}"
-            record = read_json(folder / f"rank{rank}.json", {})
-            files = {s: present[file] for s in STREAMS if (file := f"rank{rank}.{s}") in present}
-            log = parse_once(files.values(), diagnosis.recognise, self._parsed)
-            result.ranks.append(self._rank(test, rank, record, files))
+            record = stored(f"rank{rank}.json")
+            files = {s: file for s in STREAMS if (file := f"rank{rank}.{s}") in present}
+            log, sizes = parse_stored([f"{folder}/{file}" for file in files.values()])
+            places = [f"{place}/{file}" for file in files.values()]
+            result.ranks.append(self._rank(test, rank, record, places))
             if test.pattern:
                 record, log = flows.until_stop(course, role, record, log)
             processes.append(Process.recorded(name, log, record))
             records.append(record)
-            flaws += gaps(name, record, files)
+            flaws += gaps(name, record, dict(zip(files, sizes, strict=True)))
             if log.role not in (None, role) or (rank and log.tables):
                 flaws.append(f"{name} did not take its place as {role}")
             if test.target:
@@ -110,10 +110,10 @@ class Attempts:
         first = processes[0].log
         result.runtime, result.seconds = records[0].get("runtime"), records[0].get("seconds")
         result.rows = first.tables[0].rows if first.tables else []
-        abandoned = [read_json(present[n]) for n in sorted(present) if n.startswith("abandoned-")]
+        abandoned = [stored(name) for name in sorted(present) if name.startswith("abandoned-")]
         for node in test.nodes:
-            if counted := present.get(f"counters-{slug(node)}.json"):
-                result.counters[node] = read_json(counted)
+            if counted := stored(f"counters-{slug(node)}.json"):
+                result.counters[node] = counted
         causes, consequences = (
             [entry["reason"] for entry in abandoned if entry["consequence"] == kind]
             for kind in (False, True)
@@ -138,6 +138,15 @@ class Attempts:
             if result.kv and first.timings:
                 hand_over.measure(test, result, first.timings, devices)
 
+    def _last_attempt(self, test_id: str) -> tuple[int, list[str] | None]:
+        """Its number, and the names of its files. Path objects would double the time."""
+        first, second = (f"{self._root}/{attempt_place(test_id, number)}" for number in (1, 2))
+        try:
+            names = os.listdir(first)  # noqa: PTH208
+            return (2, os.listdir(second)) if os.access(second, os.F_OK) else (1, names)  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError):
+            return 1, None
+
     def result(self, test: Test) -> TestResult:
         options = test.case["effective"]
         versions = dict.fromkeys(self._nodes[node]["engine_version"] for node in test.nodes)
@@ -159,12 +168,12 @@ class Attempts:
             is_storage=options["backend"] in STORAGE_BACKENDS,
             kv=hand_over.planned(test) if "kv" in options else None,
         )
-        if test.skip or not self._run.attempt_dir(test.id, 1).is_dir():
+        result.attempt, present = (1, None) if test.skip else self._last_attempt(result.id)
+        if present is None:
             result.reasons = [test.skip or "the test did not run"]
             return result
-        result.attempt = 2 if self._run.attempt_dir(test.id, 2).is_dir() else 1
         try:
-            self._read(flows.first_row_only(test) if test.pattern else test, result)
+            self._read(flows.first_row_only(test) if test.pattern else test, result, present)
         except NixlopsError as error:
             result.status, result.reasons, result.ranks = "failed", [str(error)], []
         if result.attempt == 2:

@@ -2,25 +2,25 @@
 
 import codecs
 import contextlib
-import dbm.dumb
 import importlib
 import io
 import itertools
 import os
-import shelve
 import sys
-from collections.abc import Collection, Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.logs.parser import Log, Recognise, parse_lines
+from ...module_utils.logs.parser import Log, parse_lines
+from ..store.files import SHORT_FILE, read_head
 from ..store.folder import OUTPUTS, RunFolder
+from .diagnosis import recognise
+from .sieve import MAX_LINE, IdleTalk, sift
 
-Parsed = MutableMapping[str, Log] | None  # logs that have been read before, if any are kept
 STDIN = Path("-")
 MAX_LOG_BYTES = 8 << 30
-_MAX_LINE = 1 << 16
+_BLOCK = 1 << 17
 # Imported on demand, since a Python may be built without the last two.
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 _LOG_SUFFIXES = {".stdout", ".out", ".stderr", ".err", ".log", ".gz", ".bz2", ".xz"}
@@ -43,7 +43,8 @@ def _check_size(path: Path, size: int) -> None:
         )
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def _blocks(path: Path) -> Iterator[str]:
+    """Of whole lines, unless one is very long."""
     if not _suffixes(path).isdisjoint(_ARCHIVES):
         raise NixlopsError(f"cannot read {path}: unpack it first; only gzip, bzip2 and xz are read")
     try:
@@ -58,35 +59,38 @@ def read_lines(path: Path) -> Iterator[str]:
             wide = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
             size = 0  # of a pipe or a packed file, it shows only on the way
-            while line := text.readline(_MAX_LINE):
-                size += len(line)
+            while block := text.read(_BLOCK) + text.readline(MAX_LINE):
+                size += len(block)
                 _check_size(path, size)
-                yield line
+                yield block.removesuffix("\n")
     except NixlopsError:
         raise
     except Exception as error:  # each decompressor has errors of its own
         raise NixlopsError(f"cannot read {path}: {error}") from error
 
 
-def parse_files(paths: Iterable[Path], recognise: Recognise | None = None) -> Log:
+def read_lines(paths: Iterable[Path]) -> Iterator[str | IdleTalk]:
+    return sift(itertools.chain.from_iterable(map(_blocks, paths)))
+
+
+def parse_files(paths: Iterable[Path]) -> Log:
     """One process's files, standard output first."""
-    return parse_lines(itertools.chain.from_iterable(map(read_lines, paths)), recognise)
+    lines = (part if isinstance(part, str) else part[-1] for part in read_lines(paths))
+    return parse_lines(lines, recognise)
 
 
-def parsed_logs(private_dir: Path) -> shelve.Shelf[Log]:
-    """For the tasks of one playbook. It holds pickles, so it must never be in a run folder."""
-    database: Any = dbm.dumb.open(str(private_dir / "parsed-logs"))  # noqa: SIM115 - the shelf's
-    return shelve.Shelf(database)
-
-
-def parse_once(paths: Collection[Path], recognise: Recognise, parsed: Parsed) -> Log:
-    if parsed is None:
-        return parse_files(paths, recognise)
-    stamps = [(str(p), (stat := p.stat()).st_size, stat.st_mtime_ns) for p in paths]
-    log = parsed.get(key := repr(stamps))
-    if log is None:
-        log = parsed[key] = parse_files(paths, recognise)
-    return log
+def parse_stored(paths: Sequence[str]) -> tuple[Log, list[int]]:
+    """As `parse_files`, for the many short logs that workers have sent. Also gives their sizes."""
+    try:
+        heads = [read_head(path, SHORT_FILE) for path in paths]
+    except OSError as error:
+        raise NixlopsError(f"cannot read {' or '.join(paths)}: {error.strerror}") from error
+    sizes = list(map(len, heads))
+    if SHORT_FILE in sizes:
+        files = list(map(Path, paths))
+        return parse_files(files), [file.stat().st_size for file in files]
+    text = b"\n".join(heads).decode(errors="replace")
+    return parse_lines(text.replace("\r", "\n").split("\n"), recognise), sizes
 
 
 def _unreadable(error: OSError) -> NoReturn:

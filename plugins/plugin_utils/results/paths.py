@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 from ...module_utils.contract import kv
@@ -30,6 +31,7 @@ class Paths:
         self._rails = {node["name"]: node.get("rails", []) for node in plan["nodes"]}
         self._ports, self._fabrics, self._expect_rdma = ports, fabrics, expect_rdma
         self._protocols: dict[tuple[Any, ...], set[Protocol]] = defaultdict(set)
+        self._allowed: dict[tuple[Any, ...], bool] = {}
 
     def _protocol(self, test: Test, rank: int, log: Log) -> Protocol | None:
         """UCX prints a choice once, and the probe's process serves one test after another."""
@@ -52,8 +54,13 @@ class Paths:
         if self._expect_rdma is not None or stated != {None}:
             return False not in stated if self._expect_rdma is None else self._expect_rdma
         near, far = (self._ports[node] for node in test.nodes)
-        ends = zip((near, far), (records[0], records[-1]), strict=True)
-        return near.network != far.network and all(p.may_use_rdma(r["env"]) for p, r in ends)
+        ends = zip(test.nodes, (records[0]["env"], records[-1]["env"]), strict=True)
+        return near.network != far.network and all(starmap(self._may_use_rdma, ends))
+
+    def _may_use_rdma(self, node: str, env: dict[str, str]) -> bool:
+        if (key := (node, *env.items())) not in self._allowed:
+            self._allowed[key] = self._ports[node].may_use_rdma(env)
+        return self._allowed[key]
 
     def _own_traffic(self, test: Test, rank: int, traffic: dict[str, int]) -> dict[str, int]:
         """What other rails have moved meanwhile proves nothing of this rank."""

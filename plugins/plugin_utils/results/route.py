@@ -21,7 +21,7 @@ def _shares(amounts: Mapping[str, float]) -> Shares:
     return {name: amount / total for name, amount in amounts.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class End:
     """One node's evidence."""
 
@@ -32,6 +32,8 @@ class End:
 
     def carriers(self, kind: Kind, payload: int) -> Shares:
         """The ports of this kind whose counters account for the payload."""
+        if kind == "local" or not self.traffic:
+            return {}
         moved = {
             n: count
             for n, count in self.traffic.items()
@@ -42,8 +44,7 @@ class End:
         moved = {name: count for name, count in moved.items() if count >= least}
         # A bond, bridge or VLAN counts the bytes of the interface under it again.
         moved = {name: n for name, n in moved.items() if self.ports.capacity([name])} or moved
-        is_shown = kind != "local" and sum(moved.values()) >= _ACCOUNTED * payload
-        return _shares(moved) if is_shown else {}
+        return _shares(moved) if sum(moved.values()) >= _ACCOUNTED * payload else {}
 
     def used(self, kind: Kind, payload: int) -> Shares:
         """A port that was to carry data counts, even if its counters are hidden or it sat idle."""
@@ -58,7 +59,7 @@ def _kind(transports: Iterable[str]) -> Kind:
     return "tcp" if "tcp" in names else "rdma" if any(map(RDMA_TRANSPORT.match, names)) else "local"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Way:
     """Of the data between two ranks."""
 
@@ -95,6 +96,8 @@ def find(protocol: Protocol | None, ends: Mapping[str, End], payload: int) -> Wa
 
 def _rates(ways: Sequence[Way], role: str, peak: float) -> tuple[float | None, float | None]:
     """What this end's ports carry at most, and what it should reach. Each way has an equal part."""
+    if not all(way.used[role] for way in ways):
+        return None, None
     ports = ways[0].ends[role].ports
     shares: dict[str, float] = defaultdict(float)
     loads: dict[object, float] = defaultdict(float)
@@ -105,7 +108,7 @@ def _rates(ways: Sequence[Way], role: str, peak: float) -> tuple[float | None, f
         for link, load in ports.pcie_loads(own, way.ends[role].gpu).items():
             loads[link] += load
     capacity, limit = ports.capacity(shares), ports.wire_limit(shares)
-    if not (capacity and limit and all(way.used[role] for way in ways)):
+    if not (capacity and limit):
         return None, None
     if peak > capacity and ports.efa.issuperset(shares):
         return None, None  # older drivers report 100 Gb/s for every EFA

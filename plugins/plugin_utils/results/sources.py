@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Log, Reader, plain
 from .diagnosis import recognise
 from .log_files import STDIN, Finder, is_named_as_log, read_lines
+from .sieve import IdleTalk
 
 _STREAM_ORDER = {".stdout": 0, ".out": 0, ".stderr": 1, ".err": 1}
 # Of kubectl --prefix, mpirun --tag-output, srun --label and docker compose, behind any time stamp.
@@ -45,12 +46,15 @@ class Source:
     files: list[Path]
     is_log: bool  # of a rank, as far as its name and its place tell
     kept_lines: int
+    secrets: Secrets
     reader: Reader = field(default_factory=lambda: Reader(recognise))
     opened: int = -1  # the last of the openings that it has shown
     is_bystander: bool = False  # etcd, or a sidecar: its errors are not the benchmark's
     _head: list[str] = field(default_factory=list)
-    _tail: deque[str] = field(default_factory=deque)
     _count: int = 0
+
+    def __post_init__(self) -> None:
+        self._tail: deque[str] = deque(maxlen=self.kept_lines)
 
     @property
     def log(self) -> Log:
@@ -60,7 +64,8 @@ class Source:
     def excerpt(self) -> str:
         left_out = self._count - len(self._head) - len(self._tail)
         gap = [f"[{left_out} lines left out]"] if left_out else []
-        return "\n".join([*self._head, *gap, *self._tail])
+        lines = (*self._head, *gap, *self._tail)
+        return "\n".join(self.secrets.mask(plain(line))[:1000] for line in lines)
 
     @property
     def awaits_table(self) -> bool:
@@ -75,13 +80,18 @@ class Source:
         is_probe = opening == _PROCESS and self.log.engine == "probe"
         return is_probe or (opening <= self.opened and bool(self.log.tables))
 
+    def pass_over(self, lines: IdleTalk) -> None:
+        room = self.kept_lines - len(self._head)
+        self._count += len(lines)
+        self._head += lines[:room]
+        self._tail.extend(lines[room:][-self.kept_lines :])
+        self.reader.read([self.secrets.mask(plain(lines[-1]))])
+
     def read(self, line: str, opening: int | None) -> None:
         self.opened = max(self.opened, -1 if opening is None else opening)
-        self.reader.read(line)
+        self.reader.read([line])
         self._count += 1
         (self._head if len(self._head) < self.kept_lines else self._tail).append(line[:1000])
-        if len(self._tail) > self.kept_lines:
-            self._tail.popleft()
 
 
 def _kept_lines(count: Iterator[int]) -> int:
@@ -90,6 +100,18 @@ def _kept_lines(count: Iterator[int]) -> int:
     if number >= MAX_PROCESSES:
         raise NixlopsError(f"the logs hold more than {MAX_PROCESSES:,} processes; analyze fewer")
     return _KEPT_LINES if number < _KEPT_IN_FULL else _KEPT_LINES_OF_REST
+
+
+def _speaker(line: str) -> str:
+    prefix = _SPEAKER.search(line)
+    return prefix[prefix.lastgroup or 0] if prefix else ""
+
+
+def _by_speaker(lines: IdleTalk) -> Iterable[tuple[str, IdleTalk]]:
+    spoken: dict[str, IdleTalk] = {}
+    for line in lines:
+        spoken.setdefault(_speaker(plain(line)), []).append(line)
+    return spoken.items()
 
 
 def _pod(speaker: str) -> str:
@@ -111,25 +133,32 @@ def _split(
     name: str, files: list[Path], is_log: bool, count: Iterator[int], secrets: Secrets
 ) -> list[Source]:
     by_speaker: dict[str, list[Source]] = {}
-    lines = filter(None, map(plain, itertools.chain.from_iterable(map(read_lines, files))))
-    for line in map(secrets.mask, lines):
-        prefix = _SPEAKER.search(line)
-        speaker = prefix[prefix.lastgroup or 0] if prefix else ""
+
+    def source_of(speaker: str, line: str = "", opening: int | None = None) -> Source:
         origin = f"{name}[{speaker}]" if speaker else name
-        opening = next((n for n, pattern in enumerate(_OPENINGS) if pattern.search(line)), None)
         own = by_speaker.setdefault(speaker, [])
         if not own or own[-1].is_followed_by(line, opening):
-            own.append(Source(origin, origin, files, is_log, _kept_lines(count)))
+            own.append(Source(origin, origin, files, is_log, _kept_lines(count), secrets))
         elif opening in _TABLE_OPENINGS and len(own) > 1 and own[-2].awaits_table:
             # Without prefixes, the table of two ranks that started together comes behind both.
             own[-2:] = own[-2:][:: -1 if own[-1].log.role == "target" else 1]
-        own[-1].read(line, opening)
+        return own[-1]
+
+    for part in read_lines(files):
+        if isinstance(part, str):
+            line = secrets.mask(part)
+            opening = next((n for n, pattern in enumerate(_OPENINGS) if pattern.search(line)), None)
+            source_of(_speaker(line), line, opening).read(line, opening)
+            continue
+        # The first line of each kind has been read, so any prefix has shown itself.
+        for speaker, lines in _by_speaker(part) if any(by_speaker) else [("", part)]:
+            source_of(speaker).pass_over(lines)
     for own in by_speaker.values():
         for number, source in enumerate(own if len(own) > 1 else [], start=1):
             source.name += f"#{number}"
     _tell_ranks(by_speaker)
     sources = [source for own in by_speaker.values() for source in own]
-    return sources or [Source(name, name, files, True, _kept_lines(count))]
+    return sources or [Source(name, name, files, True, _kept_lines(count), secrets)]
 
 
 def _read(

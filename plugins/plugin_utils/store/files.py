@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from ...module_utils.errors import NixlopsError
 
+SHORT_FILE = 1 << 16
 _THREADS = threading.RLock()
 
 
@@ -24,9 +25,20 @@ def locked(path: Path) -> Iterator[IO[str]]:
         yield file
 
 
-def read_json(path: Path, absent: Any = None, object_hook: Any = None) -> Any:
+def read_head(path: Path | str, size: int) -> bytes:
+    """A file object takes longer to set up than one of a run's many short files takes to read."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        return json.loads(path.read_text(encoding="utf-8"), object_hook=object_hook)
+        return os.read(descriptor, size)
+    finally:
+        os.close(descriptor)
+
+
+def read_json(path: Path | str, absent: Any = None, object_hook: Any = None) -> Any:
+    try:
+        if len(content := read_head(path, SHORT_FILE)) == SHORT_FILE:
+            content = Path(path).read_bytes()
+        return json.loads(content.decode(), object_hook=object_hook)
     except FileNotFoundError:
         return absent
     except RecursionError as error:

@@ -48,6 +48,11 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
 
 
+def attempt_place(test_id: str, attempt: int) -> str:
+    """Within its run folder."""
+    return f"logs/{test_id}/attempt{attempt}"
+
+
 class RunFolder:
     """Ansible works on nodes in parallel, so each node's steps write only that node's files."""
 
@@ -262,7 +267,7 @@ class RunFolder:
         return self.path / "logs" / test_id
 
     def attempt_dir(self, test_id: str, attempt: int) -> Path:
-        return self.logs_dir(test_id) / f"attempt{attempt}"
+        return self.path / attempt_place(test_id, attempt)
 
     def leftovers(self) -> list[str]:
         """The nodes on which clean-up still has work."""

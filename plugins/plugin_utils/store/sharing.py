@@ -1,8 +1,23 @@
-"""Keep one copy of what thousands of nodes have in common."""
+"""Keep down what it costs to hold the data of thousands of nodes."""
 
+import contextlib
+import gc
 import sys
+from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """The collector of cycles would walk millions of results again and again, and find none."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def interned(value: Any) -> Any:

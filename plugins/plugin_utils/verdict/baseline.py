@@ -40,7 +40,9 @@ def parameters(options: Mapping[str, Any]) -> dict[str, str]:
 
 def cases_of(plan: Plan) -> dict[str, dict[str, str]]:
     """The parameters of each case that runs."""
-    cases = {t.case["name"]: (t.case, t.rail is not None) for t in all_tests(plan) if not t.skip}
+    of_each = (all_tests({**plan, "cases": [case]}) for case in plan["cases"])
+    firsts = (next((test for test in tests if not test.skip), None) for tests in of_each)
+    cases = {test.case["name"]: (test.case, test.rail is not None) for test in firsts if test}
     return {
         name: parameters(
             {**case["effective"], **case["options"]}
