@@ -1,4 +1,4 @@
-"""Every fault once under the launcher `kubernetes`."""
+"""Every fault under the launcher `kubernetes`."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from testbed import engines
 
 
 def main():
-    names, seed = campaign.choose("kubernetes")
+    trials = campaign.choose("kubernetes")
     if "NIXLOPS_TESTBED" not in os.environ:
         return engines.run_inside("kubernetes", __spec__.name, *sys.argv[1:])
     from faults.on_kubernetes import Cluster
@@ -19,7 +19,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         make_cluster(Path(folder))
     # One trial at a time, since preflight refuses nodes on which another run is going on.
-    return campaign.inject([Cluster(Namespace("faults"))], names, seed) > 0
+    return campaign.inject([Cluster(Namespace("faults"))], trials) > 0
 
 
 if __name__ == "__main__":

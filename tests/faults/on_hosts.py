@@ -1,4 +1,4 @@
-"""Three of the SSH hosts, as a place to inject faults."""
+"""Four of the SSH hosts, as a place to inject faults."""
 
 import contextlib
 import os
@@ -13,6 +13,7 @@ from testbed.shaping import Links
 
 from . import namespaces, watch
 
+NODES = 4
 THEIR_KEYS = {
     "nixlops/other-run/alive/a/": "1",
     "nixlops-other/inbox": "2",
@@ -30,7 +31,7 @@ class Hosts:
         self._inventory = yaml.safe_load((testbed / "hosts.yml").read_text())
         hosts = self._inventory["nixl_nodes"]["hosts"]
         self._links = Links(testbed, len(hosts))
-        self.nodes = list(hosts)[3 * lane :][:3]
+        self.nodes = list(hosts)[NODES * lane :][:NODES]
         self._inventory["nixl_nodes"]["hosts"] = {node: hosts[node] for node in self.nodes}
 
     @contextlib.contextmanager

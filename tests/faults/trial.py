@@ -15,9 +15,9 @@ from support.runs import read_results, read_token, wait_until
 import nixlops
 
 from . import catalog, namespaces
-from .watch import Watch
+from .watch import Watch, is_flow
+from .workloads import TESTS, WORKLOADS
 
-PAIRS = [(0, 1), (1, 2), (2, 0), (1, 0)]
 TEST_SECONDS = 20
 PATIENCE_SECONDS = 300  # which the product adds to the deadlines of all tests
 
@@ -36,17 +36,18 @@ def assert_no_corrupt_file(folder):
 
 
 def passed(results):
-    return {test.id for test in results.tests if test.passed}
+    return {test.id for test in (*results.tests, *results.flows) if test.passed}
 
 
 class Trial:
-    def __init__(self, site, name, seed, folder, is_timed=False):
+    def __init__(self, site, name, seed, folder, workload="tests", is_timed=False):
         self.site = site
         self.spoilt = set()  # tests that the fault has surely broken
         self.ballast = folder / "results/ballast"
         self._fault = catalog.faults(site.name)[name]
         self._chance = random.Random(f"{seed} {site.name} {name}")
         self._folder = folder
+        self._workload = WORKLOADS[workload]
         self._is_timed = is_timed
 
     def _has_reached(self, task):
@@ -58,10 +59,12 @@ class Trial:
         time.sleep(self._chance.uniform(0, 0.3))
 
     def await_test(self, node=None, count=None):
-        """Returns a node that has begun a test, by default its first or second."""
+        """Returns a node that has begun a test: by default its first or second, or some flow."""
         node = node or self._chance.choice(self.site.nodes)
-        count = count or self._chance.choice((1, 2))
-        wait_until(lambda: len(self.watch.started(node)) >= count, 200)
+        of_flows = self._workload.strikes_flows and not count
+        count = count or self._chance.randint(1, 2 * len(self.site.nodes) - 1 if of_flows else 2)
+        wanted = is_flow if of_flows else bool
+        wait_until(lambda: sum(map(wanted, self.watch.started(node))) >= count, 200)
         time.sleep(self._chance.uniform(0, 0.5))
         return node
 
@@ -72,11 +75,13 @@ class Trial:
 
     def _assert_no_false_pass(self, exit_code, run):
         stored = read_results(run) if (run / "results.json").exists() else {"tests": []}
-        passes = {test["id"] for test in stored["tests"] if test["status"] in ("pass", "warn")}
+        flows = [flow for load in stored.get("load", {}).values() for flow in load["flows"]]
+        passes = {t["id"] for t in (*stored["tests"], *flows) if t["status"] in ("pass", "warn")}
         assert passes <= self.watch.finished() - self.spoilt
         assert stored.get("bad_nodes", []) == []  # no injected fault is one of a node
         if exit_code == 0 or stored.get("status") == "pass":
-            assert (stored["status"], len(passes)) == ("pass", len(PAIRS))
+            assert (stored["status"], len(passes)) == ("pass", TESTS + len(flows))
+            assert bool(flows) == self._workload.strikes_flows
 
     def _suffer(self, run):
         """Returns the seconds from the fault to the end of the last playbook that waits."""
@@ -104,24 +109,21 @@ class Trial:
             if json.loads(record.read_text())["started"] > started
         }
         everything = {test["id"] for test in self._bench.results["tests"]}
-        assert (len(everything), repeated) == (len(PAIRS), everything - passed(before))
+        flows = {flow.id for flow in nixlops.analyze(self._bench.latest).flows}
+        assert (len(everything), bool(flows)) == (TESTS, self._workload.strikes_flows)
+        assert repeated == flows | everything - passed(before)
         assert self.site.leftovers(self._bench.token) == []
         return len(repeated)
 
     def _play(self, bench):
-        test = {"op_type": "WRITE", "start_block_size": "4MiB", "max_block_size": "4MiB"}
-        test |= {"num_iter": self.site.iterations, "warmup_iter": 1, "large_blk_iter_ftr": 1}
-        bench.variables |= {
-            "nixlops_suite": [test],
-            "nixlops_pairs": [[self.site.nodes[end] for end in pair] for pair in PAIRS],
-            "nixlops_test_timeout": TEST_SECONDS,
-            "nixlops_judge_speed": False,
-        }
+        settings = {"test_timeout": TEST_SECONDS, "judge_speed": False}
+        settings |= self._workload.settings(self.site)
+        bench.variables |= {f"nixlops_{name}": value for name, value in settings.items()}
         self._bench, self.playbook = bench, bench.start()
         wait_until((bench.latest / "run.json").exists)
         run = bench.latest.resolve()
         self.token = read_token(run)
-        with contextlib.closing(Watch(self.token)) as self.watch:
+        with contextlib.closing(Watch(self.token, self._workload.ranks)) as self.watch:
             seconds = self._suffer(run)
             finished_before_stop = self.watch.finished() - self.spoilt
             bench.passes("cleanup")
@@ -130,7 +132,7 @@ class Trial:
             results = nixlops.analyze(run)
             # Clean-up stops workers that are still busy, whose last test may end either way.
             assert finished_before_stop <= passed(results) <= self.watch.finished() - self.spoilt
-        assert not results.passed or len(passed(results)) == len(PAIRS)
+        assert not results.passed or len(passed(results)) == TESTS + len(results.flows)
         repeated = None if results.passed else self._resume(results)
         return {"seconds": round(seconds), "status": results.status, "repeated": repeated}
 

@@ -7,6 +7,8 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+from ansible_collections.nixlops.bench.plugins.module_utils.contract.patterns import PATTERNS
+
 
 def _read(pid, name):
     with contextlib.suppress(OSError):
@@ -29,11 +31,16 @@ def program(pid):
     return _read(pid, "comm").strip()
 
 
+def is_flow(test_id):
+    return test_id.startswith(tuple(PATTERNS))
+
+
 class Watch:
     """Holds each spool open, so that it can be read after clean-up too."""
 
-    def __init__(self, token):
+    def __init__(self, token, ranks):
         self.workers = {}
+        self._ranks_of_test = ranks
         self._token = token
         self._spools = {}
         self._over = threading.Event()
@@ -61,17 +68,18 @@ class Watch:
             yield from (record for record in records if record["type"] == "rank")
 
     def started(self, node):
-        return [record["test"] for record in self._ranks(node) if "command" in record["fields"]]
+        return {record["test"] for record in self._ranks(node) if "command" in record["fields"]}
 
     def running(self, node):
         ended = {record["test"] for record in self._ranks(node) if "exit_code" in record["fields"]}
-        return set(self.started(node)) - ended
+        return self.started(node) - ended
 
     def finished(self):
-        """The tests of which both ranks have ended well."""
+        """The tests and flows of which all ranks have ended well."""
         ranks = (record for node in list(self._spools) for record in self._ranks(node))
         good = Counter(r["test"] for r in ranks if r["fields"].get("exit_code") == 0)
-        return {test for test, count in good.items() if count == 2 and "retest" not in test}
+        whole = (test for test, count in good.items() if count == self._ranks_of_test)
+        return {test for test in whole if "retest" not in test}
 
     def close(self):
         self._over.set()
