@@ -23,8 +23,8 @@ LAST := $(filter-out $(ON_ONE_CLUSTER) $(FIRST),$(SCENARIOS))
 unexport PYTHONDONTWRITEBYTECODE
 
 # Modules in tests/benchmarks. `make bench-NAME` runs one.
-BENCHMARKS := cluster_time probe idle scale etcd_memory large_log overhead verdict on_links preflight \
-	rails on_leaves hand_overs forecast ticket fat_trees trends history on_slurm on_kubernetes \
+BENCHMARKS := rounds cluster_time probe large_log analysis idle scale etcd_memory overhead verdict \
+	on_links preflight rails on_leaves hand_overs forecast ticket fat_trees trends history on_slurm on_kubernetes \
 	faults_on_hosts faults_on_kubernetes \
 	$(basename $(notdir $(wildcard tests/benchmarks/many_on_*.py)))
 
@@ -82,7 +82,7 @@ bench: .venv/has-test
 
 # The scenario whose testbed each needs.
 bench-cluster_time bench-probe bench-idle bench-preflight bench-forecast bench-ticket: NEEDS := ssh
-bench-on_links bench-on_leaves bench-rails bench-hand_overs bench-faults_on_hosts: NEEDS := ssh
+bench-rounds bench-on_links bench-on_leaves bench-rails bench-hand_overs bench-faults_on_hosts: NEEDS := ssh
 bench-on_kubernetes bench-faults_on_kubernetes: NEEDS := kubernetes
 bench-on_slurm: NEEDS := slurm
 bench-%: .venv/has-test

@@ -27,7 +27,6 @@ SIGNALS = (
     (0, "up/0", ""),
     *((rank, "end", "measuring ok") for rank in (0, 1)),
 )
-_WRITES = {"kv/put": "request_put", "kv/deleterange": "request_delete_range"}
 
 
 class Bundling(Etcd):
@@ -40,11 +39,9 @@ class Bundling(Etcd):
         super().__init__(plain_access(endpoint))
         self._size, self._waiting = size, []
 
-    def _call(self, path, **request):
-        if path not in _WRITES:
-            return super()._call(path, **request)
-        self._waiting.append({_WRITES[path]: request})
-        return {}
+    def _is_taken_on_line(self, path, request):
+        self._waiting += request["success"]
+        return True
 
     def grant(self, seconds):
         return super().grant(24 * 3600)
@@ -55,7 +52,9 @@ class Bundling(Etcd):
     def read(self, prefix):
         return {}, None  # with no revision, no watch starts
 
-    def flush(self):
+    def flush(self, peers):
+        for own in peers.values():
+            own.flush()
         writes, self._waiting = self._waiting, []
         bundles = [writes[at : at + self._size] for at in range(0, len(writes), self._size)]
         in_parallel(lambda own: next(self._replies("kv/txn", {"success": own}, 60)), bundles, 4)
@@ -67,6 +66,8 @@ def write_keys(endpoint, tests, bundle):
     etcd, done = Bundling(endpoint, bundle), 0
     config = {"token": "0123456789ab", "address": "127.0.0.1", "key": "secret"}
     peers = {name: Peers(etcd, config | {"node": name}, threading.Condition()) for name in names}
+    for own in peers.values():
+        own.received = lambda _: ""  # with no watch, it would never see a test's last signal
     inboxes = f"nixlops/{config['token']}/inbox/"
     started = time.monotonic()
     for pairs in itertools.cycle(pair_rounds(names, "all")):
@@ -74,13 +75,13 @@ def write_keys(endpoint, tests, bundle):
         numbered = list(enumerate(pairs, done + 1))
         for (rank, signal, value), (number, pair) in itertools.product(SIGNALS, numbered):
             peers[pair[rank]].send(pair[1 - rank], f"{number}/1/{signal}", value)
-        etcd.flush()
+        etcd.flush(peers)
         done += len(pairs)
         if done >= tests:
             break
         for (number, pair), rank in itertools.product(numbered, (0, 1)):
-            peers[pair[rank]].discard(f"{number}/1/")
-        etcd.flush()
+            peers[pair[rank]].discard(f"{number}/1/", last="end")
+        etcd.flush(peers)
     assert len(Etcd.plain(endpoint).read(inboxes)[0]) == len(pairs) * len(SIGNALS)
     return done
 

@@ -28,7 +28,7 @@ from . import plans
 from .etcd import users_etcd
 
 # etcd refuses anything larger, and a worker would then fail. Its default is 1.5 MiB.
-MAX_REQUEST_BYTES = 1024
+MAX_REQUEST_BYTES = 8192
 
 
 class NoOpEngine:

@@ -53,7 +53,7 @@ _PLAYBOOKS = {
 
 class ThisMachine(Remote):
     def module(self, name, arguments):
-        return agent._MODULES[name](agent._parameters(arguments), False)
+        return agent._MODULES[name](agent.parameters(arguments), False)
 
     def execute(self, command, line):
         done = subprocess.run(command, input=line, capture_output=True, text=True, check=False)

@@ -1,9 +1,12 @@
 """A stand-in CUDA driver over host memory. Calls reach it through C, with cuda.h's signatures."""
 
 import ctypes
+import itertools
 import struct
-from ctypes import POINTER, addressof, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, addressof, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from types import SimpleNamespace
+
+from . import ptx
 
 _INVALID, _OUT_OF_MEMORY, _NOT_PERMITTED = 1, 2, 800
 _ERRORS = {
@@ -82,7 +85,48 @@ def _virtual_memory(allocated, closed, has_channel):
     }
 
 
-def driver(allocated, has_channel=True):
+def interpreted(source, table, rows, threads):
+    program = ptx.instructions(source)
+    for row, thread in itertools.product(range(rows), range(threads)):
+        given = {"table": table, "%ctaid.x": row, "%tid.x": thread, "%ntid.x": threads}
+        ptx.run_thread(program, given)
+
+
+def modelled(source, table, rows, threads):
+    """What the kernel is to do, quickly enough for megabytes."""
+    for row in (c_uint64 * 5 * rows).from_address(table):
+        row[3:] = 1, ctypes.string_at(row[0], row[2]) != ctypes.string_at(row[1], row[2])
+
+
+def _kernels(launch):
+    sources = []
+
+    def load(module, source):
+        sources.append(source.decode())
+        return _give(module, _CONTEXT) if launch else _INVALID
+
+    def find(function, module, name):
+        is_known = module == _CONTEXT and f".entry {name.decode()}(" in sources[-1]
+        return _give(function, _CONTEXT + 1) if is_known else _INVALID
+
+    def run(function, rows, y, z, threads, *rest):
+        *sizes, stream, parameters, extra = rest
+        if (function, y, z, sizes, stream, extra) != (_CONTEXT + 1, 1, 1, [1, 1, 0], None, None):
+            return _INVALID
+        launch(sources[-1], parameters[0][0], rows, threads)
+        return 0
+
+    to_pointer, to_parameters = POINTER(c_void_p), POINTER(POINTER(c_uint64))
+    return {
+        "cuModuleLoadData": _function(load, to_pointer, c_char_p),
+        "cuModuleGetFunction": _function(find, to_pointer, c_void_p, c_char_p),
+        "cuLaunchKernel": _function(
+            run, c_void_p, *[c_uint] * 7, c_void_p, to_parameters, c_void_p
+        ),
+    }
+
+
+def driver(allocated, has_channel=True, launch=modelled):
     """`allocated` holds the live buffers by their address, and any handles and mappings."""
     closed = set()
 
@@ -114,6 +158,8 @@ def driver(allocated, has_channel=True):
         cuMemFree_v2=_function(lambda address: allocated.pop(address, None) is None, c_uint64),
         cuMemcpyHtoD_v2=_function(copy, c_uint64, c_void_p, c_size_t),
         cuMemcpyDtoH_v2=_function(copy, c_void_p, c_uint64, c_size_t),
+        cuMemcpyDtoD_v2=_function(copy, c_uint64, c_uint64, c_size_t),
         cuGetErrorName=_function(name_error, c_int, POINTER(c_void_p)),
+        **_kernels(launch),
         **_virtual_memory(allocated, closed, has_channel),
     )

@@ -38,7 +38,7 @@ _COMMANDS = {
     node=$(printf '%s\\n' "$@" | sed -n 's/^--nodelist=//p')
     echo $PPID >> "$at/sruns"
     if [ -e "$at/broken-$node" ]; then echo "srun: error: Task launch failed" >&2; exit 1; fi
-    if [[ "$*" = *-branch\\ * ]]; then echo $$ > "$at/branch-$node"; exec "${@: -4}"; fi
+    if [[ "$*" = *-branch\\ * ]]; then echo $$ > "$at/branch-$node"; exec "${@: -5}"; fi
     exec 3<> "/dev/tcp/127.0.0.1/$(< "$at/port")"
     echo "$node" >&3
     cat <&3 &

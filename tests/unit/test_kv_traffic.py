@@ -7,6 +7,8 @@ import random
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.contract import kv, pairing
 from ansible_collections.nixlops.bench.plugins.module_utils.probe import memory, pool
+from ansible_collections.nixlops.bench.plugins.module_utils.probe.cuda import Cuda
+from ansible_collections.nixlops.bench.plugins.module_utils.probe.pattern import Span
 from ansible_collections.nixlops.bench.plugins.plugin_utils.plan import hand_overs
 from support import plans, standin_cuda
 
@@ -66,12 +68,13 @@ def test_requests_take_other_pages_and_no_two_that_nixl_could_merge(tokens):
 def test_a_page_is_told_from_any_other_on_a_gpu_that_is_not_the_first(monkeypatch):
     monkeypatch.setattr(ctypes, "CDLL", lambda _: standin_cuda.driver({}))
     page, size = 3 << 19, 6 << 20  # longer than the pattern
-    buffer = memory.allocate("VRAM", size, memory.Cuda(3), fabric=False)
-    memory.fill(buffer, 5, size)
+    buffer = memory.allocate("VRAM", size, Cuda(3), fabric=False)
+    buffer.fill(5, size)
     starts = range(0, size, page)
-    found = [(a, b) for a in starts for b in starts if memory.Pattern(5).is_in(buffer, a, page, b)]
+    ways = itertools.product(starts, starts)
+    found = [(a, b) for a, b in ways if buffer.first_wrong(5, [Span(a, page, b)]) is None]
     assert (buffer.device, found) == (3, [(start, start) for start in starts])
-    assert not memory.Pattern(6).is_in(buffer, 0, page)
+    assert not buffer.holds(6, page)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ from unittest import mock
 
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.probe import install, main, memory
+from ansible_collections.nixlops.bench.plugins.module_utils.probe.cuda import Cuda
+from ansible_collections.nixlops.bench.plugins.module_utils.probe.registered import Keeper
 from ansible_collections.nixlops.bench.plugins.module_utils.probe.transfer import Transfers
 from support import standin_cuda
 from support.plans import pair_plan
@@ -16,13 +18,13 @@ from nixlops import NixlopsError
 def test_the_pattern_notices_one_wrong_byte_and_swapped_blocks():
     size, block = 4 << 20, 1 << 20
     buffer = memory.HostBuffer(size)
-    memory.fill(buffer, 7, size)
-    assert memory.holds(buffer, 7, size)
+    buffer.fill(7, size)
+    assert buffer.holds(7, size)
     buffer.write(size - 1, bytes([buffer.read(size - 1, 1)[0] ^ 1]))
-    assert not memory.holds(buffer, 7, size)
-    memory.fill(buffer, 7, size)
+    assert not buffer.holds(7, size)
+    buffer.fill(7, size)
     ctypes.memmove(buffer.address, buffer.address + block, block)
-    assert not memory.holds(buffer, 7, size)
+    assert not buffer.holds(7, size)
 
 
 @pytest.mark.parametrize("operation", ["READ", "WRITE"])
@@ -33,31 +35,54 @@ def test_a_transfer_that_reports_success_but_moves_nothing_gives_no_row(
     [case] = pair_plan(None, suite=[test])["cases"]
     idle_agent = mock.Mock(**{"transfer.return_value": "DONE"})
     with pytest.raises(NixlopsError, match="Consistency check failed"):
-        Transfers(idle_agent, case["effective"], None).on_file(tmp_path)
+        Transfers(Keeper(idle_agent, None), case["effective"]).on_file(tmp_path)
     assert capsys.readouterr().out == ""
+
+
+def test_what_an_earlier_test_has_left_in_a_kept_buffer_proves_no_later_one(tmp_path):
+    test = {"backend": "POSIX", "op_type": "READ", "max_block_size": 4096, "num_iter": 1}
+    [case] = pair_plan(None, suite=[test])["cases"]
+    agent, options = mock.Mock(), case["effective"]
+    keeper = Keeper(agent, None)
+    buffer = keeper.buffer("DRAM", options["total_buffer_size"], False)
+    agent.transfer = lambda _: buffer.write(0, (tmp_path / "probe.data").read_bytes()) or "DONE"
+    Transfers(keeper, options).on_file(tmp_path)
+    (tmp_path / "probe.data").unlink()
+    agent.transfer = lambda _: "DONE"
+    with pytest.raises(NixlopsError, match="Consistency check failed"):
+        Transfers(keeper, options).on_file(tmp_path)
+
+
+def test_a_buffer_is_registered_once_and_given_back_before_another_is_made():
+    agent = mock.Mock()
+    keeper = Keeper(agent, None)
+    first, again, other = (keeper.buffer("DRAM", size, False) for size in (4096, 4096, 8192))
+    calls = [name for name, *_ in agent.method_calls]
+    assert first is again is not other
+    assert calls == ["register_memory", "deregister_memory", "register_memory"]
 
 
 def test_fabric_memory_is_mapped_whole_and_given_back(monkeypatch):
     allocated, size = {}, 3 << 20
     monkeypatch.setattr(ctypes, "CDLL", {"libcuda.so.1": standin_cuda.driver(allocated)}.get)
-    buffer = memory.GpuBuffer(memory.Cuda(), size, fabric=True)
+    buffer = memory.GpuBuffer(Cuda(), size, fabric=True)
     assert allocated["mapping", buffer.address] == 4 << 20
-    memory.fill(buffer, 1, size)
-    assert memory.holds(buffer, 1, size)
+    buffer.fill(1, size)
+    assert buffer.holds(1, size)
     buffer.close()
     assert allocated == {}
     monkeypatch.setattr(ctypes, "CDLL", lambda _: standin_cuda.driver(allocated, has_channel=False))
     with pytest.raises(NixlopsError, match="cuMemCreate returned CUDA_ERROR_NOT_PERMITTED"):
-        memory.GpuBuffer(memory.Cuda(), size, fabric=True)
+        memory.GpuBuffer(Cuda(), size, fabric=True)
 
 
 def test_gpu_buffers_against_a_stand_in_driver(monkeypatch):
     allocated, size = {}, 3 << 20
     monkeypatch.setattr(ctypes, "CDLL", {"libcuda.so.1": standin_cuda.driver(allocated)}.get)
-    cuda = memory.Cuda()
+    cuda = Cuda()
     buffer = memory.GpuBuffer(cuda, size)
-    memory.fill(buffer, 1, size)
-    assert memory.holds(buffer, 1, size) and not memory.holds(buffer, 2, size)
+    buffer.fill(1, size)
+    assert buffer.holds(1, size) and not buffer.holds(2, size)
     buffer.close()
     assert allocated == {}
     with pytest.raises(

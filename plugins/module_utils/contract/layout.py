@@ -21,6 +21,17 @@ START = "NIXLOPS_START"
 POD_ADDRESS = "NIXLOPS_POD_ADDRESS"
 CONTAINER_DIR = "/tmp"
 
+# Runs the bundle that comes as its first line of input, so that nodes need no shared file system.
+LOADER = """\
+import base64, runpy, sys, tempfile
+if sys.version_info < (3, 9):
+    sys.exit(sys.executable + " is older than Python 3.9; set nixlops_slurm_python")
+code = tempfile.TemporaryFile()
+code.write(base64.b64decode(sys.stdin.buffer.readline()))
+code.flush()
+runpy.run_path("/proc/self/fd/%d" % code.fileno(), run_name="__main__")
+"""
+
 HEARTBEAT_SECONDS = 3
 SILENCE_SECONDS = 20
 

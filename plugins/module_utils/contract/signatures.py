@@ -2,6 +2,7 @@
 
 LISTENING = '{"probe": "listening"}'
 HELD = '{"probe": "held"}'
+END_OF_TEST = '{"probe": "end"}'
 ALL_MET = "All processes are ready to proceed"
 CONFIGURATION = "NIXLBench Configuration"
 REGISTERED = "Registered as rank"

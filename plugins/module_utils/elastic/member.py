@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from ..errors import NixlopsError
 from ..probe import memory
 from ..probe.channel import Channel
+from ..probe.cuda import Cuda
 from ..probe.main import create_agent
 
 BLOCK_BYTES = 4 << 20
@@ -37,7 +38,7 @@ class Member:
     def __init__(self, setup: dict[str, Any], channel: Channel) -> None:
         self._channel = channel
         self._rank: int = setup["rank"]
-        cuda = memory.Cuda() if setup["memory"] == "VRAM" else None
+        cuda = Cuda() if setup["memory"] == "VRAM" else None
         self._agent = create_agent(setup["module"], _AGENT_OPTIONS, uses_gpu=bool(cuda))
         size = setup["ranks"] * BLOCK_BYTES
         self._buffer = memory.GpuBuffer(cuda, size) if cuda else memory.HostBuffer(size)
@@ -111,7 +112,7 @@ class Member:
         return {}
 
     def transfer(self, seed: int, die: bool) -> dict[str, Any]:
-        memory.fill(self._buffer, seed + self._rank, BLOCK_BYTES, self._rank * BLOCK_BYTES)
+        self._buffer.fill(seed + self._rank, BLOCK_BYTES, self._rank * BLOCK_BYTES)
         started, sent = time.monotonic(), 0
         if die:
             self._complete(self._post())  # by now its peers are sending too
@@ -125,7 +126,7 @@ class Member:
 
     def check(self, seed: int, senders: list[int]) -> dict[str, Any]:
         for rank in senders:
-            if not memory.holds(self._buffer, seed + rank, BLOCK_BYTES, rank * BLOCK_BYTES):
+            if not self._buffer.holds(seed + rank, BLOCK_BYTES, rank * BLOCK_BYTES):
                 raise NixlopsError(f"the data from rank {rank} is not what that rank has sent")
         return {}
 

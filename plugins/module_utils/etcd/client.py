@@ -8,8 +8,8 @@ import http.client
 import json
 import socket
 import ssl
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ..contract.layout import Access
@@ -21,6 +21,11 @@ OnConnect = Callable[[socket.socket], None]
 
 class EtcdError(NixlopsError):
     pass
+
+
+class Change(NamedTuple):
+    key: str  # to put, with no value, or the prefix of those to delete
+    is_deletion: bool = False
 
 
 def plain_access(endpoint: str) -> Access:
@@ -45,6 +50,7 @@ class Etcd:
         self._access = access
         self._endpoints = list(access["endpoints"])
         self._tls: ssl.SSLContext | None = None
+        self._line: http.client.HTTPConnection | None = None
 
     @classmethod
     def plain(cls, endpoint: str) -> Etcd:
@@ -105,8 +111,31 @@ class Etcd:
     def _call(self, path: str, **request: Any) -> Any:
         return next(self._replies(path, request, TIMEOUT))
 
+    def _is_taken_on_line(self, path: str, request: dict[str, Any]) -> bool:
+        """On a connection that stays open, which halves the round trips."""
+        self._line = self._line or self._connect(self._endpoints[0], TIMEOUT)
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            self._line.request("POST", f"/v3/{path}", json.dumps(request).encode())
+            response = self._line.getresponse()
+            if b'"succeeded"' in response.read() and response.status == 200:
+                return True
+        self._line.close()
+        self._line = None
+        return False
+
     def put(self, key: str, value: str, lease: str = "0") -> None:
         self._call("kv/put", key=_encode(key), value=_encode(value), lease=lease)
+
+    def change(self, changes: Iterable[Change], lease: str) -> None:
+        """In one request, and from one thread. No key may be put twice, or put and deleted."""
+        steps = [
+            {"request_delete_range": _prefix_range(key)}
+            if is_deletion
+            else {"request_put": {"key": _encode(key), "lease": lease}}
+            for key, is_deletion in changes
+        ]
+        if not self._is_taken_on_line("kv/txn", {"success": steps}):
+            self._call("kv/txn", success=steps)
 
     def read(self, prefix: str) -> tuple[dict[str, str], int]:
         """The keys under a prefix, and the revision that they are from. Needs a quorum."""

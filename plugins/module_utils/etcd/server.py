@@ -31,7 +31,11 @@ FLAGS = (
     "--max-snapshots=1",
     "--max-wals=1",
 )
-ENVIRONMENT = {"GOGC": "50"}  # by default its heap grows to twice what it needs
+ENVIRONMENT = {
+    "GOGC": "50",  # by default its heap grows to twice what it needs
+    # Its keys end with it, so no signal need wait for the disk. An old etcd would refuse the flag.
+    "ETCD_UNSAFE_NO_FSYNC": "true",
+}
 
 
 def _healthy(endpoint: str) -> bool:

@@ -20,9 +20,11 @@ from ..errors import NixlopsError
 _MINIMUM_PYTHON = [3, 10]
 _NEWEST_PYTHON = [3, 14]  # for which the default version of the wheel is built
 _DESCRIBE = """
-import importlib.metadata as metadata, json, sys
-wheels, files = {}, []
-for name in ("nixl", "nixl-cu12", "nixl-cu13"):
+import importlib.util, json, sys
+wheels, files, names = {}, [], ("nixl", "nixl-cu12", "nixl-cu13")
+has_any = any(importlib.util.find_spec(name.replace("-", "_")) for name in names)
+for name in names if has_any else ():
+    import importlib.metadata as metadata  # slow
     try:
         wheels[name] = metadata.version(name)
         files += metadata.files(name) or []

@@ -12,7 +12,9 @@ from ..contract import kv
 from ..contract.kv import Leg, Side, Traffic
 from ..errors import NixlopsError
 from . import memory, pool
+from .cuda import Cuda
 from .pace import Pace
+from .pattern import Span
 from .transfer import NOTIFICATION, progress
 
 _BURST = range(64)  # polls between two pauses. Pages take many more of them than one block
@@ -21,7 +23,7 @@ _LOCAL = "NIXL_INIT_AGENT"
 
 class KvRank:
     def __init__(
-        self, agent: Any, options: Mapping[str, Any], cuda: memory.Cuda | None, rank: int
+        self, agent: Any, options: Mapping[str, Any], cuda: Cuda | None, rank: int
     ) -> None:
         self._agent, self._options, self._cuda = agent, options, cuda
         self._traffic: Traffic = options["kv"]
@@ -46,7 +48,7 @@ class KvRank:
         )
         self._pool = memory.allocate(kind, size, self._cuda, self._options["enable_vmm"])
         self._seed = seed
-        memory.fill(self._pool, seed + self._place if self._side == "prefill" else seed - 1, size)
+        self._pool.fill(seed + self._place if self._side == "prefill" else seed - 1, size)
         region = [(self._pool.address, size, self._pool.device, "")]
         self._registration = self._agent.register_memory(region, kind)
         metadata = self._agent.get_agent_metadata() if self._role == "target" else b""
@@ -158,19 +160,18 @@ class KvRank:
         """The first page that is not what its prefill rank holds."""
         chosen = [pool.choose(self._traffic, side, seed) for side in kv.SIDES]
         for leg in self._legs:
-            pattern = memory.Pattern(self._seed + leg.prefill)
             there, here = (pool.offsets(self._traffic, leg, side) for side in kv.SIDES)
             for sources, slots in zip(*chosen):
-                for number, (source, slot) in enumerate(zip(sources, slots)):
-                    if not pattern.is_in(self._pool, here[slot], leg.length, there[source]):
-                        return f"page {number + 1} of {len(slots)}, {_way(leg)}"
+                pages = (Span(here[to], leg.length, there[of]) for of, to in zip(sources, slots))
+                if (number := self._pool.first_wrong(self._seed + leg.prefill, pages)) is not None:
+                    return f"page {number + 1} of {len(slots)}, {_way(leg)}"
         return None
 
     def check_control(self) -> str | None:
         for leg in self._legs:
             there, here = (pool.control_offset(self._traffic, leg, side) for side in kv.SIDES)
-            pattern = memory.Pattern(self._seed + leg.prefill)
-            if not pattern.is_in(self._pool, here, kv.control_bytes(self._traffic), there):
+            control = Span(here, kv.control_bytes(self._traffic), there)
+            if self._pool.first_wrong(self._seed + leg.prefill, [control]) is not None:
                 return f"the contiguous control, {_way(leg)}"
         return None
 

@@ -16,17 +16,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..contract.signatures import END_OF_TEST
 from ..contract.workload import process_roles
 from .channel import Channel
+from .cuda import Cuda
 from .hand_over import Leader, follow
 from .kv_rank import KvRank
-from .memory import Cuda
 from .orders import Orders
+from .registered import Keeper
 from .transfer import Manner, Transfers, say
 
-END_OF_TEST = '{"probe": "end"}'
-# The options that are fixed once the agent exists.
-AGENT_OPTIONS = ("backend", "enable_pt", "device_list", "posix_api_type")
 _POSIX_PARAMETERS = {"AIO": "use_aio", "URING": "use_uring", "POSIXAIO": "use_posix_aio"}
 
 
@@ -68,10 +67,11 @@ def _meet(request: Mapping[str, Any], closing: contextlib.ExitStack) -> list[Cha
     return [closing.enter_context(contextlib.closing(channel)) for channel in channels]
 
 
-def _run(agent: Any, cuda: Cuda | None, request: Mapping[str, Any], orders: Orders) -> None:
+def _run(keeper: Keeper, request: Mapping[str, Any], orders: Orders) -> None:
+    agent, cuda = keeper.agent, keeper.gpu
     options, leads = request["options"], not request["rank"]
     manner = Manner(orders, request["is_flow"]) if request["is_held"] else None
-    transfers = Transfers(agent, options, cuda, manner)
+    transfers = Transfers(keeper, options, manner)
     if options["backend"] == "POSIX":
         transfers.on_file(Path(options["filepath"]))
         return
@@ -88,16 +88,17 @@ def _run(agent: Any, cuda: Cuda | None, request: Mapping[str, Any], orders: Orde
 def main() -> None:
     # numpy, which NIXL imports, would start a spinning thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    agent = cuda = None
+    keeper = None
     orders = Orders()
     try:
         for request in map(json.loads, iter(orders.take, b"")):
             say("start", role=request["role"], rank=request["rank"], options=request["options"])
-            if agent is None:
+            if keeper is None:
                 # The context comes first, so that UCX sees the GPU when it sets itself up.
                 cuda = Cuda(request["gpu"]) if request["uses_gpu"] else None
                 agent = create_agent(request["module"], request["options"], request["uses_gpu"])
-            _run(agent, cuda, request, orders)
+                keeper = Keeper(agent, cuda)
+            _run(keeper, request, orders)
             for stream in (sys.stderr, sys.stdout):
                 print(END_OF_TEST, file=stream, flush=True)
     except Exception as error:

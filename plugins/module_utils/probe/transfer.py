@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import functools
 import json
 import math
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +18,11 @@ from ..errors import NixlopsError
 from . import memory
 from .channel import Channel
 from .orders import Orders
-from .pace import BURST, Pace
+from .pace import Pace
+from .registered import Keeper, registered
 
-# Asks the far end of a transfer to fill its buffer with a pattern or to check for one.
+# Asks the far end of a transfer to fill its buffer with a pattern, to check for one, or only to
+# map the pages that it has not yet used.
 FarEnd = Callable[[str, int, int], bool]
 # nixlbench sends one with each transfer. Without it, TCP can read less than half as much.
 NOTIFICATION = b"0xBEEF"
@@ -35,7 +36,7 @@ def say(event: str, **fields: Any) -> None:
 
 def progress(agent: Any, pace: Pace) -> None:
     """Transports without RDMA move data only while the target calls into NIXL."""
-    for _ in BURST:
+    for _ in pace.burst:
         if agent.get_new_notifs():
             pace.lap()
     pace.pause()
@@ -49,43 +50,31 @@ class Manner(NamedTuple):
 
 
 def _act(buffer: memory.Buffer, action: str, seed: int, length: int) -> bool:
-    if action == "fill":
-        memory.fill(buffer, seed, length)
-        return True
-    return memory.holds(buffer, seed, length)
+    if action == "check":
+        return buffer.holds(seed, length)
+    if action == "fill" or buffer.filled < length:
+        buffer.fill(seed, length)
+    return True
 
 
 class Transfers:
     def __init__(
-        self,
-        agent: Any,
-        options: Mapping[str, Any],
-        cuda: memory.Cuda | None,
-        manner: Manner | None = None,
+        self, keeper: Keeper, options: Mapping[str, Any], manner: Manner | None = None
     ) -> None:
         self._manner = manner
-        self._agent = agent
+        self._agent = keeper.agent
         self._options = options
-        self._cuda = cuda
+        self._keeper = keeper
         self._size: int = options["total_buffer_size"]
 
-    @contextlib.contextmanager
-    def _registered(self, buffer: memory.Buffer) -> Iterator[memory.Buffer]:
-        # No `finally`: after an error a transfer may be in flight, and the process ends instead.
-        region = [(buffer.address, self._size, buffer.device, "")]
-        registration = self._agent.register_memory(region, buffer.kind)
-        yield buffer
-        self._agent.deregister_memory(registration)
-        buffer.close()
-
-    def _allocate(self, role: str) -> memory.Buffer:
+    def _buffer(self, role: str) -> memory.Buffer:
         kind = self._options[f"{role}_seg_type"]
-        return memory.allocate(kind, self._size, self._cuda, self._options["enable_vmm"])
+        return self._keeper.buffer(kind, self._size, self._options["enable_vmm"])
 
     def _transfer(self, handle: Any, pace: Pace) -> float:
         state = self._agent.transfer(handle)
         while state == "PROC":
-            for _ in BURST:
+            for _ in pace.burst:
                 if (state := self._agent.check_xfer_state(handle)) != "PROC":
                     break
             else:
@@ -142,7 +131,7 @@ class Transfers:
             # A new pattern after the warm-up, so that only the timed transfers can deliver it.
             seed = secrets.randbits(62)
             source("fill", seed, length)
-            destination("fill", seed + 1, length)
+            destination("map", seed + 1, length)
             if manner:
                 far(_REST, seed, length)
                 say("held")
@@ -166,34 +155,35 @@ class Transfers:
     def on_file(self, folder: Path) -> None:
         direct = self._options["storage_enable_direct"]
         file = memory.FileBuffer(folder / "probe.data", self._size, direct)
-        with self._registered(self._allocate("initiator")) as local, self._registered(file):
+        with registered(self._agent, file, self._size):
             region = (file.kind, file.address, file.device)
-            self._sweep(local, region, self._agent.name, lambda *ask: _act(file, *ask))
+            far = functools.partial(_act, file)
+            self._sweep(self._buffer("initiator"), region, self._agent.name, far)
 
     def as_initiator(self, channel: Channel) -> None:
         def far(action: str, seed: int, length: int) -> bool:
             channel.send([action, seed, length])
             return channel.receive() is True
 
-        with self._registered(self._allocate("initiator")) as local:
-            channel.send("describe")
-            metadata, address, device = channel.receive()
-            peer = self._agent.add_remote_agent(base64.b64decode(metadata))
-            peer = peer.decode() if isinstance(peer, bytes) else peer
-            self._sweep(local, (self._options["target_seg_type"], address, device), peer, far)
-            self._agent.remove_remote_agent(peer)
-            channel.send("done")
+        local = self._buffer("initiator")
+        channel.send("describe")
+        metadata, address, device = channel.receive()
+        peer = self._agent.add_remote_agent(base64.b64decode(metadata))
+        peer = peer.decode() if isinstance(peer, bytes) else peer
+        self._sweep(local, (self._options["target_seg_type"], address, device), peer, far)
+        self._agent.remove_remote_agent(peer)
+        channel.send("done")
 
     def as_target(self, channel: Channel) -> None:
-        with self._registered(self._allocate("target")) as local:
-            channel.receive()
-            metadata = base64.b64encode(self._agent.get_agent_metadata()).decode()
-            channel.send([metadata, local.address, local.device])
-            pace = Pace(max(block * batch for block, batch in sweep_points(self._options)))
-            serve, action = functools.partial(progress, self._agent, pace), _WAKE
-            while (message := channel.receive(None if action == _REST else serve)) != "done":
-                action, seed, length = message
-                if not 0 < length <= self._size:
-                    raise NixlopsError(f"the peer asked for {length} of {self._size} bytes")
-                channel.send(action in (_REST, _WAKE) or _act(local, action, int(seed), length))
-                pace.forget()
+        local = self._buffer("target")
+        channel.receive()
+        metadata = base64.b64encode(self._agent.get_agent_metadata()).decode()
+        channel.send([metadata, local.address, local.device])
+        pace = Pace(max(block * batch for block, batch in sweep_points(self._options)))
+        serve, action = functools.partial(progress, self._agent, pace), _WAKE
+        while (message := channel.receive(None if action == _REST else serve)) != "done":
+            action, seed, length = message
+            if not 0 < length <= self._size:
+                raise NixlopsError(f"the peer asked for {length} of {self._size} bytes")
+            channel.send(action in (_REST, _WAKE) or _act(local, action, int(seed), length))
+            pace.forget()

@@ -14,7 +14,6 @@ import signal
 import subprocess
 import sys
 import threading
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,6 +21,7 @@ from typing import Any, NoReturn
 from ..errors import NixlopsError
 from ..etcd import endpoint, server
 from ..facts.node import gather
+from ..piped import parameters
 from ..probe import install
 from ..worker import launch
 from ..worker.peers import in_background
@@ -29,18 +29,6 @@ from ..workspace import Workspace
 from . import client
 from .children import Agents, News
 
-# The code comes as the first line of input, so that the nodes need no shared file system.
-LOADER = """\
-import base64, runpy, sys, tempfile
-if sys.version_info < (3, 9):
-    sys.exit(sys.executable + " is older than Python 3.9; set nixlops_slurm_python")
-code = tempfile.TemporaryFile()
-code.write(base64.b64decode(sys.stdin.buffer.readline()))
-code.flush()
-sys.argv[1:] = ["agent"]
-runpy.run_path("/proc/self/fd/%d" % code.fileno(), run_name="__main__")
-"""
-_PATHS = ("path", "python", "_dir", "_file")
 _ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _LEAVE_SECONDS = 6  # less than the relay gives a branch
 
@@ -68,15 +56,6 @@ _MODULES: dict[str, Callable[[dict[str, Any], bool], dict[str, Any]]] = {
     "probe_install": install.reconcile,
     "worker_process": launch.reconcile,
 }
-
-
-def _parameters(arguments: dict[str, Any]) -> dict[str, Any]:
-    """As Ansible gives them to a module."""
-    params: dict[str, Any] = defaultdict(lambda: None, arguments)
-    for name, value in arguments.items():
-        if name.endswith(_PATHS) and value:
-            params[name] = os.path.expanduser(os.path.expandvars(value))  # noqa: PTH111
-    return params
 
 
 class Sweeper:
@@ -123,7 +102,7 @@ class Agent:
 
     def _perform(self, request: dict[str, Any]) -> Any:
         if "module" in request:
-            params = _parameters(request["arguments"])
+            params = parameters(request["arguments"])
             if params["path"]:
                 self._sweeper.note(params["path"])
             return _MODULES[request["module"]](params, False)

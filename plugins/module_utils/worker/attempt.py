@@ -1,7 +1,7 @@
 """One node's part in one attempt at a test.
 
-Both workers say `ready`; the deadline starts; they agree on a port; the ranks start in order,
-each after the `up` of the one before; and both say how it went in `end`.
+Both workers say `ready`, and the deadline starts; meanwhile they agree on a port; the ranks start
+in order, each after the `up` of the one before; and both say how it went in `end`.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from .ranks import EngineProcess, Rank
 # Time for a rank to end by itself, and say why, once another has failed.
 _GRACE_SECONDS = 10
 _CONNECT_SECONDS = 8
+_NO = "no"
 _HOLDS = (signatures.HELD, signatures.CONFIGURATION)
 
 
@@ -103,11 +104,14 @@ class Attempt:
     def _all_ended(self) -> bool:
         return all(rank.ended for rank in self._ranks)
 
-    def _await(self, done: Callable[[], bool], poll: float = 1.0) -> None:
+    def _await(self, done: Callable[[], bool], pause: float = 1.0) -> None:
+        """`pause` is the first between two looks at what notifies nobody. Later ones are longer."""
         give_up = math.inf
         with self._context.changed:
             while not done():
                 now = time.monotonic()
+                if not self._peer or self._received("ready") is not None:
+                    self._deadline = min(self._deadline, now + self._seconds)
                 trouble = self._trouble()
                 if trouble:
                     give_up = min(give_up, now + _GRACE_SECONDS)
@@ -115,7 +119,8 @@ class Attempt:
                         raise NixlopsError(trouble)
                 if now >= self._deadline:
                     raise DeadlinePassed(f"no end within {self._test.case['timeout']} s")
-                self._context.changed.wait(min(poll, self._deadline - now))
+                self._context.changed.wait(min(pause, self._deadline - now))
+                pause = min(pause * 1.2, 1.0)
 
     def _await_signal(self, signal: str) -> str:
         if not self._peer:
@@ -146,7 +151,9 @@ class Attempt:
         with self._listen(address) as listener:
             port: int = listener.getsockname()[1]
             self._send("port", str(port))
-            self._await_signal("reached")
+            if self._await_signal("reached") == _NO:
+                self._send("listening")
+                self._await(lambda: False)  # for the peer, which says why
             # Closing would not do: another test's process holds a copy while it starts.
             with contextlib.suppress(OSError):
                 listener.shutdown(socket.SHUT_RDWR)
@@ -160,6 +167,9 @@ class Attempt:
         try:
             socket.create_connection(meeting, _CONNECT_SECONDS).close()
         except OSError as error:
+            # The offer may be old, and its worker dead.
+            self._send("reached", _NO)
+            self._await_signal("listening")
             raise NixlopsError(
                 f"{self._node} cannot reach {self._test.initiator} at TCP port "
                 f"{network.host_port(*meeting)} ({error.strerror or error}); "
@@ -174,6 +184,7 @@ class Attempt:
         if self._runtime in ("asio", "direct"):
             initiates = self._node == self._test.initiator
             address, port = self._offer_port() if initiates else self._try_port()
+        self._await_signal("ready")
         scratch = {}
         if case["effective"]["backend"] in FILE_BACKENDS and "filenames" not in case["options"]:
             # A fresh folder: nixlbench reuses old files, and a checked READ then fails falsely.
@@ -207,7 +218,7 @@ class Attempt:
             if index < len(roles) - 1:
                 # The probe's ranks know their places, and need only rank 0 to listen.
                 if not (index and launch.runtime == "direct"):
-                    self._await(functools.partial(self._is_up, rank, launch), poll=0.05)
+                    self._await(functools.partial(self._is_up, rank, launch), pause=0.004)
                 self._send(f"up/{index}")
 
     def _release(self) -> None:
@@ -249,11 +260,13 @@ class Attempt:
         if not (peer := self._peer):
             return outcomes
         self._send("end", " ".join(sorted(outcomes)))
+        self._peers.discard(f"{self._test.label}/{self._number}/", last="end")
+        if self._runtime == "direct" and outcomes == {"ok"}:
+            return outcomes  # the probe's ranks have already agreed on that
         with self._context.changed:
             self._context.changed.wait_for(
                 lambda: self._received("end") is not None or self._peers.why_gone(peer)
             )
-        self._peers.discard(f"{self._test.label}/{self._number}/")
         return outcomes | set((self._received("end") or "failed").split())
 
     def run(self) -> set[str]:
@@ -263,8 +276,6 @@ class Attempt:
             self._peers.groups.add(self._group)
         try:
             self._send("ready")
-            self._await_signal("ready")
-            self._deadline = time.monotonic() + self._seconds
             self._start_ranks(self._prepare())
             if self._gate and self._node == self._test.initiator:
                 self._hold(self._gate)

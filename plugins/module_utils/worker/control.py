@@ -14,6 +14,7 @@ from pathlib import Path
 from ..contract import layout
 
 _MAX_REPLY_BYTES = 4 << 20
+_LEAST_SECONDS = 1  # between replies, each of which costs more than a fast round
 _WORTH_A_REPLY = (b'{"type": "joined"', b'{"type": "retest"', b'{"type": "end"')
 _ANY_ROUND, _LED_ROUND = b'{"type": "round"', b'"leads": true}\n'
 
@@ -58,9 +59,9 @@ def follow() -> None:
     """Print the spool from an offset, once a round or the wait has ended; then the state."""
     folder = Path(sys.argv[0]).parent
     request = json.loads(sys.stdin.readline())
-    deadline = time.monotonic() + request["wait"]
+    started = time.monotonic()
     # Where the spool can wait, only a round's leader replies, or all would poll as the next starts.
-    awaited = (*_WORTH_A_REPLY, _LED_ROUND if request.get("spool_stays") else _ANY_ROUND)
+    of_round = _LED_ROUND if request.get("spool_stays") else _ANY_ROUND
     data = b""
     with (folder / layout.SPOOL).open("rb") as spool:
         spool.seek(request["offset"])
@@ -69,10 +70,11 @@ def follow() -> None:
             data += b"".join(spool.readlines(_MAX_REPLY_BYTES))
             if len(data) >= _MAX_REPLY_BYTES:
                 state = "more"
-            worth_it = any(record in data for record in awaited)
-            if state != "running" or worth_it or time.monotonic() >= deadline:
+            waited = time.monotonic() - started
+            is_due = waited >= request["wait"] or (waited >= _LEAST_SECONDS and of_round in data)
+            if state != "running" or is_due or any(record in data for record in _WORTH_A_REPLY):
                 break
-            time.sleep(0.2)
+            time.sleep(0.1)
     # The leading line break ends whatever a login script has printed.
     sys.stdout.buffer.write(b"\n" + data[: data.rfind(b"\n") + 1])
     sys.stdout.buffer.write(json.dumps({"type": "state", "state": state}).encode() + b"\n")

@@ -15,10 +15,10 @@ from urllib.parse import urlsplit
 from ..contract.layout import BUNDLE, Config, Stage
 from ..contract.masking import Secrets
 from ..contract.schedule import Case, Rail, Runtime, time_limit
-from ..contract.signatures import CONFIGURATION
+from ..contract.signatures import CONFIGURATION, END_OF_TEST
 from ..facts.engine import environment
 from ..logs.protocols import PROTO_INFO
-from ..probe.main import AGENT_OPTIONS, END_OF_TEST
+from ..probe.orders import AGENT_OPTIONS
 from ..workspace import Workspace
 from .ranks import EngineProcess, Rank
 from .valve import Valve
@@ -30,6 +30,8 @@ _AWS_VARIABLES = {
     "obj_secret_key": "AWS_SECRET_ACCESS_KEY",
     "obj_session_token": "AWS_SESSION_TOKEN",
 }
+# UCX spins for 0.35 s as it hooks mmap, for a cache that only helps who registers memory again.
+_NO_HOOKS = {"UCX_MEM_MMAP_HOOK_MODE": "none"}
 # With these, nixl_ep would miss the GPU's own NIC, or meet through an etcd.
 _UNSET_FOR_EP = (
     "UCX_NET_DEVICES",
@@ -69,12 +71,18 @@ class Engine(Protocol):
         """Give back the memory that is held between tests, but for these rails'."""
 
 
+def _ucx_defaults(case: Case) -> dict[str, str]:
+    if not case["effective"]["backend"].startswith("UCX"):
+        return {}
+    is_left_alone = case["options"].get("reregister_mem") or _NO_HOOKS.keys() & os.environ.keys()
+    return {**PROTO_INFO, **({} if is_left_alone else _NO_HOOKS)}
+
+
 def _environment(
     stage: Stage, launch: Launch, rail: Rail | None
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The variables that the run sets, fit to be recorded, and the whole environment."""
-    uses_ucx = launch.case["effective"]["backend"].startswith("UCX")
-    chosen = {**(PROTO_INFO if uses_ucx else {}), **stage["env"], **launch.case["env"]}
+    chosen = {**_ucx_defaults(launch.case), **stage["env"], **launch.case["env"]}
     if rail:
         pins = {"CUDA_VISIBLE_DEVICES": rail["gpu"], "UCX_NET_DEVICES": rail["nic"]}
         chosen.update({name: device for name, device in pins.items() if device})
@@ -232,7 +240,7 @@ class Elastic:
             entry, request["module"], unset = "drill", self._stage["probe_module"], [*PROTO_INFO]
             _add_probe_packages(self._stage, env)
         else:
-            entry, unset = "ep", [*PROTO_INFO, *_UNSET_FOR_EP]
+            entry, unset = "ep", [*PROTO_INFO, *_NO_HOOKS, *_UNSET_FOR_EP]
             request["has_ports"] = self._node["name"] in request.pop("nodes_with_ports")
         for name in unset:
             shown_env.pop(name, None)

@@ -32,7 +32,7 @@ def start(workspace: Workspace, bundle: bytes, config: layout.Config) -> None:
     (workspace.path / layout.BUNDLE).write_bytes(bundle)
     (workspace.path / layout.CONFIG).write_text(json.dumps(config))
     log = workspace.path / layout.LOG
-    command = [sys.executable, "-I", str(workspace.path / layout.BUNDLE), "worker"]
+    command = [sys.executable, "-IS", str(workspace.path / layout.BUNDLE), "worker"]
     process = workspace.spawn_daemon(command, os.environ, log)
     if not until(lambda: _has_joined(workspace), _JOIN_SECONDS, 0.02, process):
         raise NixlopsError(f"the worker did not start: {log.read_text()[-500:]}")

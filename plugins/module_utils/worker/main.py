@@ -96,6 +96,8 @@ class Worker:
         )
         (rounds.retest if "retests" in plan else rounds.measure)(plan)
         engine.rest()
+        if self.peers:
+            self.peers.flush()
 
     def serve(self, config: layout.Config) -> None:
         """Measure, and then run each wave of retests, until the controller sends none."""

@@ -17,8 +17,9 @@ from ..contract.layout import HEARTBEAT_SECONDS, SILENCE_SECONDS, Config
 from ..contract.names import nixlbench_keys, signal_prefix, slug
 from ..contract.signatures import WORKER_GONE
 from ..errors import NixlopsError
-from ..etcd.client import Etcd, EtcdError
+from ..etcd.client import Change, Etcd, EtcdError
 from ..etcd.mirror import RETRY_SECONDS, Mirror
+from ..etcd.outbox import Outbox
 from ..etcd.signing import Signer
 
 ALIVE = "alive"  # the topic on which each worker posts its address
@@ -63,12 +64,14 @@ class Peers:
         self._name = config["node"]
         self._present: dict[str, Mirror] = {}
         self._have_joined: set[str] = set()
+        self._used: dict[str, str] = {}  # signals that are to be deleted, to their last
         self._all_joined_by = 0.0
         self._wave = ("", math.inf)
         self._signer = Signer(config["key"])
         self._lease = etcd.grant(SILENCE_SECONDS)
         self._put(self._alive_key(self._name), config["address"] or "")
         in_background(self._keep_lease)
+        self._outbox = Outbox(lambda batch: self._insist(lambda: etcd.change(batch, self._lease)))
         self._inbox = self._mirror(self._inbox_key(self._name, ""))
 
     def _alive_key(self, node: str) -> str:
@@ -130,14 +133,25 @@ class Peers:
             self.watch(node)
 
     def send(self, node: str, signal: str, value: str = "") -> None:
-        self._insist(lambda: self._put(self._inbox_key(node, signal), value))
+        self._outbox.add(Change(self._signer.sealed(self._inbox_key(node, signal), value)))
 
     def received(self, signal: str) -> str | None:
         return self._inbox.values.get(self._inbox_key(self._name, signal))
 
-    def discard(self, signals: str) -> None:
-        """Delete the signals whose names begin so. A watch that starts anew reads all the rest."""
-        self._insist(lambda: self._etcd.delete(self._inbox_key(self._name, signals)))
+    def discard(self, signals: str, last: str) -> None:
+        """Delete the signals whose names begin so, at a call when their `last` has come.
+
+        A watch that starts anew reads all that are left.
+        """
+        with self._changed:
+            self._used[signals] = signals + last
+            for whole in [own for own, end in self._used.items() if self.received(end) is not None]:
+                del self._used[whole]
+                self._outbox.add(Change(self._inbox_key(self._name, whole), is_deletion=True))
+
+    def flush(self) -> None:
+        """Until all that was sent or discarded is so in etcd, or etcd is lost."""
+        self._outbox.flush()
 
     def post(self, topic: str, value: str = "") -> None:
         """For whoever follows the topic."""

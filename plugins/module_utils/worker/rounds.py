@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -36,6 +37,9 @@ class Rounds:
             Barriers(context.peers, self._node, context.changed) if context.peers else None
         )
 
+    def _others(self, tests: Sequence[Test]) -> set[str]:
+        return {node for test in tests for node in test.nodes} - {self._node}
+
     def _gate(self, tests: Sequence[Test], seconds: int = HOLD_SECONDS) -> Gate:
         labels = (test.label for test in tests if test.initiator == self._node)
         return Gate(self._context.changed, labels, seconds)
@@ -51,7 +55,7 @@ class Rounds:
             outcomes.update(run())
 
         if context.peers:
-            context.peers.turn_to({node for test in tests for node in test.nodes} - {self._node})
+            context.peers.turn_to(self._others(tests))
         if tests:
             context.engine.rest(but=[rail for test in tests for rail in context.rails_of(test)])
         threads = [in_background(functools.partial(collect, run)) for run in runs]
@@ -60,12 +64,15 @@ class Rounds:
             thread.join()
         context.workspace.remove_scratch()
 
-    def _test(self, tests: Sequence[Test]) -> set[str]:
+    def _test(self, tests: Sequence[Test], upcoming: Sequence[Test] = ()) -> set[str]:
         gate = self._gate(tests) if len(tests) > 1 else None
         runs = [functools.partial(_run_test, self._context, test, gate) for test in tests]
         with self._running(tests, runs) as outcomes:
             if gate:
                 gate.open_when_due()
+            for node in self._others(upcoming):  # meanwhile, so that the next round need not wait
+                assert self._context.peers is not None
+                self._context.peers.watch(node)
         return outcomes
 
     def _load(self, turn: share.Turn, plan: Plan) -> set[str]:
@@ -94,8 +101,10 @@ class Rounds:
 
     def measure(self, plan: Plan) -> None:
         started = time.monotonic()
+        later = (turn.tests for turn in itertools.islice(share.turns(plan), 1, None))
         for turn in share.turns(plan):
-            outcomes = self._load(turn, plan) if turn.pattern else self._test(turn.tests)
+            upcoming = next(later, [])
+            outcomes = self._load(turn, plan) if turn.pattern else self._test(turn.tests, upcoming)
             self._context.spool.write(
                 "round",
                 round=turn.round,

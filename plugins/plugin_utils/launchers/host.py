@@ -22,16 +22,17 @@ class Process(Channel):
 
     def control(self, command: str, request: object) -> str:
         python = self.task.run.inspection(self.task.node)["facts"]["python"]
-        beside = [python, "-I", f"{self._path}/{layout.BUNDLE}"]
+        beside = [python, "-IS", f"{self._path}/{layout.BUNDLE}"]
         return self.task.remote.command([*beside, command], request)
 
     def start(self, config: layout.Config) -> None:
         task = self.task
         path = terms.workspace_path(task, f"node-{slug(task.node)}")
         task.run.update_state(task.node, {"workspace": path})  # first, so that clean-up finds it
-        task.module(
+        task.piped(
             "worker_process",
-            bundle=bundle.as_text(),
+            code := bundle.as_text(),
+            bundle=code,
             config={name: value for name, value in config.items() if name != "key"},
             key=config["key"],
             path=path,
@@ -56,7 +57,7 @@ class Process(Channel):
 def _inspect(task: Task) -> None:
     inspection.check_settings(task)
     request = inspection.request(task) | {"cache_dir": task.settings.host.cache_dir}
-    inspection.record(task, task.module("node_info", **request)["node"])
+    inspection.record(task, task.piped("node_info", bundle.as_text(), **request)["node"])
 
 
 class Host(Launcher):

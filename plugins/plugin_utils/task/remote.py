@@ -19,6 +19,10 @@ class Remote(ABC):
     def module(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         """Run one of the collection's modules. Raises if it fails."""
 
+    def piped(self, name: str, arguments: dict[str, Any], code: str) -> dict[str, Any]:
+        """As `module`, for one of those in module_utils/piped.py. `code` is the bundle."""
+        return self.module(name, arguments)
+
     @abstractmethod
     def execute(self, command: list[str], line: str) -> Mapping[str, Any]:
         """The `rc`, `stdout` and `stderr` of a command that reads the line."""

@@ -177,7 +177,12 @@ class Task:
         return plan
 
     def module(self, name: str, /, **arguments: Any) -> dict[str, Any]:
-        result = self.remote.module(name, arguments)
+        return self._noted(self.remote.module(name, arguments))
+
+    def piped(self, name: str, code: str, /, **arguments: Any) -> dict[str, Any]:
+        return self._noted(self.remote.piped(name, arguments, code))
+
+    def _noted(self, result: dict[str, Any]) -> dict[str, Any]:
         if "ansible_facts" in result:
             self.result["ansible_facts"] = result["ansible_facts"]  # the discovered Python
         if result.get("diff"):

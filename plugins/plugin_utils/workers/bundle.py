@@ -10,11 +10,24 @@ _SOURCE = Path(__file__).resolve().parents[2] / "module_utils"
 _PACKAGE = "nixlops_node"
 _NOT_FOR_WORKERS = ("containers", "kind", "toolkit")
 _MAIN = f"""\
+import functools
 import importlib
 import sys
+import zipimport
 
+
+class Importer(zipimport.zipimporter):
+    # zipimport compiles a module to learn its file's name, and then again to run it.
+    get_code = functools.cache(zipimport.zipimporter.get_code)
+
+    def get_filename(self, name):
+        return self.get_code(name).co_filename
+
+
+sys.path_hooks.insert(0, Importer)
 module, function = {{
     "worker": ("worker.main", "main"),
+    "piped": ("piped", "main"),
     "container": ("worker.container", "main"),
     "submit": ("worker.control", "submit"),
     "follow": ("worker.control", "follow"),

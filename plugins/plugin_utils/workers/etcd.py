@@ -7,7 +7,7 @@ from ..model.records import EtcdState
 from ..plan.planner import needs_etcd
 from ..store.files import write_json
 from ..task.task import Task
-from . import terms
+from . import bundle, terms
 
 NOT_NEEDED = "No etcd: every test has a single process."
 
@@ -31,8 +31,9 @@ def _start_or_check(task: Task) -> None:
         task.module("etcd_endpoint", run=run.info["token"], **state["access"])
     else:
         write_json(run.etcd_file, state)  # first, so that clean-up finds a half-started etcd
-        started = task.module(
+        started = task.piped(
             "etcd_server",
+            bundle.as_text(),
             address=terms.address(task),
             cache_dir=settings.host.cache_dir,
             lifetime=2 * terms.patience(task) + time_limit(task.plan) + terms.retest_seconds(task),
@@ -62,7 +63,7 @@ def remove(task: Task) -> None:
     if not state or state["node"] != task.node:
         return
     if state["workspace"]:
-        task.module("etcd_server", path=state["workspace"], state="absent")
+        task.piped("etcd_server", bundle.as_text(), path=state["workspace"], state="absent")
     elif state["access"]:
         task.module("etcd_endpoint", run=task.run.info["token"], state="clean", **state["access"])
     if not task.check_mode:

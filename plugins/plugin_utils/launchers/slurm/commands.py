@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ....module_utils.slurm.agent import LOADER
+from ....module_utils.contract.layout import LOADER
 from ....module_utils.slurm.client import Gres
 from ...settings.groups import Settings
 from ...settings.slurm import Slurm
@@ -56,7 +56,7 @@ class Steps:
         command += ["--cpu-bind=none", "--mpi=none"]
         # A login node's limit on locked memory would break RDMA, and its folder may be its own.
         command += ["--propagate=NONE", "--export=ALL", "--chdir=/"]
-        return [*command, *options, python, "-I", "-c", LOADER]
+        return [*command, *options, python, "-I", "-c", LOADER, "agent"]
 
     @cached_property
     def _alike(self) -> list[list[str]]:
