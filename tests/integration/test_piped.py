@@ -22,10 +22,8 @@ def facts(bench):
 def test_they_get_a_discovered_python_and_the_plays_environment(piped, tmp_path):
     python = {"ansible_interpreter_python_fallback": ["/no/python", sys.executable]}
     piped.variables |= python | {"ansible_python_interpreter": "auto_silent"}
-    piped.variables["nixlops_work_dir"] = "$ITS_WORK"
-    told = {
-        "assert": {"that": f"ansible_facts.discovered_interpreter_python == {sys.executable!r}"}
-    }
+    piped.variables |= {"nixlops_work_dir": "$ITS_WORK", "wanted": sys.executable}
+    told = {"assert": {"that": "ansible_facts.discovered_interpreter_python == wanted"}}
     play = {"hosts": "all", "gather_facts": False, "environment": {"ITS_WORK": str(tmp_path)}}
     play |= {"roles": ["nixlops.bench.nixlops_preflight"], "tasks": [told]}
     (tmp_path / "collections").symlink_to(ROOT / "playbooks/collections")

@@ -1,7 +1,10 @@
 """UCX's debug lines are passed over in blocks, and nothing that stands among them is."""
 
 import pytest
-from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import parse_lines
+from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import (
+    parse_lines,
+    parse_text,
+)
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results import log_files, sieve
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.diagnosis import recognise
 from support.stored_runs import initiator_log, target_log
@@ -27,7 +30,7 @@ def written(folder, lines, name="rank0.log"):
 def test_only_the_first_of_a_kind_is_read(tmp_path):
     parts = list(log_files.read_lines([written(tmp_path, chatter())]))
     assert [part for part in parts if isinstance(part, str)] == chatter(1)
-    assert [line for part in parts[1:] for line in part] == chatter()[1:]
+    assert "\n".join(part.text for part in parts[1:]).split("\n") == chatter()[1:]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +59,15 @@ def test_a_line_among_them_has_its_effect_each_time(tmp_path, line):
 def test_a_failure_at_the_end_of_a_very_long_line_is_seen(tmp_path):
     lines = [*chatter(), "x" * (3 * sieve.MAX_LINE + 9) + " Segmentation fault", *chatter()]
     assert log_files.parse_files([written(tmp_path, lines)]).failures
+
+
+@pytest.mark.parametrize("stranger", ["", "Consistency check failed", "Error: no", HEAD[-2]])
+@pytest.mark.parametrize("place", [0, 5, 12, len(HEAD) - 2])
+def test_a_remembered_configuration_reads_as_its_lines_do(stranger, place):
+    lines = [*HEAD[:place], stranger, *HEAD[place:], FIRST_ROW, LAST_ROW]
+    whole, by_line = parse_text("\n".join(lines), recognise), parse_lines(lines, recognise)
+    assert vars(whole) | {"protocols": None} == vars(by_line) | {"protocols": None}
+    assert whole.tables[-1].rows
 
 
 def test_an_excerpt_has_both_ends_and_counts_the_rest(tmp_path):

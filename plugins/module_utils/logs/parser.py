@@ -262,9 +262,9 @@ class Reader:
     def _configuration(self, _: None) -> None:
         self._open_table(fresh=True)
 
-    def _setting(self, setting: tuple[str, str] | None) -> None:
-        if setting and len(config := self._open_table().config) < _MAX_SETTINGS:
-            config[setting[0]] = setting[1]
+    def _settings(self, settings: dict[str, str]) -> None:
+        if settings and len(config := self._open_table().config) < _MAX_SETTINGS:
+            config.update(settings)
 
     def _header(self, columns: list[str]) -> None:
         self._open_table().columns = columns
@@ -280,17 +280,19 @@ class Reader:
     def _ucx_table(self, line: str) -> None:
         self.log.protocols.read(line)
 
-    def read(self, lines: Iterable[str]) -> None:
+    def take(self, meanings: Iterable[Meaning | None]) -> None:
         log = self.log
-        for line in lines:
-            if meaning := (_remembered if len(line) <= _MAX_REMEMBERED else _meaning)(line):
-                step, content, last_line = meaning
-                if step is not Reader._ucx_table:
-                    log.last_line, log.ends_in_row = last_line or log.last_line, False
-                step(self, content)
+        for step, content, last_line in filter(None, meanings):
+            if step is not Reader._ucx_table:
+                log.last_line, log.ends_in_row = last_line or log.last_line, False
+            step(self, content)
+
+    def read(self, lines: Iterable[str]) -> None:
+        self.take((_remembered if len(x) <= _MAX_REMEMBERED else _meaning)(x) for x in lines)
 
 
 Step = Callable[[Reader, Any], None]
+Meaning = tuple[Step, Any, str]  # with the line as the reason for a failure would quote it
 
 
 def _step(line: str) -> tuple[Step, Any]:
@@ -305,7 +307,7 @@ def _step(line: str) -> tuple[Step, Any]:
         return Reader._configuration, None
     if setting := _CONFIG.search(line):
         name, value = sys.intern(setting[1]), sys.intern(setting[2].strip()[:1000])
-        return Reader._setting, None if name in SECRET_FLAGS else (name, value)
+        return Reader._settings, {} if name in SECRET_FLAGS else {name: value}
     if signatures.TABLE_HEADER in line:
         header = " ".join(line[line.index(signatures.TABLE_HEADER) :].split())
         return Reader._header, _COLUMN.findall(header)
@@ -317,15 +319,27 @@ def _step(line: str) -> tuple[Step, Any]:
     return Reader._other_line, line
 
 
-def _meaning(raw: str) -> tuple[Step, Any, str] | None:
-    """With the line as a failure's reason would quote it."""
+def _meaning(raw: str) -> Meaning | None:
     if not (line := plain(raw)):
         return None
     step, content = _step(line)
-    return step, content, "" if step is Reader._setting else line[:300]
+    return step, content, "" if step is Reader._settings else line[:300]
 
 
 _remembered = lru_cache(maxsize=_REMEMBERED_LINES)(_meaning)
+
+
+@lru_cache(maxsize=64)
+def _configuration(block: str) -> list[Meaning]:
+    """The same in all tests of a case. Its settings become one step."""
+    meanings: list[Meaning] = []
+    lines = filter(None, map(_meaning, block.split("\n")))
+    for step, run in itertools.groupby(lines, key=lambda meaning: meaning[0]):
+        if step is Reader._settings:
+            meanings.append((step, {k: v for _, own, _ in run for k, v in own.items()}, ""))
+        else:
+            meanings += run
+    return meanings
 
 
 def is_idle_talk(line: str, recognise: Recognise) -> bool:
@@ -340,4 +354,16 @@ def is_idle_talk(line: str, recognise: Recognise) -> bool:
 def parse_lines(lines: Iterable[str], recognise: Recognise | None = None) -> Log:
     reader = Reader(recognise)
     reader.read(lines)
+    return reader.log
+
+
+def parse_text(text: str, recognise: Recognise) -> Log:
+    """Of a short log."""
+    reader = Reader(recognise)
+    start = text.find(f"{signatures.CONFIGURATION}\n") + len(signatures.CONFIGURATION)
+    if len(signatures.CONFIGURATION) <= start < (end := text.find(f"\n{signatures.TABLE_HEADER}")):
+        reader.read(text[:start].split("\n"))
+        reader.take(_configuration(text[start:end]))
+        text = text[end:]
+    reader.read(text.split("\n"))
     return reader.log

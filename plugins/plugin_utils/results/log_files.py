@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.logs.parser import Log, parse_lines
+from ...module_utils.logs.parser import Log, parse_lines, parse_text
 from ..store.files import SHORT_FILE, read_head
 from ..store.folder import OUTPUTS, RunFolder
 from .diagnosis import recognise
@@ -75,7 +75,7 @@ def read_lines(paths: Iterable[Path]) -> Iterator[str | IdleTalk]:
 
 def parse_files(paths: Iterable[Path]) -> Log:
     """One process's files, standard output first."""
-    lines = (part if isinstance(part, str) else part[-1] for part in read_lines(paths))
+    lines = (part if isinstance(part, str) else part.last(1)[0] for part in read_lines(paths))
     return parse_lines(lines, recognise)
 
 
@@ -90,7 +90,7 @@ def parse_stored(paths: Sequence[str]) -> tuple[Log, list[int]]:
         files = list(map(Path, paths))
         return parse_files(files), [file.stat().st_size for file in files]
     text = b"\n".join(heads).decode(errors="replace")
-    return parse_lines(text.replace("\r", "\n").split("\n"), recognise), sizes
+    return parse_text(text.replace("\r", "\n"), recognise), sizes
 
 
 def _unreadable(error: OSError) -> NoReturn:

@@ -4,6 +4,7 @@ Lines that differ only in their numbers and addresses are of one kind, and its f
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
@@ -14,7 +15,22 @@ from .diagnosis import recognise
 MAX_LINE = 1 << 16
 _HEXADECIMAL = b"0123456789abcdef"
 _MAX_KINDS, _MAX_KIND_BYTES = 20_000, 1000
-IdleTalk = list[str]  # lines in a row, not yet `plain`
+
+
+@dataclass
+class IdleTalk:
+    """Lines in a row, not yet `plain`."""
+
+    text: str
+
+    def __len__(self) -> int:
+        return self.text.count("\n") + 1
+
+    def first(self, count: int) -> list[str]:
+        return self.text.split("\n", count)[:count]
+
+    def last(self, count: int) -> list[str]:
+        return self.text.rsplit("\n", count)[-count:] if count else []
 
 
 def _pieces(line: str) -> Iterator[str]:
@@ -25,14 +41,14 @@ def sift(blocks: Iterable[str]) -> Iterator[str | IdleTalk]:
     """Each line that must be read, `plain` and not empty, and the idle talk between them."""
     idle: set[bytes] = set()
     for block in blocks:
-        lines = block.split("\n")
         kinds = block.encode().translate(None, _HEXADECIMAL).split(b"\n")
         if idle.issuperset(kinds):
-            yield lines
+            yield IdleTalk(block)
             continue
+        lines = block.split("\n")
         for is_idle, run in groupby(zip(kinds, lines, strict=True), lambda pair: pair[0] in idle):
             if is_idle:
-                yield list(map(itemgetter(1), run))
+                yield IdleTalk("\n".join(map(itemgetter(1), run)))
                 continue
             for kind, line in run:
                 yield from _pieces(line)

@@ -80,12 +80,12 @@ class Source:
         is_probe = opening == _PROCESS and self.log.engine == "probe"
         return is_probe or (opening <= self.opened and bool(self.log.tables))
 
-    def pass_over(self, lines: IdleTalk) -> None:
-        room = self.kept_lines - len(self._head)
-        self._count += len(lines)
-        self._head += lines[:room]
-        self._tail.extend(lines[room:][-self.kept_lines :])
-        self.reader.read([self.secrets.mask(plain(lines[-1]))])
+    def pass_over(self, talk: IdleTalk) -> None:
+        count, head = len(talk), talk.first(self.kept_lines - len(self._head))
+        self._count += count
+        self._head += head
+        self._tail += talk.last(min(self.kept_lines, count - len(head)))
+        self.reader.read([self.secrets.mask(plain(*talk.last(1)))])
 
     def read(self, line: str, opening: int | None) -> None:
         self.opened = max(self.opened, -1 if opening is None else opening)
@@ -107,11 +107,11 @@ def _speaker(line: str) -> str:
     return prefix[prefix.lastgroup or 0] if prefix else ""
 
 
-def _by_speaker(lines: IdleTalk) -> Iterable[tuple[str, IdleTalk]]:
-    spoken: dict[str, IdleTalk] = {}
-    for line in lines:
+def _by_speaker(talk: IdleTalk) -> Iterable[tuple[str, IdleTalk]]:
+    spoken: dict[str, list[str]] = {}
+    for line in talk.text.split("\n"):
         spoken.setdefault(_speaker(plain(line)), []).append(line)
-    return spoken.items()
+    return ((speaker, IdleTalk("\n".join(lines))) for speaker, lines in spoken.items())
 
 
 def _pod(speaker: str) -> str:
@@ -151,8 +151,8 @@ def _split(
             source_of(_speaker(line), line, opening).read(line, opening)
             continue
         # The first line of each kind has been read, so any prefix has shown itself.
-        for speaker, lines in _by_speaker(part) if any(by_speaker) else [("", part)]:
-            source_of(speaker).pass_over(lines)
+        for speaker, talk in _by_speaker(part) if any(by_speaker) else [("", part)]:
+            source_of(speaker).pass_over(talk)
     for own in by_speaker.values():
         for number, source in enumerate(own if len(own) > 1 else [], start=1):
             source.name += f"#{number}"
