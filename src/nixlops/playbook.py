@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import ansible_runner
 import yaml
 from ansible_collections.nixlops.bench.plugins.module_utils import errors
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings import written
@@ -115,6 +114,8 @@ class Playbooks:
 
         Pass an `outcome` to learn which run was open even if this raises.
         """
+        import ansible_runner  # only here, since it is slow to import
+
         with keeper.private_folder() as private:
             command = self._command(private, name)
             (private / "env").mkdir()

@@ -6,7 +6,6 @@ from ansible_collections.nixlops.bench.plugins.module_utils.contract.names impor
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis import given
 from ansible_collections.nixlops.bench.plugins.plugin_utils.analysis.from_run import Overrides
-from ansible_collections.nixlops.bench.plugins.plugin_utils.report.ticket import archive, subject
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store import runs
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
 
@@ -52,6 +51,12 @@ def ticket(
     `run` is a run's folder, or its id in `output_dir`; by default the latest with results. `node`
     or `finding`, a number from 1, chooses among several. `to` is a new file, or a folder.
     """
+    # Only here, since it takes a quarter of every command's start.
+    from ansible_collections.nixlops.bench.plugins.plugin_utils.report.ticket import (
+        archive,
+        subject,
+    )
+
     folder = _find(run, Path(output_dir))
     number, chosen = subject.choose(
         folder, given.analyze([folder.path], Overrides()), node, finding

@@ -73,11 +73,11 @@ def main():
             ours = full_run_seconds(testbed, inventory, nixlbench_path=NIXLBENCH)
             theirs = one_pair_after_another(testbed)
         what = f"4 hosts, one pair after another ({theirs:.1f} s) against full.yml ({ours:.1f} s)"
-        figures.at_least(what, theirs / ours, 8)
+        figures.at_least(what, theirs / ours, 15)
     with ssh_hosts.running(16) as (testbed, inventory):
         ours, wire = full_run_seconds(testbed, inventory, engine="probe"), 30 * WIRE_SECONDS
     figures.at_most(
-        f"16 hosts, full.yml ({ours:.1f} s) against the wire ({wire:.1f} s)", ours / wire, 2
+        f"16 hosts, full.yml ({ours:.1f} s) against the wire ({wire:.1f} s)", ours / wire, 1.35
     )
     return figures.missed
 

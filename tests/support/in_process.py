@@ -65,13 +65,16 @@ class FakePlay:
 
     transport = "local"
     connection = ThisMachine()
-    is_serial, is_in_step, tags = False, True, frozenset()
+    is_serial, tags = False, frozenset()
 
     def __init__(self, hosts, node, extra, common, private_dir, check_mode=False):
         self._hosts, self._common, self.said = hosts, common, []
         self.extra_variables, self.private_dir, self.check_mode = extra, private_dir, check_mode
         self.variables = self.variables_of(node)
         self.say = self.warn = self.said.append
+
+    def check_in_step(self):
+        pass
 
     @property
     def hosts(self):

@@ -101,3 +101,12 @@ def test_ports_that_flap_on_several_nodes_point_at_their_switch(tmp_path):
     results = judged(tmp_path, {node: {"mlx5_0:1": {"link_downed": 1}} for node in "abc"})
     assert [(f.kind, f.nodes) for f in results.findings] == [("switch", ["a", "b", "c"])]
     assert (results.status, results.bad_nodes) == ("fail", [])
+
+
+def test_a_harmless_abort_does_not_explain_a_flap(tmp_path):
+    abort = {
+        "said": ("", "  what():  ASIO Read head failed: End of file\n"),
+        "exit_codes": (0, 134),
+    }
+    results = judged(tmp_path, {"b": {"mlx5_0:1": {"link_downed": 1}}}, lambda _: abort)
+    assert [(finding.kind, finding.nodes) for finding in results.findings] == [("node", ["b"])]

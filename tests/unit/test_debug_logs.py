@@ -7,7 +7,7 @@ from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import (
 )
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results import log_files, sieve
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results.diagnosis import recognise
-from support.stored_runs import initiator_log, target_log
+from support.stored_runs import RDMA, initiator_log, target_log
 
 import nixlops
 
@@ -68,6 +68,13 @@ def test_a_remembered_configuration_reads_as_its_lines_do(stranger, place):
     whole, by_line = parse_text("\n".join(lines), recognise), parse_lines(lines, recognise)
     assert vars(whole) | {"protocols": None} == vars(by_line) | {"protocols": None}
     assert whole.tables[-1].rows
+
+
+def test_ucx_tables_read_the_same_without_their_time_stamps():
+    text = initiator_log("a", 47.5, RDMA)
+    logs = parse_text(text, recognise), parse_lines(text.splitlines(), recognise)
+    whole, by_line = (log.protocols.chosen("WRITE", False, 1 << 20) for log in logs)
+    assert whole == by_line and whole.lanes == (("rc_mlx5", "mlx5_0:1"),)
 
 
 def test_an_excerpt_has_both_ends_and_counts_the_rest(tmp_path):

@@ -17,13 +17,13 @@ if sys.argv[1:2] == ["member"] and json.loads(sys.argv[2])["rank"] == 2:
     if ranks == 3:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if ranks == 4:
-        draws, draw = [], random.Random.randbytes
-        def crash_in_the_second_phase(self, length):
-            draws.append(length)
-            if len(draws) == 4:  # the first has one pattern to send, and two to check
+        seeds, sow = [], random.Random.seed
+        def crash_in_the_second_phase(self, seed=None):
+            seeds.extend(filter(None, [seed]))
+            if len(seeds) == 4:  # the first has one pattern to send, and two to check
                 os.abort()
-            return draw(self, length)
-        random.Random.randbytes = crash_in_the_second_phase
+            sow(self, seed)
+        random.Random.seed = crash_in_the_second_phase
     if ranks == 5:
         random.Random.randbytes = lambda self, length: bytes(length)
 """

@@ -152,15 +152,16 @@ class Secrets:
             line = line.replace(value, MASK)
         return _URL_LOGIN.sub(rf"\1{MASK}", line) if "@" in line else line
 
-    def mask(self, text: str) -> str:
+    def leave_alone(self, text: str) -> bool:
+        """Whether masking surely changes nothing. This is quick for lines that have come before."""
         lines = text.split("\n")
         is_brief = not self._searched and max(map(len, lines)) <= _MAX_REMEMBERED
-        if is_brief and all(map(_shows_no_secret, lines)):
-            return text
-        return "\n".join(map(self._mask_line, lines))
+        return is_brief and all(map(_shows_no_secret, lines))
+
+    def mask(self, text: str) -> str:
+        return "\n".join(map(self._mask_line, text.split("\n")))
 
 
 @lru_cache(maxsize=4096)
 def _shows_no_secret(line: str) -> bool:
-    """By itself. A run's logs repeat most of their lines."""
     return Secrets({})._mask_line(line) == line

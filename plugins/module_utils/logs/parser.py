@@ -15,7 +15,7 @@ from typing import Any
 from ..contract import signatures
 from ..contract.kv import Timings
 from ..contract.masking import SECRET_FLAGS
-from .protocols import Protocols
+from .protocols import Protocols, unstamped
 
 _MAX_SEARCHED = 2000  # of a line, for signatures and errors
 _MAX_ROWS = 10_000  # a sweep has at most 64 x 31; a start block of 0 prints rows without end
@@ -359,7 +359,7 @@ def parse_lines(lines: Iterable[str], recognise: Recognise | None = None) -> Log
 
 def parse_text(text: str, recognise: Recognise) -> Log:
     """Of a short log."""
-    reader = Reader(recognise)
+    reader, text = Reader(recognise), unstamped(text)
     start = text.find(f"{signatures.CONFIGURATION}\n") + len(signatures.CONFIGURATION)
     if len(signatures.CONFIGURATION) <= start < (end := text.find(f"\n{signatures.TABLE_HEADER}")):
         reader.read(text[:start].split("\n"))

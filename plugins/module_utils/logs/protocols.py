@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 # Only the operations that carry NIXL's payload.
 PROTO_INFO = {"UCX_PROTO_INFO": "*remote memory*"}
+# Before each line of a table. Without it, a run's logs have the same few lines.
+_STAMP = re.compile(r"\n\[[\d.]+\] \[[\w.: -]+\]   (?=[|+])")
 _TITLE = re.compile(r"\| [^|]* by ucp_(\w+)\*?(\(multi\))?([^|]*)")
 _SIZE = r"(\d{1,20})([KMG]?)"
 _RANGE = re.compile(rf"\|\s*{_SIZE}(?:\.\.(?:{_SIZE}|(inf)))?\s*\|([^|]*)\|([^|]*)\|")
@@ -21,6 +23,10 @@ _OPERATIONS = {"put": "WRITE", "get": "READ"}
 _SHIFTS = {"": 0, "K": 10, "M": 20, "G": 30}
 _MAX_RANGES = 32
 _MAX_CELLS = 2000  # characters
+
+
+def unstamped(text: str) -> str:
+    return _STAMP.sub("\n", text)
 
 
 class Protocol(NamedTuple):

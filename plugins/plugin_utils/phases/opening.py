@@ -151,8 +151,7 @@ def _write_inheritance(task: Task, run: RunFolder) -> None:
 def open_run(task: Task) -> None:
     task.opened = {}  # of a run that this playbook has opened before
     task.inherit(None)
-    if not task.play.is_in_step:
-        raise NixlopsError("the nodes must take each step together; give the play strategy: linear")
+    task.play.check_in_step()
     ignored = task.check_variables(task.play_hosts)
     unfinished, earlier = _earlier_run(task)
     if earlier:

@@ -14,6 +14,7 @@ from ..task.task import Task
 
 
 def defer_failures(task: Task) -> None:
+    task.play.check_in_step()  # or each host would choose a note, and read another's
     task.result["note"] = str(task.play.private_dir / f"failure-{secrets.token_hex(8)}.json")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...module_utils.contract.masking import MASK, Secrets
 from ...module_utils.errors import NixlopsError
+from ...module_utils.logs.protocols import unstamped
 from ..model.results import RankResult, Results, TestResult
 from ..model.text import table
 from ..results.attempts import secrets_of
@@ -40,7 +41,8 @@ def ends_of(path: Path | str, limit: int, secrets: Secrets) -> str:
                 )
     except OSError as error:
         return f"[cannot be read: {error.strerror}]"
-    return secrets.mask(data.decode(errors="replace"))
+    text = data.decode(errors="replace")
+    return text if secrets.leave_alone(unstamped(text)) else secrets.mask(text)
 
 
 def _secrets(run: RunFolder, rank: RankResult, log: str) -> Secrets:

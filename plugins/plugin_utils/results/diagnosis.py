@@ -9,6 +9,7 @@ from typing import Literal
 
 import yaml
 
+from ...module_utils.logs.judge import HANGUP_NOTE
 from ...module_utils.logs.parser import Log
 from ..model.results import Finding, TestResult
 
@@ -92,7 +93,8 @@ def mistake(test: TestResult) -> Signature | None:
 
 
 def _explanations(test: TestResult) -> Mapping[str, list[str]]:
-    has_broken = test.status in ("failed", "timeout")
+    # That note is only given where both ranks did their work, so something else has failed it.
+    has_broken = test.status in ("failed", "timeout") and HANGUP_NOTE not in test.notes
     wanted: Sequence[Sequence[str]] = (_ROOTS, ["consequence"]) if has_broken else (_ROOTS,)
     for levels in wanted:
         if found := {n: at for n, at in test.signatures.items() if signatures()[n].level in levels}:

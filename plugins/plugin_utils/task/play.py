@@ -63,10 +63,15 @@ class Play:
         self.transport = str(action._connection.transport)
         play = action._task.get_play()
         self.is_serial = bool(play.serial)
-        self.is_in_step = str(play.strategy).rpartition(".")[2] not in ("free", "host_pinned")
+        self._is_in_step = str(play.strategy).rpartition(".")[2] not in ("free", "host_pinned")
         self.tags = set(map(str, action._task.tags))  # with those that it inherits
         # Of this user alone. Ansible removes it when the playbook ends.
         self.private_dir = Path(constants.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
+
+    def check_in_step(self) -> None:
+        if not self._is_in_step:
+            advice = "give the play strategy: linear"
+            raise NixlopsError(f"the nodes must take each step together; {advice}")
 
     def variables_of(self, node: str) -> dict[str, Any]:
         """Our own host's, unless the inventory has that one."""
