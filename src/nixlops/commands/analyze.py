@@ -2,6 +2,8 @@
 
 import argparse
 
+from ansible_collections.nixlops.bench.plugins.plugin_utils.store.sharing import without_collection
+
 from .. import judging
 from . import flags, output
 
@@ -20,6 +22,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     declare_judging(parser)
 
 
+@without_collection()
 def execute(arguments: argparse.Namespace) -> int:
     results = judging.analyze(*arguments.paths, **flags.settings(arguments))
     return output.show_results(results, arguments.json)
