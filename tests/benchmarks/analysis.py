@@ -61,6 +61,7 @@ def compare(small, large, figures):
     figures.at_most(f"{what} {TENTH} ({tenth.seconds:.1f} s)", whole.seconds / tenth.seconds, 12)
     memory = f"their memory ({whole.megabytes:.0f} MB, {tenth.megabytes:.0f} MB)"
     figures.at_most(memory, whole.megabytes / tenth.megabytes, 12)
+    figures.at_most(f"the memory of {LARGE} nodes, MB", whole.megabytes, 1000)
 
 
 def waves(run, figures):

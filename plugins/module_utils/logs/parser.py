@@ -263,8 +263,9 @@ class Reader:
         self._open_table(fresh=True)
 
     def _settings(self, settings: dict[str, str]) -> None:
-        if settings and len(config := self._open_table().config) < _MAX_SETTINGS:
-            config.update(settings)
+        if settings:
+            config = self._open_table().config
+            config.update(itertools.islice(settings.items(), _MAX_SETTINGS - len(config)))
 
     def _header(self, columns: list[str]) -> None:
         self._open_table().columns = columns
@@ -330,8 +331,8 @@ _remembered = lru_cache(maxsize=_REMEMBERED_LINES)(_meaning)
 
 
 @lru_cache(maxsize=64)
-def _configuration(block: str) -> list[Meaning]:
-    """The same in all tests of a case. Its settings become one step."""
+def _block_meanings(block: str) -> list[Meaning]:
+    """A configuration block is the same in all tests of a case. Its settings become one step."""
     meanings: list[Meaning] = []
     lines = filter(None, map(_meaning, block.split("\n")))
     for step, run in itertools.groupby(lines, key=lambda meaning: meaning[0]):
@@ -363,7 +364,7 @@ def parse_text(text: str, recognise: Recognise) -> Log:
     start = text.find(f"{signatures.CONFIGURATION}\n") + len(signatures.CONFIGURATION)
     if len(signatures.CONFIGURATION) <= start < (end := text.find(f"\n{signatures.TABLE_HEADER}")):
         reader.read(text[:start].split("\n"))
-        reader.take(_configuration(text[start:end]))
+        reader.take(_block_meanings(text[start:end]))
         text = text[end:]
     reader.read(text.split("\n"))
     return reader.log

@@ -22,7 +22,6 @@ _LOCAL_COPIES = ("copy-in", "copy-out")
 _OPERATIONS = {"put": "WRITE", "get": "READ"}
 _SHIFTS = {"": 0, "K": 10, "M": 20, "G": 30}
 _MAX_RANGES = 32
-_MAX_CELLS = 2000  # characters
 
 
 def unstamped(text: str) -> str:
@@ -70,7 +69,7 @@ class Protocols:
         self._on_gpu = False
 
     def read(self, line: str) -> None:
-        title, sizes = _cells(line[max(line.find("|"), 0) :][:_MAX_CELLS], self._on_gpu)
+        title, sizes = _cells(line[max(line.find("|"), 0) :], self._on_gpu)
         if title:
             self._ranges = []
             if title[1] in _OPERATIONS:

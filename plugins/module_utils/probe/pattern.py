@@ -23,6 +23,7 @@ def _noise() -> bytes:
     return random.Random(0).randbytes(PERIOD)
 
 
+@functools.lru_cache(maxsize=1)  # all requests of a hand-over have the same
 def period(seed: int) -> bytes:
     """Exchanging the values of fixed noise takes a tenth of the time of drawing new noise."""
     chance = random.Random(seed)

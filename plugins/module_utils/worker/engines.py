@@ -74,7 +74,9 @@ class Engine(Protocol):
 def _ucx_defaults(case: Case) -> dict[str, str]:
     if not case["effective"]["backend"].startswith("UCX"):
         return {}
-    is_left_alone = case["options"].get("reregister_mem") or _NO_HOOKS.keys() & os.environ.keys()
+    options = case["options"]
+    may_need_hooks = options.get("reregister_mem") or options.get("kind", "drill") != "drill"
+    is_left_alone = may_need_hooks or _NO_HOOKS.keys() & os.environ.keys()
     return {**PROTO_INFO, **({} if is_left_alone else _NO_HOOKS)}
 
 
@@ -240,7 +242,7 @@ class Elastic:
             entry, request["module"], unset = "drill", self._stage["probe_module"], [*PROTO_INFO]
             _add_probe_packages(self._stage, env)
         else:
-            entry, unset = "ep", [*PROTO_INFO, *_NO_HOOKS, *_UNSET_FOR_EP]
+            entry, unset = "ep", [*PROTO_INFO, *_UNSET_FOR_EP]
             request["has_ports"] = self._node["name"] in request.pop("nodes_with_ports")
         for name in unset:
             shown_env.pop(name, None)

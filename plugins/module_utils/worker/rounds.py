@@ -101,9 +101,9 @@ class Rounds:
 
     def measure(self, plan: Plan) -> None:
         started = time.monotonic()
-        later = (turn.tests for turn in itertools.islice(share.turns(plan), 1, None))
-        for turn in share.turns(plan):
-            upcoming = next(later, [])
+        turns, later = itertools.tee(share.turns(plan))
+        for turn, following in itertools.zip_longest(turns, itertools.islice(later, 1, None)):
+            upcoming = following.tests if following else []
             outcomes = self._load(turn, plan) if turn.pattern else self._test(turn.tests, upcoming)
             self._context.spool.write(
                 "round",

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import html
 import io
 import json
 import os
@@ -13,6 +12,7 @@ from dataclasses import fields
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.parser import Row
@@ -66,7 +66,6 @@ _OF_LOAD = {
     "not judged": ("warn", "skipped"),
 }
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_BREAKS = re.compile("[\t\n\r]")  # in an attribute, a parser would make blanks of them
 _MARKS = {
     "results.json": rb'^\{\s+"format": \d+,\s+"run_id": ',
     "results.csv": f"^{','.join(_TEST_COLUMNS)},".encode(),
@@ -186,23 +185,19 @@ def as_csv(results: Results) -> Iterator[str]:
         yield output.getvalue()
 
 
-def _system_out(lines: Iterable[str]) -> str:
-    text = _NOT_XML.sub("\ufffd", html.escape("\n".join(lines), quote=False))
-    return f"<system-out>{text}</system-out>"
-
-
-def _attributes(**values: object) -> str:
-    pairs = (f' {name}="{html.escape(str(value))}"' for name, value in values.items())
-    text = _NOT_XML.sub("\ufffd", "".join(pairs))
-    return _BREAKS.sub(lambda found: f"&#{ord(found[0])};", text)
+def _xml(element: ElementTree.Element) -> str:
+    return _NOT_XML.sub("\ufffd", ElementTree.tostring(element, encoding="unicode"))
 
 
 def _junit_case(
     group: str, name: str, outcome: str | None, lines: list[str], seconds: float | None = None
 ) -> str:
-    case = _attributes(classname=f"nixlops.{group}", name=name, time=seconds or 0)
-    cause = f"<{outcome}{_attributes(message=lines[0])} />" if outcome else ""
-    return f"    <testcase{case}>{cause}{_system_out(lines)}</testcase>\n"
+    attributes = {"classname": f"nixlops.{group}", "name": name, "time": str(seconds or 0)}
+    case = ElementTree.Element("testcase", attributes)
+    if outcome:
+        ElementTree.SubElement(case, outcome, message=lines[0])
+    ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
+    return f"    {_xml(case)}\n"
 
 
 def _load_lines(pattern: str, own: Load) -> list[str]:
@@ -228,15 +223,16 @@ def as_junit(results: Results) -> Iterator[str]:
     of_findings = [None if finding.kind == "diagnosis" else blame for finding in results.findings]
     of_load = [_OF_LOAD[own.status][1] for own in results.load.values()]
     counts = Counter(of_tests + of_load + of_findings)
-    suite = _attributes(
+    suite = ElementTree.Element(
+        "testsuite",
         name=f"nixlops {results.run_id}",
-        tests=counts.total(),
-        failures=counts["failure"],
-        errors=counts["error"],
-        skipped=counts["skipped"],
+        tests=str(counts.total()),
+        failures=str(counts["failure"]),
+        errors=str(counts["error"]),
+        skipped=str(counts["skipped"]),
     )
     yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites>\n'
-    yield f"  <testsuite{suite}>\n"
+    yield f"  {_xml(suite).removesuffix(' />')}>\n"
     for test, outcome in zip(results.tests, of_tests, strict=True):
         lines = [*test.reasons, *_figure_lines(test), *test.notes, *wording.counter_lines(test)]
         yield _junit_case(str(test.backend), test.id, outcome, lines, test.seconds)
@@ -247,7 +243,9 @@ def as_junit(results: Results) -> Iterator[str]:
         lines = [text, *filter(None, [finding.next_step])]
         yield _junit_case(finding.kind, _finding_name(finding), outcome, lines)
     if results.kv:
-        yield f"    {_system_out(kv_words.summary(results.kv))}\n"
+        answer = ElementTree.Element("system-out")
+        answer.text = "\n".join(kv_words.summary(results.kv))
+        yield f"    {_xml(answer)}\n"
     yield "  </testsuite>\n</testsuites>\n"
 
 

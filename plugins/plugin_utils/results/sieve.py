@@ -54,4 +54,4 @@ def sift(blocks: Iterable[str]) -> Iterator[str | IdleTalk]:
                 yield from _pieces(line)
                 has_room = len(idle) < _MAX_KINDS and len(kind) < _MAX_KIND_BYTES
                 if has_room and is_idle_talk(own := plain(line), recognise):
-                    idle.update([kind] if Secrets({}).mask(own) == own else [])
+                    idle.update([kind] if Secrets({}).leave_alone(own) else [])
