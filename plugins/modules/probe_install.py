@@ -6,7 +6,7 @@ DOCUMENTATION = r"""
 module: probe_install
 short_description: Install NIXL's wheel for the probe
 description:
-  - Puts the wheel and numpy, without torch, into a cache folder. Needs no root. Idempotent.
+  - Puts the wheel, numpy and CUDA's runtime library into a cache folder. Needs no root. Idempotent.
 author: The nixlops project
 extends_documentation_fragment: [nixlops.bench.attributes, nixlops.bench.options.cache_dir]
 options:

@@ -11,6 +11,7 @@ from zipfile import ZIP_STORED, ZipFile
 
 from ansible_collections.nixlops.bench.plugins.module_utils.cache import fill_once
 from ansible_collections.nixlops.bench.plugins.module_utils.etcd.binary import unpack_debs
+from ansible_collections.nixlops.bench.plugins.module_utils.probe import install
 from ansible_collections.nixlops.bench.plugins.plugin_utils.images import fake_gpu_source
 from ansible_collections.nixlops.bench.plugins.plugin_utils.settings.variables import VARIABLES
 
@@ -154,7 +155,7 @@ def oldest_python():
 
 def wheels():
     """The images' packages for both architectures, with an index page for pip's --find-links."""
-    wanted = [f"nixl-cu12=={VARIABLES['nixlops_probe_version']}", "numpy"]
+    wanted = install.packages("nixl-cu12", VARIABLES["nixlops_probe_version"])
     wanted += [*fake_gpu_source.PACKAGES, "typing-extensions"]
 
     def fill(entry):
@@ -174,7 +175,8 @@ def lean_wheels():
 
     The modules of nixl_ep need torch and a GPU.
     """
-    whole, unused = wheels(), r"nixl_ep_cpp_torch|libucx_perftest|^numpy/.*/tests/"
+    whole = wheels()
+    unused = r"nixl_ep_cpp_torch|libucx_perftest|^numpy/.*/tests/|^nvidia/.*\.(h|hpp|a)$"
 
     def fill(entry):
         shutil.copy(whole / "index.html", entry)

@@ -4,6 +4,7 @@ import os
 import sys
 from unittest import mock
 
+import markupsafe._speedups
 import pytest
 from ansible_collections.nixlops.bench.plugins.module_utils.probe import install, main, memory
 from ansible_collections.nixlops.bench.plugins.module_utils.probe.cuda import Cuda
@@ -120,11 +121,24 @@ def test_the_probe_prefers_a_python_that_has_or_can_get_the_wheel(
     assert bool(found["error"]) is (chosen is None)
 
 
-@pytest.mark.parametrize(("uses_gpu", "cache"), [(True, "n"), (False, "y")])
-def test_ucx_keeps_no_registration_of_a_freed_gpu_buffer(monkeypatch, uses_gpu, cache):
+@pytest.mark.parametrize(
+    ("uses_gpu", "runtime", "caches"),
+    [
+        (False, None, {"UCX_RCACHE_ENABLE": "y"}),
+        (True, "libcudart.so.99", {"UCX_RCACHE_ENABLE": "n"}),
+        (True, "libcudart.so.98", {"UCX_RCACHE_ENABLE": "n", "UCX_MEMTYPE_CACHE": "n"}),
+        (True, None, {"UCX_RCACHE_ENABLE": "n", "UCX_MEMTYPE_CACHE": "n"}),
+    ],
+)
+def test_ucx_caches_only_what_it_can_follow(monkeypatch, tmp_path, uses_gpu, runtime, caches):
+    if runtime:
+        (folder := tmp_path / "nvidia/cu99/lib").mkdir(parents=True)
+        (folder / runtime).symlink_to(markupsafe._speedups.__file__)  # any library
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(os, "environ", {"UCX_RCACHE_ENABLE": "y"})
     seen = {}
     api = mock.Mock(**{"nixl_agent.side_effect": lambda *_: seen.update(os.environ) or mock.Mock()})
+    api.__name__ = "nixl_cu99._api"
     monkeypatch.setitem(sys.modules, "standin._api", api)
     main.create_agent("standin", pair_plan(None)["cases"][0]["effective"], uses_gpu)
-    assert seen == {"UCX_RCACHE_ENABLE": cache, "UCX_MEMTYPE_CACHE": "n"}
+    assert seen == caches

@@ -87,8 +87,7 @@ def _with_packages(recipe: Recipe, native: bool, folder: str, packages: list[str
 def _pip_dockerfile(recipe: Recipe, native: bool) -> str:
     packages = str(recipe["wheel"]).split()
     if recipe["engine"] != FAKE_GPU:
-        # The wheel declares torch, gigabytes that the probe does not use.
-        return _with_packages(recipe, native, _PROBE_PACKAGES, ["--no-deps", *packages, "numpy"])
+        return _with_packages(recipe, native, _PROBE_PACKAGES, ["--no-deps", *packages])
     command = [recipe["python"], "-m", FAKE_GPU]
     return _with_packages(recipe, native, _FAKE_GPU_PACKAGES, packages) + (
         f"ADD {FAKE_GPU}.tar {_FAKE_GPU_PACKAGES}/\n"

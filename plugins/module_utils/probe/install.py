@@ -19,6 +19,7 @@ from ..errors import NixlopsError
 
 _MINIMUM_PYTHON = [3, 10]
 _NEWEST_PYTHON = [3, 14]  # for which the default version of the wheel is built
+_CUDA_RUNTIMES = {"nixl-cu12": "nvidia-cuda-runtime-cu12", "nixl-cu13": "nvidia-cuda-runtime==13.*"}
 _DESCRIBE = """
 import importlib.util, json, sys
 wheels, files, names = {}, [], ("nixl", "nixl-cu12", "nixl-cu13")
@@ -63,6 +64,11 @@ def wheel_name(driver: str | None) -> str:
     return "nixl-cu13" if major and int(major[0]) >= 580 else "nixl-cu12"
 
 
+def packages(wheel: str, version: str) -> list[str]:
+    """For `--no-deps`: the wheel declares torch, gigabytes that the probe does not use."""
+    return [f"{wheel}=={version}", "numpy", _CUDA_RUNTIMES[wheel]]
+
+
 def _unusable(error: str) -> Interpreter:
     return Interpreter(python=None, version=[], wheel=None, uses_system_verbs=False, error=error)
 
@@ -101,7 +107,7 @@ def find_interpreter(wanted: str | None, env: Mapping[str, str]) -> Interpreter:
 
 
 def entry_name(python_version: Sequence[int], wheel: str, version: str, architecture: str) -> str:
-    return "{}-{}-py{}.{}-{}".format(wheel, version, *python_version[:2], architecture)
+    return "{}-{}-py{}.{}-{}+cudart".format(wheel, version, *python_version[:2], architecture)
 
 
 def cache_entry(cache_dir: Path, python_version: Sequence[int], wheel: str, version: str) -> Path:
@@ -109,13 +115,12 @@ def cache_entry(cache_dir: Path, python_version: Sequence[int], wheel: str, vers
 
 
 def install(entry: Path, python: str, wheel: str, version: str, pip_args: Sequence[str]) -> bool:
-    """Put the wheel and numpy into a cache entry, and say whether that was needed."""
+    """Put the packages into a cache entry, and say whether that was needed."""
 
     def fill(staged: Path) -> None:
-        # The wheel declares torch, gigabytes that the probe does not use.
         command = [python, "-c", _READ_ARGUMENTS + PIP, "install", "--quiet", "--no-deps"]
         command += ["--only-binary=:all:", "--no-input", "--disable-pip-version-check"]
-        command += ["--retries=2", "--target", str(staged), f"{wheel}=={version}", "numpy"]
+        command += ["--retries=2", "--target", str(staged), *packages(wheel, version)]
         env = {**os.environ, "NIXLOPS_PIP_ARGS": json.dumps(list(pip_args))}
         finished = commands.run(command, 900, env, cwd=staged)
         if finished.code != 0:

@@ -18,6 +18,7 @@ from typing import Any
 
 from ..contract.signatures import END_OF_TEST
 from ..contract.workload import process_roles
+from . import ucx_caches
 from .channel import Channel
 from .cuda import Cuda
 from .hand_over import Leader, follow
@@ -37,13 +38,10 @@ def _count_descriptors() -> dict[str, bool]:
 
 
 def create_agent(module: str | None, options: Mapping[str, Any], uses_gpu: bool) -> Any:
-    # UCX's caches learn of freed GPU memory through hooks that need libcudart, which may be absent.
-    # A new buffer at an old address would then get the old one's registration.
-    os.environ.setdefault("UCX_MEMTYPE_CACHE", "n")
-    if uses_gpu:
-        os.environ["UCX_RCACHE_ENABLE"] = "n"
     installed = filter(importlib.util.find_spec, ("nixl", "nixl_cu12", "nixl_cu13"))
     api = importlib.import_module(f"{module or next(installed, 'nixl')}._api")
+    if uses_gpu:
+        ucx_caches.prepare_for_gpu(api.__name__)
     counting = _count_descriptors() if "kv" in options else {}
     config = api.nixl_agent_config(enable_prog_thread=options["enable_pt"], backends=[], **counting)
     agent = api.nixl_agent(f"nixlops-{secrets.token_hex(8)}", config)

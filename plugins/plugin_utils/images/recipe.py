@@ -9,6 +9,7 @@ from ...module_utils.containers.build import BUILD_SCRIPT, FAKE_GPU, Recipe
 from ...module_utils.containers.host import DockerFacts
 from ...module_utils.containers.reference import Reference
 from ...module_utils.errors import NixlopsError
+from ...module_utils.probe.install import packages
 from ..settings import paths
 from ..settings.groups import Settings
 from ..settings.images import VERSION
@@ -88,7 +89,7 @@ class Inputs:
             inputs="",
             script_arguments=[] if uses_pip else self._script_arguments(),
             base_image=str(options.base_image or PROBE_BASE_IMAGE) if uses_pip else None,
-            wheel=f"{options.probe_wheel}=={self._version()}" if is_probe else None,
+            wheel=" ".join(packages(options.probe_wheel, self._version())) if is_probe else None,
             python=options.python,
         )
         if options.engine == FAKE_GPU:

@@ -12,7 +12,7 @@ from ....module_utils.contract.masking import MASK, SECRET_FLAGS
 from ....module_utils.contract.schedule import Plan, Test
 from ....module_utils.facts.node import executable
 from ....module_utils.logs.protocols import PROTO_INFO
-from ....module_utils.probe.install import entry_name
+from ....module_utils.probe.install import entry_name, packages
 from ...model.results import TestResult
 from ...model.text import listed, show_rate
 from ...plan.planner import probe_wheel
@@ -137,9 +137,9 @@ class Commands:
         if not self.uses_script or facts["probe"]["wheel"]:
             return None
         wheel = (probe_wheel(facts), end.inspection["probe_version"])
-        cached = facts["cached"].get(
-            entry_name(facts["probe"]["version"], *wheel, facts["architecture"])
-        )
+        entry = entry_name(facts["probe"]["version"], *wheel, facts["architecture"])
+        # In a stored run, the name may lack its last part.
+        cached = facts["cached"].get(entry) or facts["cached"].get(entry.rpartition("+")[0])
         return self._run.state(end.node).get("probe_packages") or cached
 
     def _variables(self, end: _End) -> list[str]:
@@ -211,10 +211,10 @@ class Commands:
             yield f"In both pods, set ADDRESS to the address of the pod on {first.node}."
         if self.uses_script:
             yield f"Copy {SCRIPT} from this archive to both ends, and run from its folder."
-            yield "It needs only NIXL's wheel and numpy."
+            yield "It needs only NIXL's wheel and numpy, and for a GPU CUDA's runtime library."
         if any(map(self._wheel_folder, self._ends)):
-            wheel = f"{probe_wheel(first.facts)}=={first.inspection['probe_version']}"
-            yield f"If PYTHONPATH no longer has them: pip install --no-deps {wheel} numpy"
+            needed = packages(probe_wheel(first.facts), first.inspection["probe_version"])
+            yield f"If PYTHONPATH no longer has them: pip install --no-deps {shlex.join(needed)}"
         if self._needs_etcd:
             url, peers = self._etcd_url(), f"http://localhost:{_ETCD_PORT + 1}"
             yield f"Here nixlbench needs an etcd, and a new one for each try. On {first.node}:"

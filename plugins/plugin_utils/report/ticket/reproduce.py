@@ -19,6 +19,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 U64 = ctypes.c_uint64
@@ -109,11 +110,23 @@ def swap(peer: socket.socket, own: Any, meanwhile: Callable[[], object] | None =
         return json.loads(lines.readline() or sys.exit("The other end has gone."))
 
 
+def load_cuda_runtime(module: str) -> None:
+    """Without it, UCX's cache of memory types would take GPU memory for the host's."""
+    name = "libcudart.so." + module.partition(".")[0].removeprefix("nixl_cu")
+    packaged = (path for folder in sys.path for path in Path(folder).glob(f"nvidia/*/lib/{name}"))
+    try:
+        ctypes.CDLL(str(next(packaged, name)))
+    except OSError:
+        os.environ.setdefault("UCX_MEMTYPE_CACHE", "n")
+
+
 def start_agent(options: argparse.Namespace) -> Any:
     wheels = [name for name in ("nixl", "nixl_cu12", "nixl_cu13") if importlib.util.find_spec(name)]
     if not wheels:
         sys.exit(f"{sys.executable} lacks NIXL's wheel.")
     api = importlib.import_module(f"{wheels[0]}._api")
+    if options.gpu is not None:
+        load_cuda_runtime(api.__name__)
     config = api.nixl_agent_config(enable_prog_thread=options.progress_thread, backends=[])
     agent = api.nixl_agent(options.role, config)
     agent.create_backend("UCX", {"device_list": options.devices} if options.devices else {})
@@ -176,7 +189,6 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options = parse()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would spin on every core
-    os.environ.setdefault("UCX_MEMTYPE_CACHE", "n")  # it needs hooks in libcudart
     size, gpu = options.block_size * options.batch_size, options.gpu
     buffer = InHost(size) if gpu is None else InGpu(size, gpu, options.fabric)
     fill(buffer, options.role)
