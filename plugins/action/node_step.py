@@ -25,7 +25,6 @@ class ActionModule(StepAction):
         "start_container": containers.start,
         "provide_etcd": benchmark.provide_etcd,
         "start_worker": benchmark.start_workers,
-        "hand_over": benchmark.hand_over,
         "follow": benchmark.follow,
         "fetch": collect.fetch,
         "remove_worker": cleanup.remove_workers,

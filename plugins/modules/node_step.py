@@ -16,7 +16,7 @@ options:
     description: The step.
     type: str
     choices: [inspect, install_probe, pull_image, start_container, provide_etcd, start_worker,
-              hand_over, follow, fetch, remove_worker, remove_etcd, retest, provide_kind]
+              follow, fetch, remove_worker, remove_etcd, retest, provide_kind]
     required: true
 """
 

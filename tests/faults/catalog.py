@@ -19,7 +19,6 @@ PHASES = {
     "containers": "Start the containers or the Slurm job, and inspect the nodes from inside",
     "etcd": "Provide a healthy etcd",
     "start": "Start the workers",
-    "hand-over": "Hand the plan to the workers",
     "benchmark": "Run the tests",
     "retest": "Hand the retests to the workers",
     "collect": "Choose what to retest",

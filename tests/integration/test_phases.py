@@ -1,5 +1,6 @@
 import json
 import re
+import time
 
 from support.runs import local_nodes, processes_of
 
@@ -37,7 +38,7 @@ def test_limit_is_honoured_with_fewer_forks_than_nodes_and_odd_names(standin):
     standin.inventory = local_nodes(*names)
     standin.passes("full", "--limit", "all,!left-out", "--forks", "1", suite=[{}])
     assert len(standin.statuses) == 6
-    assert sorted(map(int, re.findall(r" ok=(\d+)", standin.output))) == [5, 5, 18]
+    assert sorted(map(int, re.findall(r" ok=(\d+)", standin.output))) == [4, 4, 17]
     assert standin.results["coverage"][0] == "Measured 3 of 4 nodes and 6 of 12 directed pairs."
     assert "are one machine: fabric not tested" in standin.results["coverage"][1]
 
@@ -69,3 +70,13 @@ def test_a_rank_that_fails_to_start_keeps_its_log_and_the_next_test_passes(direc
     assert "NIXL_ERR_BACKEND" in consequence
     record = json.loads((direct.latest / "logs" / broken["id"] / "attempt1/rank0.json").read_text())
     assert (record["exit_code"], record["env"]["UCX_NET_DEVICES"]) == (1, "absent0")
+
+
+def test_no_worker_begins_before_the_controller_follows_one(direct, work_dir):
+    direct.fails(stop_before="follow", env={"SOME_TOKEN": "hunter2hunter2"})
+    time.sleep(1)
+    spools = [path.read_text().splitlines() for path in work_dir.glob("*/records.jsonl")]
+    stored = b"".join(path.read_bytes() for path in work_dir.glob("*node*/*") if path.is_file())
+    direct.passes("cleanup")
+    assert [[json.loads(line)["type"] for line in lines] for lines in spools] == [["joined"]] * 2
+    assert b"hunter2" not in stored

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import yaml
+from support import runs
 from support.runs import ROOT, Bench, local_nodes, processes_of
 
 
@@ -47,3 +48,13 @@ def test_a_clean_up_in_check_mode_leaves_etcd_running(piped):
     finally:
         piped.passes("cleanup")
     assert processes_of(piped.token) == []
+
+
+def test_a_module_that_ansible_stores_holds_no_secret(piped, tmp_path, monkeypatch):
+    kept = tmp_path / "kept"
+    piped.variables |= {"ansible_pipelining": False, "ansible_remote_tmp": str(kept)}
+    keeping = runs.users_environment() | {"ANSIBLE_KEEP_REMOTE_FILES": "1"}
+    monkeypatch.setattr(runs, "users_environment", lambda: keeping)
+    piped.passes(env={"SOME_TOKEN": "hunter2hunter2"}, options=runs.SMALL)
+    stored = [path.read_text() for path in kept.glob("*/AnsiballZ_worker_process.py")]
+    assert stored and not any("hunter2" in text for text in stored)

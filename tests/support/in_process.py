@@ -37,7 +37,7 @@ _ROLES = {
     "containers": ("choose_image", "pull_image", "start_container", "plan_containers"),
     "probe": ("install_probe",),
     "etcd": ("provide_etcd",),
-    "benchmark": ("launch", "start_worker", "hand_over", "follow", "plan_retests"),
+    "benchmark": ("launch", "start_worker", "follow", "plan_retests"),
     "collect": ("find", "fetch", "plan_retests"),
     "cleanup": ("find_leftovers", "remove_worker", "remove_etcd"),
     "verdict": ("find", "verdict"),

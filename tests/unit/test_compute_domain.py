@@ -102,7 +102,7 @@ def test_the_pods_of_a_clique_claim_a_domain_that_goes_with_its_run(bench, clust
 
 
 def test_clean_up_removes_it_after_a_killed_controller(bench, cluster):
-    bench.fails(stop_before="hand_over")
+    bench.fails(stop_before="follow")
     assert len(cluster.objects["computedomains"]) == 1
     bench.passes("cleanup")
     assert cluster.objects["computedomains"] == {}

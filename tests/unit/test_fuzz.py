@@ -156,7 +156,8 @@ def judged(path):
     results = nixlops.analyze(path)
     VALIDATOR.validate(json.loads("".join(files.as_json(results))))
     assert terminal.results_text(results) and list(files.as_junit(results))
-    assert list(page.render(results, analysis.run_at([path])))
+    with page.rendering(results, analysis.run_at([path])) as pieces:
+        assert list(pieces)
     return results
 
 

@@ -95,7 +95,7 @@ def test_what_cannot_be_removed_is_left_for_the_next_clean_up(fake):
     ("step", "stage", "status"),
     [
         ("launch", Stage.OPEN, "error"),
-        ("hand_over", Stage.HANDING_OVER, "error"),
+        ("start_worker", Stage.HANDING_OVER, "error"),
         ("follow", Stage.HANDING_OVER, "error"),
         ("plan_retests", Stage.TESTING, "pass"),
         ("remove_worker", Stage.FINISHED, "pass"),

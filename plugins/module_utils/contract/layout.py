@@ -9,6 +9,7 @@ if TYPE_CHECKING:  # control.py starts for every poll, and a zip file keeps no b
 
 BUNDLE = "worker.zip"
 CONFIG = "config.json"
+HELD = "held"  # there until the controller follows the worker's tests
 LOCK = "worker.lock"  # locked while the worker lives, and touched while it is awake
 LOG = "worker.log"
 SOCKET = "stage.sock"
@@ -31,6 +32,9 @@ code.write(base64.b64decode(sys.stdin.buffer.readline()))
 code.flush()
 runpy.run_path("/proc/self/fd/%d" % code.fileno(), run_name="__main__")
 """
+
+# The argument that may hold secrets. A pipe carries it, but no module: Ansible may store those.
+PIPED_ONLY = "stage"
 
 HEARTBEAT_SECONDS = 3
 SILENCE_SECONDS = 20
@@ -61,6 +65,7 @@ class Stage(TypedDict):
     env: dict[str, str]
     secrets: dict[str, str]
     reads_config_file: bool  # of nixlbench
+    is_held: bool  # its peers may not have been started yet
 
 
 class Alone(TypedDict):

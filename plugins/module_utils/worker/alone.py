@@ -142,6 +142,7 @@ def run(worker: Worker, report: Report, start: layout.Start, facts: NodeFacts) -
         env=start["request"]["env"],
         secrets={},
         reads_config_file=False,
+        is_held=False,
     )
     _say(f"Worker {start['node']}, engine {plan['engine']}. Waiting for etcd and the others.")
     worker.join(config, start["patience"])

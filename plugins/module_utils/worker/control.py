@@ -38,15 +38,19 @@ def worker_state(folder: Path) -> str:
     return "full" if _is_full(folder) else "gone"
 
 
+def pass_on(folder: Path, message: bytes) -> None:
+    os.chdir(folder)
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(layout.SOCKET)
+        connection.sendall(message)
+
+
 def submit() -> None:
     """Pass a line of standard input to the worker. Kubernetes cannot always close that input."""
-    os.chdir(Path(sys.argv[0]).parent)
-    with socket.socket(socket.AF_UNIX) as connection:
-        try:
-            connection.connect(layout.SOCKET)
-            connection.sendall(sys.stdin.buffer.readline())
-        except OSError as error:
-            sys.exit(f"the worker is not waiting for tests: {error.strerror}")
+    try:
+        pass_on(Path(sys.argv[0]).parent, sys.stdin.buffer.readline())
+    except OSError as error:
+        sys.exit(f"the worker is not waiting for tests: {error.strerror}")
 
 
 def remove() -> None:
@@ -59,6 +63,8 @@ def follow() -> None:
     """Print the spool from an offset, once a round or the wait has ended; then the state."""
     folder = Path(sys.argv[0]).parent
     request = json.loads(sys.stdin.readline())
+    if request.get("releases"):
+        (folder / layout.HELD).unlink(missing_ok=True)
     started = time.monotonic()
     # Where the spool can wait, only a round's leader replies, or all would poll as the next starts.
     of_round = _LED_ROUND if request.get("spool_stays") else _ANY_ROUND

@@ -12,6 +12,7 @@ from ..contract import layout
 from ..errors import NixlopsError
 from ..waiting import until
 from ..workspace import Workspace
+from .control import pass_on
 
 _JOIN_SECONDS = 60
 
@@ -46,4 +47,6 @@ def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         return {"changed": workspace.stop_processes(), "exists": workspace.exists()}
     config = cast(layout.Config, {**params["config"], "key": params["key"]})
     start(workspace, base64.b64decode(params["bundle"]), config)
-    return {"changed": True}
+    if stage := params.get(layout.PIPED_ONLY):
+        pass_on(workspace.path, json.dumps(stage).encode())
+    return {"changed": True, "has_stage": bool(stage)}

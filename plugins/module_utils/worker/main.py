@@ -27,6 +27,9 @@ from .peers import Peers, in_background
 from .rounds import Rounds
 from .spool import Spool
 
+_RELEASED = "released"  # the topic on which the first workers that are followed say so
+_GLANCE_SECONDS = 0.05
+
 
 def _protect_node() -> None:
     """Engines inherit both: they dump no buffer-sized cores, and go first if memory runs out."""
@@ -99,9 +102,24 @@ class Worker:
         if self.peers:
             self.peers.flush()
 
+    def _await_release(self, peers: Peers, patience: int) -> None:
+        """The controller follows only a few workers at a time, and those tell the others."""
+        deadline = time.monotonic() + patience
+        with peers.following(_RELEASED) as board:
+            while Path(layout.HELD).exists():
+                with self._changed:
+                    if self._changed.wait_for(lambda: board.values or peers.lost, _GLANCE_SECONDS):
+                        return
+                if time.monotonic() > deadline:
+                    raise NixlopsError(f"the worker was not told to begin within {patience} s")
+        peers.post(_RELEASED)
+
     def serve(self, config: layout.Config) -> None:
         """Measure, and then run each wave of retests, until the controller sends none."""
+        Path(layout.HELD).touch()
         stage: layout.Stage = self.receive(config["patience"], "joined")
+        if stage["is_held"] and self.peers:
+            self._await_release(self.peers, config["patience"])
         while True:
             self.measure(config, stage)
             self.is_idle = True

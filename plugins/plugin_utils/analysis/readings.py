@@ -35,17 +35,18 @@ def _still_holds(reading: Reading, run: RunFolder) -> bool:
 
 def _read_plan(run: RunFolder, plan: Plan, expect_rdma: bool | None) -> Reading:
     attempts = Attempts(run, plan, expect_rdma)
-    tests = list(map(attempts.result, schedule.all_tests(plan)))
+    tests = attempts.results([*schedule.all_tests(plan)])
+    flows = [flow for flows in schedule.load_rounds(plan) for flow in flows]
     load: dict[str, Load] = {}
-    for flow in (flow for flows in schedule.load_rounds(plan) for flow in flows):
-        load.setdefault(str(flow.pattern), Load([])).flows.append(attempts.result(flow))
+    for flow, result in zip(flows, attempts.results(flows), strict=True):
+        load.setdefault(str(flow.pattern), Load([])).flows.append(result)
     return Reading(attempts, tests, load)
 
 
 def _add_waves(run: RunFolder, plan: Plan, reading: Reading) -> None:
     reading.states, waves = {node: run.state(node) for node in run.info["nodes"]}, run.waves
     new: Plan = {**plan, "retests": [retest for wave in waves[reading.waves :] for retest in wave]}
-    reading.retests += map(reading.attempts.result, schedule.all_tests(new))
+    reading.retests += reading.attempts.results([*schedule.all_tests(new)])
     reading.waves = len(waves)
 
 

@@ -26,19 +26,25 @@ class Process(Channel):
         return self.task.remote.command([*beside, command], request)
 
     def start(self, config: layout.Config) -> None:
+        self.start_with(config, None)
+
+    def start_with(self, config: layout.Config, stage: layout.Stage | None) -> None:
         task = self.task
         path = terms.workspace_path(task, f"node-{slug(task.node)}")
         task.run.update_state(task.node, {"workspace": path})  # first, so that clean-up finds it
-        task.piped(
+        started = task.piped(
             "worker_process",
             code := bundle.as_text(),
             bundle=code,
             config={name: value for name, value in config.items() if name != "key"},
             key=config["key"],
             path=path,
+            stage=stage,
             state="started",
         )
         task.run.update_state(task.node, {"working": True})
+        if stage and not started.get("has_stage"):
+            self.hand_over(stage)
 
     def salvage(self) -> None:
         if self.task.module("worker_process", state="stopped", path=self._path)["exists"]:

@@ -38,18 +38,22 @@ def launch(task: Task) -> None:
 
 @deploying
 def start_workers(launcher: Launcher) -> None:
+    """None may begin before all have started: it would take a peer that is yet to come for dead.
+
+    Where a node's every task costs Ansible a process, a worker gets its tests at once, and holds.
+    """
+
     def start(node: Task) -> None:
         launcher.channel(node).start(messages.config(node))
 
-    launcher.each(launcher.run.is_healthy, start)
-
-
-@deploying
-def hand_over(launcher: Launcher) -> None:
-    def send(node: Task) -> None:
+    def hand_over(node: Task) -> None:
         launcher.channel(node).hand_over(messages.stage(node))
 
-    launcher.each(launcher.run.is_healthy, send)
+    def do_both(node: Task) -> None:
+        launcher.channel(node).start_with(messages.config(node), messages.stage(node))
+
+    for work in (start, hand_over) if launcher.traits.once else (do_both,):
+        launcher.each(launcher.run.is_healthy, work)
 
 
 def await_workers(launcher: Launcher, also_failed: bool = False) -> None:

@@ -266,10 +266,11 @@ def write_all(folder: Path, results: Results, run: RunFolder | None) -> None:
     """`run` holds the logs and the checks, unless the results are those of loose logs."""
     from . import page  # only here, since every step on every node imports this module
 
-    write_pieces(folder / "results.csv", as_csv(results))
-    write_pieces(folder / "junit.xml", as_junit(results))
-    write_pieces(folder / "bad-nodes.txt", (f"{node}\n" for node in results.bad_nodes))
-    write_pieces(folder / "report.html", page.render(results, run))
+    with page.rendering(results, run) as pieces:
+        write_pieces(folder / "results.csv", as_csv(results))
+        write_pieces(folder / "junit.xml", as_junit(results))
+        write_pieces(folder / "bad-nodes.txt", (f"{node}\n" for node in results.bad_nodes))
+        write_pieces(folder / "report.html", pieces)
     by_rail = digest(results)
     if metrics.lack():
         (folder / "results.prom").unlink(missing_ok=True)  # it would be of other results

@@ -1,6 +1,8 @@
 """report.html: one file that needs no network, and shows every text from a node as text."""
 
 import base64
+import contextlib
+import functools
 import gzip
 import hashlib
 import json
@@ -12,6 +14,7 @@ import jinja2
 
 from ..model.results import Results, TestResult
 from ..model.text import listed
+from ..store import forks
 from ..store.folder import RunFolder
 from . import (
     baseline,
@@ -43,13 +46,18 @@ def _pack(value: object) -> str:
     return base64.b64encode(gzip.compress(json.dumps(value).encode(), 6, mtime=0)).decode()
 
 
-def _packed(tests: Sequence[TestResult], details: Details) -> Iterator[tuple[str, str]]:
+@contextlib.contextmanager
+def _packing(tests: Sequence[TestResult], details: Details) -> Iterator[Iterator[tuple[str, str]]]:
     """By initiator, so that a browser unpacks only a small part at a time."""
     by_node: dict[str, list[TestResult]] = defaultdict(list)
     for test in tests:
         by_node[test.initiator or ""].append(test)
-    for node, own in by_node.items():
-        yield node, _pack([details.of(test, _PACKED_LOG_BYTES) for test in own])
+
+    def pack(node: str) -> tuple[str, str]:
+        return node, _pack([details.of(test, _PACKED_LOG_BYTES) for test in by_node[node]])
+
+    with forks.mapped(pack, [*by_node], len(tests)) as packed:
+        yield packed
 
 
 def _versions(results: Results) -> Iterator[tuple[str, str, str]]:
@@ -76,7 +84,9 @@ def template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def render(results: Results, run: RunFolder | None) -> Iterator[str]:
+@contextlib.contextmanager
+def rendering(results: Results, run: RunFolder | None) -> Iterator[Iterator[str]]:
+    """Gives the page's pieces. Meanwhile other cores pack the logs of a large run."""
     executed = [test for test in results.tests if test.status != "skipped"]
     grades = Grades(results)
     details = Details(results, run, grades)
@@ -87,7 +97,8 @@ def render(results: Results, run: RunFolder | None) -> Iterator[str]:
     maps = list(heatmap.heat_maps(results, grades))
     is_packed = len(everything) > len(shown) or not all(each.is_table for each in maps)
     script = (_ASSETS / "report.js").read_text(encoding="utf-8")
-    yield from template("report.html.j2").generate(
+    fill = functools.partial(
+        template("report.html.j2").generate,
         results=results,
         created=run.info["created"] if run else None,
         terminal=terminal,
@@ -119,8 +130,9 @@ def render(results: Results, run: RunFolder | None) -> Iterator[str]:
         details=(details.of(test, _OPEN_LOG_BYTES) for test in shown),
         total=len(everything),
         open_crowded=_OPEN_CROWDED,
-        packed=_packed(everything, details) if is_packed else None,
         every_node=sorted({n for test in everything for n in test.nodes or [""]}, key=natural),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+    with _packing(everything, details) as packed:
+        yield fill(packed=packed if is_packed else None)

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from ...module_utils.contract.masking import Secrets, may_be_shown, shown
@@ -13,6 +14,7 @@ from ...module_utils.errors import NixlopsError
 from ...module_utils.logs.judge import Process, judge
 from ..model.records import Fabric
 from ..model.results import RankResult, TestResult
+from ..store import forks
 from ..store.files import read_json
 from ..store.folder import RunFolder, attempt_place
 from . import diagnosis, flows, hand_over, paths
@@ -181,3 +183,17 @@ class Attempts:
                 "run again, since ASIO aborted the first attempt; its logs are kept"
             )
         return result
+
+    def _of_initiator(self, tests: list[Test]) -> tuple[list[TestResult], paths.Choices]:
+        return list(map(self.result, tests)), self._paths.choices[tests[0].initiator]
+
+    def results(self, tests: Sequence[Test]) -> list[TestResult]:
+        """What a test shows can depend on earlier ones, but only on those of its initiator."""
+        by_initiator: dict[str, list[Test]] = defaultdict(list)
+        for test in tests:
+            by_initiator[test.initiator].append(test)
+        read = {}
+        with forks.mapped(self._of_initiator, [*by_initiator.values()], len(tests)) as outcomes:
+            for node, (results, choices) in zip(by_initiator, outcomes, strict=True):
+                read[node], self._paths.choices[node] = iter(results), choices
+        return [next(read[test.initiator]) for test in tests]

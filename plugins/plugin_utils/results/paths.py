@@ -17,6 +17,7 @@ from . import hand_over, route
 from .capacity import Ports
 
 Record = dict[str, Any]
+Choices = dict[tuple[Any, ...], set[Protocol]]  # that UCX has printed, by process and transfer
 
 
 class Paths:
@@ -30,7 +31,7 @@ class Paths:
         self._engine = plan["engine"]
         self._rails = {node["name"]: node.get("rails", []) for node in plan["nodes"]}
         self._ports, self._fabrics, self._expect_rdma = ports, fabrics, expect_rdma
-        self._protocols: dict[tuple[Any, ...], set[Protocol]] = defaultdict(set)
+        self.choices: dict[str, Choices] = defaultdict(dict)  # by initiator
         self._allowed: dict[tuple[Any, ...], bool] = {}
 
     def _protocol(self, test: Test, rank: int, log: Log) -> Protocol | None:
@@ -44,8 +45,9 @@ class Paths:
         if self._engine != "probe":
             return own
         settings = (*test.case["env"].items(), options["device_list"], test.is_kept)
-        process = (test.initiator, test.rail_of(rank), rank if test.rail is None else None)
-        earlier = self._protocols[*process, options["op_type"], memory, settings]
+        process = (test.rail_of(rank), rank if test.rail is None else None)
+        key = (*process, options["op_type"], memory, settings)
+        earlier = self.choices[test.initiator].setdefault(key, set())
         earlier.update([own] if own else [])
         return own or (next(iter(earlier)) if len(earlier) == 1 else None)
 

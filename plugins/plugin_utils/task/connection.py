@@ -87,7 +87,7 @@ class Connection(Remote):
         request = json.dumps([name, others, bool(self._action._task.check_mode)])
         with self._connected():
             if self._action._task.delegate_to or not self._action._is_pipelining_enabled("new"):
-                return self.module(name, arguments)
+                return super().piped(name, arguments, code)
             settings = self._action._compute_environment_string()
             python, discovered = self._python()
         command = f"{settings} {python} -I -c {shlex.quote(LOADER)} piped"
@@ -95,7 +95,7 @@ class Connection(Remote):
         try:
             reply, _ = json.JSONDecoder().raw_decode(start + rest)
         except ValueError:
-            return self.module(name, arguments) | discovered
+            return super().piped(name, arguments, code) | discovered
         return self._checked(reply["piped"] | discovered)
 
     def _shell(self, command: str, text: str) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
+from ...module_utils.contract.layout import PIPED_ONLY
 from ...module_utils.errors import NixlopsError
 
 RECONNECT_PAUSES = (1, 4)
@@ -21,7 +22,7 @@ class Remote(ABC):
 
     def piped(self, name: str, arguments: dict[str, Any], code: str) -> dict[str, Any]:
         """As `module`, for one of those in module_utils/piped.py. `code` is the bundle."""
-        return self.module(name, arguments)
+        return self.module(name, {key: own for key, own in arguments.items() if key != PIPED_ONLY})
 
     @abstractmethod
     def execute(self, command: list[str], line: str) -> Mapping[str, Any]:

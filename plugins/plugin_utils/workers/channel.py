@@ -54,6 +54,10 @@ class Channel(ABC):
         with self._explained("end"):
             self.send(stage)
 
+    def start_with(self, config: layout.Config, stage: layout.Stage) -> None:
+        self.start(config)
+        self.hand_over(stage)
+
     def retest(self, wave: list[Retest]) -> None:
         self.send(wave)
 
@@ -68,7 +72,7 @@ class Channel(ABC):
 
     def await_records(self, until: str) -> str:
         """Returns the worker's state."""
-        return retried(lambda: self._poll(_POLL_SECONDS), Unreachable, RECONNECT_PAUSES)
+        return retried(lambda: self._poll(_POLL_SECONDS, until), Unreachable, RECONNECT_PAUSES)
 
     def drain(self) -> str:
         while (state := self._poll(wait=0)) == "more":
@@ -83,9 +87,10 @@ class Channel(ABC):
         self.close()
         run.update_state(node, {"workspace": None})
 
-    def _poll(self, wait: int) -> str:
+    def _poll(self, wait: int, until: str | None = None) -> str:
         stays = self.spool_stays and wait > 0
         request = {"offset": self.records.offset, "wait": wait, "spool_stays": stays}
+        request["releases"] = until == "end"
         return self.records.take_reply(self.control("follow", request))
 
     @contextlib.contextmanager

@@ -82,4 +82,5 @@ def stage(task: Task) -> layout.Stage:
         env=task.settings.tests.env,
         secrets=task.settings.tests.secrets,
         reads_config_file="config_file" in facts["nixlbench"]["flags"],
+        is_held=not task.traits.once,
     )

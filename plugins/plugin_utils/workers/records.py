@@ -29,6 +29,7 @@ class Filer:
         self._task = task
         self._run = task.run
         self._node = task.node
+        self._ranks: dict[Path, dict[str, Any]] = {}  # what `flush` has yet to write
 
     @cached_property
     def _events(self) -> events.Announcer:
@@ -77,11 +78,19 @@ class Filer:
             left = round(float(record["seconds"]) / done * (wave.rounds - done))
             self._events.add(replace(wave, round=done, seconds_left=left))
 
+    def flush(self) -> None:
+        """A rank has three records, and one write serves all that have come together."""
+        for path, fields in self._ranks.items():
+            update_json(path, fields)
+        self._ranks.clear()
+
     def file(self, record: dict[str, Any]) -> None:
         match record["type"]:
             case "rank":
-                name = f"rank{int(record['rank'])}.json"
-                update_json(self._attempt_dir(record) / name, record["fields"])
+                path = self._attempt_dir(record) / f"rank{int(record['rank'])}.json"
+                if path not in self._ranks:
+                    path.parent.mkdir(parents=True, exist_ok=True)  # for its output
+                self._ranks.setdefault(path, {}).update(record["fields"])
                 if record["fields"].get("out_of_memory"):
                     self._task.warn(f"{self._node}: the engine ran out of memory (OOMKilled)")
             case "output":
@@ -94,6 +103,7 @@ class Filer:
             case "retest":
                 self._retest(record)
             case "end":
+                self.flush()
                 if record["error"]:
                     message = f"the worker failed: {record['error']}"
                     self._run.add_problem(self._node, message)
@@ -115,6 +125,7 @@ class Records:
         return not self._seen.isdisjoint((kind, "end"))
 
     def save(self) -> None:
+        self._filer.flush()
         position = NodeState(offset=self.offset, next_record=self.count)
         self._task.run.update_state(self._task.node, position)
 
@@ -140,6 +151,7 @@ class Records:
             return True  # the next whole record shows the gap
         if number == self.count:
             self._take(line.rstrip("\r\n"))
+            self._filer.flush()
         return number < self.count
 
     def take_reply(self, output: str) -> str:

@@ -10,12 +10,6 @@
   run_once: "{{ _nixlops_run.once | default(false) }}"
   delegate_to: "{{ _nixlops_run.login | default(omit) }}"
 
-- name: Hand the plan to the workers
-  nixlops.bench.node_step:
-    step: hand_over
-  run_once: "{{ _nixlops_run.once | default(false) }}"
-  delegate_to: "{{ _nixlops_run.login | default(omit) }}"
-
 - name: Run the tests
   nixlops.bench.node_step:
     step: follow
