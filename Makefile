@@ -23,12 +23,14 @@ LAST := $(filter-out $(ON_ONE_CLUSTER) $(FIRST),$(SCENARIOS))
 unexport PYTHONDONTWRITEBYTECODE
 
 # Modules in tests/benchmarks. `make bench-NAME` runs one.
-BENCHMARKS := rounds cluster_time probe large_log analysis idle scale etcd_memory overhead verdict \
+OF_SPEED := rounds cluster_time probe large_log analysis projection
+BENCHMARKS := $(OF_SPEED) idle scale etcd_memory overhead verdict \
 	on_links preflight rails on_leaves hand_overs forecast ticket fat_trees trends history on_slurm on_kubernetes \
 	faults_on_hosts faults_on_kubernetes \
 	$(basename $(notdir $(wildcard tests/benchmarks/many_on_*.py)))
 
-.PHONY: run test all-parts warm-start check integration scenarios on-one-cluster bench docs
+.PHONY: run test all-parts warm-start check integration scenarios on-one-cluster docs
+.PHONY: bench all-benchmarks
 
 run: .venv/has-run
 	$(BIN)/nixlops run -i "$(or $(wildcard inventories/$(INVENTORY)),$(INVENTORY))" -- \
@@ -78,11 +80,15 @@ scenario-%: .venv/has-test
 	.ci/timed $* sh -c '$(WITH_TESTS) -m testbed check $* && $(MOLECULE) test -s $*'
 
 bench: .venv/has-test
+	$(MAKE) --jobs=1 --keep-going $(OF_SPEED:%=bench-%)
+
+all-benchmarks: .venv/has-test
 	$(MAKE) --jobs=1 --keep-going $(BENCHMARKS:%=bench-%)
 
 # The scenario whose testbed each needs.
 bench-cluster_time bench-probe bench-idle bench-preflight bench-forecast bench-ticket: NEEDS := ssh
 bench-rounds bench-on_links bench-on_leaves bench-rails bench-hand_overs bench-faults_on_hosts: NEEDS := ssh
+bench-projection: NEEDS := ssh
 bench-on_kubernetes bench-faults_on_kubernetes: NEEDS := kubernetes
 bench-on_slurm: NEEDS := slurm
 bench-%: .venv/has-test

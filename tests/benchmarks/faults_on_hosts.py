@@ -11,7 +11,8 @@ LANES = 3
 
 def main():
     trials = campaign.choose(Hosts.name)
-    with ssh_hosts.running(NODES * LANES) as (testbed, _):
+    lifetime = ssh_hosts.LIFETIME + 60 * len(trials)
+    with ssh_hosts.running(NODES * LANES, lifetime=lifetime) as (testbed, _):
         return campaign.inject([Hosts(testbed, lane) for lane in range(LANES)], trials) > 0
 
 

@@ -37,15 +37,20 @@ def milliseconds(bench):
     return (ends[-1] - ends[0]) / (len(ends) - 1) * 1e3, statistics.mean(transfers[1:]) / 1e3
 
 
-def main():
-    figures = Figures()
+def measure():
+    """The median milliseconds beyond the transfer, and of the transfer."""
     with ssh_hosts.running(len(HOSTS)) as (testbed, inventory):
         for host in HOSTS:
             Links(testbed, len(HOSTS)).unshape(host, TEST["env"]["UCX_NET_DEVICES"])
         bench = Bench(testbed, inventory, nixlops_judge_speed=False)
         runs = [milliseconds(bench) for _ in range(REPEATS)]
     beyond = statistics.median(whole - transfer for whole, transfer in runs)
-    transfer = statistics.median(transfer for _, transfer in runs)
+    return beyond, statistics.median(transfer for _, transfer in runs)
+
+
+def main():
+    figures = Figures()
+    beyond, transfer = measure()
     what = f"a round beyond its transfer ({beyond:.1f} ms) against that ({transfer:.1f} ms)"
     figures.at_most(what, beyond / transfer, 1)
     return figures.missed

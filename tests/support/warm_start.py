@@ -4,7 +4,7 @@ Ansible's modules and the workers run from zip files, whose code Python compiles
 in every process. Ansible keeps neither a collection's compiled code nor its parsed routing table.
 
 The Makefile copies this file into .venv, where each process imports it at its start.
-It acts only while the folder `compiled` lies beside it, which `make bench` removes.
+It acts only while the folder `compiled` lies beside it, which each benchmark removes.
 """
 
 import _imp

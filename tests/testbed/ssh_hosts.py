@@ -172,7 +172,7 @@ def start_host(folder, name, address, links):
     os.write(host.stdin.fileno(), b"\n")
 
 
-def inside(folder, count, links):
+def inside(folder, count, links, lifetime):
     for link in range(links):
         sh(f"ip link add {_prefix(link)}switch up type bridge")
     sh(f"ip address add {SWITCH}/24 dev switch; ip link set lo up")
@@ -187,15 +187,15 @@ def inside(folder, count, links):
                 sys.exit(f"no sshd at {address}")
             time.sleep(0.1)
     (folder / "ready").touch()
-    time.sleep(LIFETIME)
+    time.sleep(lifetime)
 
 
-def up(folder, count=4, links=2):
+def up(folder, count=4, links=2, lifetime=LIFETIME):
     down(folder)
     folder.mkdir(parents=True)
     provide_packages()
     write_files(folder)
-    command = [*SELF, folder, str(count), str(links)]
+    command = [*SELF, folder, str(count), str(links), str(lifetime)]
     pid = first_process.start(folder, command, (folder / "ready").exists)
     write_inventory(folder, pid, count)
 
@@ -207,12 +207,12 @@ def down(folder):
 
 
 @contextlib.contextmanager
-def running(count, links=2):
+def running(count, links=2, lifetime=LIFETIME):
     """Yields the testbed's folder, and its inventory."""
     with tempfile.TemporaryDirectory() as parent:
         folder = Path(parent, "testbed")
         try:
-            up(folder, count, links)
+            up(folder, count, links, lifetime)
             yield folder, yaml.safe_load((folder / "hosts.yml").read_text())
         finally:
             down(folder)

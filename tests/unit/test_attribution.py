@@ -1,4 +1,4 @@
-"""Simulated clusters. `make bench` runs 1,000 of up to 128 nodes."""
+"""Simulated clusters. `make bench-verdict` runs 1,000 of up to 128 nodes."""
 
 from collections import Counter
 from dataclasses import replace

@@ -106,6 +106,6 @@ def test_a_port_that_the_peer_cannot_reach_is_named(bench, inventory):
 
 @pytest.mark.parametrize("fault", ["disk full in benchmark", "etcd killed"])
 def test_a_run_recovers_as_the_manual_says(tmp_path, fault):
-    """`make bench` injects all the others."""
+    """`make bench-faults_on_hosts` injects all the others."""
     outcome = Trial(Hosts(TESTBED), fault, 1, tmp_path).run()
     assert (outcome["repeated"] is None) == (fault != "etcd killed")

@@ -28,13 +28,14 @@ OVERHEADS = {
     "asio": Overhead(0.4, 1, 0.2),
     "etcd": Overhead(13, 6, 6),
 }
-BETWEEN_ROUNDS = 0.04  # in which the workers find each other
+BETWEEN_ROUNDS = 0.02  # in which the workers find each other
 PROBE_START_SECONDS = 1  # its process then serves test after test
-CHECKING_GB_S = 1
-JUDGING_SECONDS = 0.005  # of a test, in all waves of retests
+CHECKING_GB_S = 1  # of scattered pages
 SLOW_RAIL_GB_S, SLOW_GB_S = 12.5, 1.25  # assumed, where no rate is known
 
-_CUDA_SECONDS = 2  # assumed, for nixlbench, which starts it in every test
+_CHECKING_BLOCKS_GB_S = 5
+_JUDGING_SECONDS = 0.001  # of a test, in all waves of retests
+_CUDA_SECONDS = 1.6  # on an H100, for nixlbench, which starts it in every test
 _SECONDS_A_TRANSFER, _SECONDS_A_DESCRIPTOR = 20e-6, 10e-6
 _SECONDS_A_RANK = 0.3  # of a hand-over or a drill, whose processes start for each test
 _CONTROL_SECONDS = 0.2  # for which a hand-over repeats its control
@@ -65,7 +66,7 @@ def overhead(case: Case) -> float:
     if case["runtime"] in ("asio", "etcd") and any(case["gpus"].values()):
         seconds += _CUDA_SECONDS
     elif options["check_consistency"]:
-        seconds += sum(block * batch for block, batch in points) / CHECKING_GB_S / 1e9
+        seconds += sum(block * batch for block, batch in points) / _CHECKING_BLOCKS_GB_S / 1e9
     return seconds
 
 
@@ -117,9 +118,9 @@ class _Cost(NamedTuple):
 PREFLIGHT, STARTING, CLOSING = "preflight", "starting", "closing"
 ANSIBLE_START_SECONDS = 1
 _PHASES = {
-    PREFLIGHT: _Cost(0.4, 0.25, 0.18),  # from the opening of the run to its plan
-    STARTING: _Cost(0.9, 0.45, 0.2),  # from there to the first round
-    CLOSING: _Cost(0.45, 0.13, 0.04),  # from the last round to the verdict
+    PREFLIGHT: _Cost(0.3, 0.15, 0.11),  # from the opening of the run to its plan
+    STARTING: _Cost(0.7, 0.25, 0.17),  # from there to the first round
+    CLOSING: _Cost(0.45, 0.1, 0.04),  # from the last round to the verdict
 }
 _THREAD_SHARE = 0.2  # of a fork's cost, where one task serves all nodes
 _CONTAINER_SECONDS = 4
@@ -136,5 +137,5 @@ def phases(traits: Traits, engine: str, nodes: int, forks: int, tests: int) -> d
     }
     found[PREFLIGHT] += 0 if traits.why_no_image else _CONTAINER_SECONDS
     found[STARTING] += PROBE_START_SECONDS if engine == "probe" else 0
-    found[CLOSING] += JUDGING_SECONDS * tests
+    found[CLOSING] += _JUDGING_SECONDS * tests
     return found

@@ -12,7 +12,7 @@ from ....module_utils.contract.schedule import Case, Plan
 from ....module_utils.contract.workload import payload_bytes, sweep_points
 from ...model.records import RunInfo
 from ...plan import limits, unseen, work
-from ...plan.pace import CHECKING_GB_S, JUDGING_SECONDS, OVERHEADS, SLOW_GB_S, SLOW_RAIL_GB_S
+from ...plan.pace import CHECKING_GB_S, OVERHEADS, SLOW_GB_S, SLOW_RAIL_GB_S
 from ...plan.work import USUAL_GPUS, Work
 from ...settings.groups import Settings
 
@@ -21,6 +21,7 @@ _FAST_GB_S = 50
 _SET_UP_SECONDS = 900  # pulls and downloads
 _LOAD_ROUND_SECONDS = 15  # with its set-up and its barriers, where flows get a tenth of their rate
 _SURVEY_ROUNDS = 300  # their tests run side by side
+_JUDGING_SECONDS = 0.005  # of a test, on a slow controller
 _MARGIN = 1.5
 _PORTS_A_GPU = 2
 
@@ -73,7 +74,7 @@ def _ample(settings: Settings, rounds: Sequence[Work], nodes: int, rails: int, l
     retests = (min(budget, tests) + (surveys if budget else 0)) * slowest
     testing = sum(own.rounds * pace.test(own.case) for own in rounds)
     testing += loads * _LOAD_ROUND_SECONDS
-    return math.ceil(_MARGIN * (testing + retests + tests * JUDGING_SECONDS))
+    return math.ceil(_MARGIN * (testing + retests + tests * _JUDGING_SECONDS))
 
 
 def of_plan(settings: Settings, plan: Plan) -> Forecast:
