@@ -14,6 +14,9 @@ from ..plugin_utils.phases import (
     retests,
 )
 from ..plugin_utils.task.action import StepAction
+from ..plugin_utils.workers import bundle
+
+bundle.as_text()  # once, before Ansible forks for each node
 
 
 class ActionModule(StepAction):

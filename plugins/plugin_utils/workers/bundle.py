@@ -58,6 +58,6 @@ def build() -> bytes:
     return content.getvalue()
 
 
-@functools.cache  # for the threads of one task
+@functools.cache
 def as_text() -> str:
     return base64.b64encode(build()).decode()
