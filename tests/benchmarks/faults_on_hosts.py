@@ -6,7 +6,7 @@ from faults import campaign
 from faults.on_hosts import NODES, Hosts
 from testbed import ssh_hosts
 
-LANES = 3
+LANES = 4
 
 
 def main():

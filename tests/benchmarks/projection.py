@@ -16,7 +16,7 @@ from testbed import ssh_hosts
 from . import rounds
 from .figures import Figures
 
-HOSTS, RAILS = 4, 8
+HOSTS, MANY_HOSTS, RAILS = 4, 24, 8
 FEW_CASES, MANY_CASES = 2, 14
 BLOCK = 64 << 10  # fits into a shaped link's burst
 TEST = {"start_block_size": BLOCK, "max_block_size": BLOCK, "num_iter": 1, "warmup_iter": 0}
@@ -53,24 +53,27 @@ def run(bench, cases, hosts):
     """Returns the number of tests too."""
     suite = [TEST | {"op_type": ("WRITE", "READ")[number % 2]} for number in range(cases)]
     limit = f"--limit={','.join(ssh_hosts.addresses(hosts))}"
-    controller = _controller_cpu(bench.start("deploy", limit, suite=suite), bench)
+    settings = {"engine": "probe", "options": {}, "load": "none", "judge_speed": False}
+    controller = _controller_cpu(bench.start("deploy", limit, suite=suite, **settings), bench)
     workers, etcd = (_cpu_of(f"{bench.token}-{part}") for part in ("node", "etcd"))
-    controller += _controller_cpu(bench.start("cleanup"), bench)
+    controller += _controller_cpu(bench.start("cleanup", limit), bench)
     return len(bench.results["tests"]), Cpu(controller, workers, etcd)
 
 
-def costs():
-    """Of a test, and the controller's of a node."""
-    rails = [f"eth{rail}" for rail in range(RAILS)]
+def of_a_test():
+    """From the difference between a short and a long run."""
     with ssh_hosts.running(HOSTS, RAILS) as (testbed, inventory):
-        given = {"engine": "probe", "rails": rails, "options": {}, "load": "none"}
-        given["judge_speed"] = False
-        bench = Bench(testbed, inventory, **{f"nixlops_{name}": given[name] for name in given})
-        shapes = ((FEW_CASES, 2), (FEW_CASES, HOSTS), (MANY_CASES, HOSTS))
-        (pair, least), (few, less), (many, more) = (run(bench, *shape) for shape in shapes)
-    a_test = Cpu(*((high - low) / (many - few) for low, high in zip(less, more, strict=True)))
-    of_nodes = less.controller - least.controller - (few - pair) * a_test.controller
-    return a_test, of_nodes / (HOSTS - 2)
+        bench = Bench(testbed, inventory, nixlops_rails=[f"eth{rail}" for rail in range(RAILS)])
+        (few, less), (many, more) = (run(bench, n, HOSTS) for n in (FEW_CASES, MANY_CASES))
+    return Cpu(*((high - low) / (many - few) for low, high in zip(less, more, strict=True)))
+
+
+def of_a_node():
+    """The controller's, with a test for each."""
+    with ssh_hosts.running(MANY_HOSTS) as (testbed, inventory):
+        bench = Bench(testbed, inventory, nixlops_pairs="ring")
+        (_, less), (_, more) = (run(bench, 1, hosts) for hosts in (HOSTS, MANY_HOSTS))
+    return (more.controller - less.controller) / (MANY_HOSTS - HOSTS)
 
 
 def planned(size, pairs):
@@ -103,7 +106,7 @@ def project(size, pairs, a_test, a_node, beyond):
 
 def main():
     figures = Figures()
-    a_test, a_node = costs()
+    a_test, a_node = of_a_test(), of_a_node()
     print("CPU of a test:", ", ".join(f"{n} {1e3 * s:.2f} ms" for n, s in a_test._asdict().items()))
     beyond = rounds.measure()[0] / 1e3
     print(f"The controller's for a node: {a_node:.2f} s. A round's latency: {1e3 * beyond:.0f} ms")
