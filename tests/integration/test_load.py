@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from ansible_collections.nixlops.bench.plugins.module_utils.contract import layout
 from ansible_collections.nixlops.bench.plugins.plugin_utils.results import flows
 from support import overlap
 from support.runs import NIXLBENCH, wait_until
@@ -61,6 +62,7 @@ def test_clean_up_in_mid_load_leaves_nothing_and_a_resumed_run_measures_it_again
     with_seconds(duplex, b=600)
     duplex.play(stop_before="follow")
     spools = list(duplex.variables["nixlops_work_dir"].glob("*/records.jsonl"))
+    spools[0].with_name(layout.HELD).unlink()  # as following one worker does, which frees both
     wait_until(lambda: any(re.search("duplex.*Block Size", s.read_text()) for s in spools))
     duplex.passes("cleanup")
     with_seconds(duplex, b=0)
