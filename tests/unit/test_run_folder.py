@@ -133,6 +133,17 @@ def test_records_can_be_filed_twice_and_cannot_choose_a_path(run, tmp_path):
         filer.file(record | {"test": "../.."})
 
 
+def test_a_rank_record_that_cannot_be_stored_is_a_fault_of_its_worker(run, tmp_path):
+    folder, play = RunFolder(run), SimpleNamespace(private_dir=tmp_path)
+    filer = Filer(SimpleNamespace(run=folder, plan=folder.plan, node="a", play=play))
+    before = (run / ATTEMPT / "rank0.json").read_text()
+    record = {"type": "rank", "test": ATTEMPT.split("/")[1], "attempt": 1, "rank": 0}
+    filer.file(record | {"fields": {"seconds": float("nan")}})
+    with pytest.raises(nixlops.NixlopsError, match="of the worker is unreadable"):
+        filer.flush()
+    assert (run / ATTEMPT / "rank0.json").read_text() == before
+
+
 def test_a_faulty_node_fails_the_run_in_every_report_and_text_stays_text(run):
     RunFolder(run).add_problem("a", "<b>&\x1b[2J\x00")
     results = nixlops.analyze(run)

@@ -81,7 +81,10 @@ class Filer:
     def flush(self) -> None:
         """A rank has three records, and one write serves all that have come together."""
         for path, fields in self._ranks.items():
-            update_json(path, fields)
+            try:
+                update_json(path, fields)
+            except ValueError as error:  # such as NaN, which JSON cannot hold
+                raise NixlopsError(f"a record of the worker is unreadable: {error!r}") from error
         self._ranks.clear()
 
     def file(self, record: dict[str, Any]) -> None:
