@@ -169,6 +169,15 @@ class Bench:
     def await_test(self):
         wait_until(lambda: any(self.latest.glob("logs/*/attempt1/rank0.json")), 300)
 
+    def await_finished_test(self):
+        """One node announces a round, and its peer's records may still be on their way."""
+
+        def is_filed(rank):
+            files = self.latest.glob(f"logs/*/attempt1/rank{rank}.json")
+            return any("exit_code" in json.loads(file.read_text()) for file in files)
+
+        wait_until(lambda: is_filed(0) and is_filed(1), 300)
+
     def await_round(self, number):
         wait_until(lambda: f"round {number} of" in self.output, 300)
 

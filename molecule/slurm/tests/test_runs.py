@@ -102,7 +102,7 @@ def test_a_node_whose_step_is_killed_is_named_and_its_worker_goes_too(bench, hos
     playbook = bench.start(
         options=options, suite=AROUND_A_FAULT, slurm_nodes="b,c", pairs=[["b", "c"]]
     )
-    bench.await_round(1)
+    bench.await_finished_test()
     [step] = hosts["c"].check_output("scontrol listpids | awk '$4 == 0 {print $1}'").split()
     hosts["c"].check_output("kill -KILL %s", step)
 

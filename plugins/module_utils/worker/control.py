@@ -67,7 +67,8 @@ def follow() -> None:
         (folder / layout.HELD).unlink(missing_ok=True)
     started = time.monotonic()
     # Where the spool can wait, only a round's leader replies, or all would poll as the next starts.
-    of_round = _LED_ROUND if request.get("spool_stays") else _ANY_ROUND
+    # Elsewhere a finished round is handed over at once, since a kill would take it along.
+    of_round, least = (_LED_ROUND, _LEAST_SECONDS) if request["spool_stays"] else (_ANY_ROUND, 0)
     data = b""
     with (folder / layout.SPOOL).open("rb") as spool:
         spool.seek(request["offset"])
@@ -77,7 +78,7 @@ def follow() -> None:
             if len(data) >= _MAX_REPLY_BYTES:
                 state = "more"
             waited = time.monotonic() - started
-            is_due = waited >= request["wait"] or (waited >= _LEAST_SECONDS and of_round in data)
+            is_due = waited >= request["wait"] or (waited >= least and of_round in data)
             if state != "running" or is_due or any(record in data for record in _WORTH_A_REPLY):
                 break
             time.sleep(0.1)
