@@ -23,8 +23,6 @@ MAX_RATE = 2000  # tests a second: those of the largest run, if each took four s
 SIGNALS = (
     *((rank, "ready", "") for rank in (0, 1)),
     (0, "port", "40123"),
-    (1, "reached", ""),
-    (0, "up/0", ""),
     *((rank, "end", "measuring ok") for rank in (0, 1)),
 )
 

@@ -22,24 +22,19 @@ class Channel:
         self._lines = connection.makefile("rb")
 
     @classmethod
-    def accept(
-        cls, address: str, port: int, greeting: str, listening: Callable[[], None], count: int = 1
-    ) -> list[Channel]:
+    def accept(cls, server: socket.socket, greeting: str, count: int = 1) -> list[Channel]:
         """Wait for the peers that belong to this test; a port scanner does not count."""
         peers: list[Channel] = []
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        with socket.create_server((address, port), family=family) as server:
-            listening()
-            while len(peers) < count:
-                connection, _ = server.accept()
-                channel = cls(connection)
-                connection.settimeout(5)
-                with contextlib.suppress(OSError, ValueError, NixlopsError):
-                    if channel.receive() == greeting:
-                        connection.settimeout(None)
-                        peers.append(channel)
-                        continue
-                channel.close()
+        while len(peers) < count:
+            connection, _ = server.accept()
+            channel = cls(connection)
+            connection.settimeout(5)
+            with contextlib.suppress(OSError, ValueError, NixlopsError):
+                if channel.receive() == greeting:
+                    connection.settimeout(None)
+                    peers.append(channel)
+                    continue
+            channel.close()
         return peers
 
     @classmethod
@@ -59,6 +54,12 @@ class Channel:
         if not line.endswith(b"\n"):
             raise NixlopsError("the peer closed the connection")
         return json.loads(line)
+
+    def hang_up(self) -> None:
+        """Close it, even while another thread waits for a message."""
+        with contextlib.suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        self.close()
 
     def close(self) -> None:
         self._lines.close()

@@ -11,6 +11,7 @@ import importlib.util
 import json
 import os
 import secrets
+import socket
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -56,12 +57,15 @@ def create_agent(module: str | None, options: Mapping[str, Any], uses_gpu: bool)
 
 def _meet(request: Mapping[str, Any], closing: contextlib.ExitStack) -> list[Channel]:
     """Rank 0 has a channel to each other rank."""
-    meeting = (request["address"], request["port"], request["group"])
+    address, port, group = request["address"], request["port"], request["group"]
     if request["rank"]:
-        channels = [Channel.connect(*meeting)]
+        channels = [Channel.connect(address, port, group)]
     else:
         others = len(process_roles(request["options"])) - 1
-        channels = Channel.accept(*meeting, lambda: say("listening"), others)
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        with socket.create_server((address, port), family=family) as server:
+            say("listening")
+            channels = Channel.accept(server, group, others)
     return [closing.enter_context(contextlib.closing(channel)) for channel in channels]
 
 

@@ -1,7 +1,7 @@
 """One node's part in one attempt at a test.
 
 Both workers say `ready`, and the deadline starts; meanwhile they agree on a port; the ranks start
-in order, each after the `up` of the one before; and both say how it went in `end`.
+in order, the target's after the initiator's `up`; and both say how it went in `end`.
 """
 
 from __future__ import annotations
@@ -23,13 +23,14 @@ from ..errors import NixlopsError
 from .context import Context
 from .engines import Launch, Seat
 from .gate import HOLD_SECONDS, Gate
+from .line import Line
 from .peers import Peers
 from .ranks import EngineProcess, Rank
 
 # Time for a rank to end by itself, and say why, once another has failed.
 _GRACE_SECONDS = 10
-_CONNECT_SECONDS = 8
 _NO = "no"
+_WITH_A_PORT = ("asio", "direct")
 _HOLDS = (signatures.HELD, signatures.CONFIGURATION)
 
 
@@ -56,6 +57,28 @@ def needs_rerun(outcomes: set[str], test: Test) -> bool:
     return "hangup" in outcomes and target_verifies(test.case["effective"])
 
 
+def _signal(test: Test, attempt: int, name: str) -> str:
+    return f"{test.label}/{attempt}/{name}"
+
+
+def offer_ahead(context: Context, test: Test) -> None:
+    """During the test before, so that this one does not wait for etcd. A range may be too small."""
+    config = context.config
+    is_own = test.initiator == config["node"] and test.case["runtime"] in _WITH_A_PORT
+    if not (is_own and test.target and context.peers) or config["port_range"]:
+        return
+    with context.changed, contextlib.suppress(NixlopsError):  # the attempt tries again, and tells
+        listener = context.offered[test.label] = _promise_port(context)
+        context.peers.send(test.target, _signal(test, 1, "port"), str(listener.getsockname()[1]))
+
+
+def _promise_port(context: Context) -> socket.socket:
+    config = context.config
+    listener = network.listen(config["address"] or "", config["port_range"], context.ports)
+    context.ports.add(listener.getsockname()[1])
+    return listener
+
+
 class Attempt:
     def __init__(
         self, context: Context, test: Test, number: int, runtime: Runtime, gate: Gate | None
@@ -73,6 +96,7 @@ class Attempt:
         self._seconds = test.case["timeout"] + (HOLD_SECONDS if gate else 0)
         self._deadline = math.inf
         self._port: int | None = None
+        self._line = Line(self._group, context.changed)
         self._ranks: dict[Rank, EngineProcess] = {}
 
     @property
@@ -82,10 +106,11 @@ class Attempt:
 
     def _send(self, signal: str, value: str = "") -> None:
         if self._peer:
-            self._peers.send(self._peer, f"{self._test.label}/{self._number}/{signal}", value)
+            self._peers.send(self._peer, _signal(self._test, self._number, signal), value)
 
     def _received(self, signal: str) -> str | None:
-        return self._peers.received(f"{self._test.label}/{self._number}/{signal}")
+        in_etcd = self._peers.received(_signal(self._test, self._number, signal))
+        return self._line.heard.get(signal, in_etcd)
 
     def _record(self, kind: str, fields: object) -> None:
         self._context.spool.write(kind, test=self._test.id, attempt=self._number, fields=fields)
@@ -128,36 +153,35 @@ class Attempt:
         self._await(lambda: self._received(signal) is not None)
         return self._received(signal) or ""
 
-    def _listen(self, address: str) -> socket.socket:
+    def _listen(self) -> socket.socket:
         """Where the range is too small for all rails, one waits for another's port."""
         context = self._context
         with context.changed:
             while True:
                 try:
-                    listener = network.listen(address, context.config["port_range"], context.ports)
+                    return _promise_port(context)
                 except NixlopsError:
-                    if not context.ports:
+                    if not (context.ports and context.config["port_range"]):
                         raise
-                    promised = context.ports.copy()
-                    self._await(functools.partial(context.ports.__ne__, promised))
-                else:
-                    self._port = listener.getsockname()[1]
-                    context.ports.add(self._port)
-                    return listener
+                    self._await(functools.partial(context.ports.__ne__, context.ports.copy()))
 
     def _offer_port(self) -> tuple[str, int]:
         """The peer tries the port while the worker holds it, before the engine binds it."""
-        address = self._context.config["address"] or ""
-        with self._listen(address) as listener:
-            port: int = listener.getsockname()[1]
-            self._send("port", str(port))
-            if self._await_signal("reached") == _NO:
-                self._send("listening")
-                self._await(lambda: False)  # for the peer, which says why
-            # Closing would not do: another test's process holds a copy while it starts.
-            with contextlib.suppress(OSError):
-                listener.shutdown(socket.SHUT_RDWR)
-        return address, port
+        offered = self._context.offered.pop(self._test.label, None)
+        with offered or self._listen() as listener:
+            self._port = port = listener.getsockname()[1]
+            self._line.answer(listener)
+            if not offered:
+                self._send("port", str(port))
+            try:
+                if self._await_signal("reached") == _NO:
+                    self._send("listening")
+                    self._await(lambda: False)  # for the peer, which says why
+            finally:
+                # Closing would not do: another test's process holds a copy while it starts.
+                with contextlib.suppress(OSError):
+                    listener.shutdown(socket.SHUT_RDWR)
+        return self._context.config["address"] or "", port
 
     def _try_port(self) -> tuple[str, int]:
         offered = self._await_signal("port")
@@ -165,7 +189,7 @@ class Attempt:
             raise NixlopsError(f"{self._test.initiator} offered no valid port")
         meeting = (self._peers.address(self._test.initiator), int(offered))
         try:
-            socket.create_connection(meeting, _CONNECT_SECONDS).close()
+            self._line.call(meeting)
         except OSError as error:
             # The offer may be old, and its worker dead.
             self._send("reached", _NO)
@@ -175,13 +199,12 @@ class Attempt:
                 f"{network.host_port(*meeting)} ({error.strerror or error}); "
                 "open it, or set nixlops_port_range or nixlops_address"
             ) from error
-        self._send("reached")
         return meeting
 
     def _prepare(self) -> Launch:
         case = self._test.case
         address = port = None
-        if self._runtime in ("asio", "direct"):
+        if self._runtime in _WITH_A_PORT:
             initiates = self._node == self._test.initiator
             address, port = self._offer_port() if initiates else self._try_port()
         self._await_signal("ready")
@@ -209,7 +232,7 @@ class Attempt:
             if self._test.node_of(index) != self._node:
                 continue
             if index and self._test.node_of(index - 1) != self._node:
-                self._await_signal(f"up/{index - 1}")
+                self._await_signal("up")
             key = {"test": self._test.id, "attempt": self._number, "rank": index}
             rank = Rank(key, context.spool, context.secrets, context.changed)
             rank.describe(node=self._node, role=role, runtime=self._runtime)
@@ -219,7 +242,11 @@ class Attempt:
                 # The probe's ranks know their places, and need only rank 0 to listen.
                 if not (index and launch.runtime == "direct"):
                     self._await(functools.partial(self._is_up, rank, launch), pause=0.004)
-                self._send(f"up/{index}")
+        if self._peer and self._node == self._test.initiator:
+            if launch.port:
+                self._line.say_up()
+            else:
+                self._send("up")
 
     def _release(self) -> None:
         next(iter(self._ranks.values())).release()
@@ -260,7 +287,7 @@ class Attempt:
         if not (peer := self._peer):
             return outcomes
         self._send("end", " ".join(sorted(outcomes)))
-        self._peers.discard(f"{self._test.label}/{self._number}/", last="end")
+        self._peers.discard(_signal(self._test, self._number, ""), last="end")
         if self._runtime == "direct" and outcomes == {"ok"}:
             return outcomes  # the probe's ranks have already agreed on that
         with self._context.changed:
@@ -287,6 +314,7 @@ class Attempt:
             outcomes.add("stopped" if consequence else "failed")
             why = {"reason": str(error), "timed_out": timed_out, "consequence": consequence}
             self._record("abandoned", why)
+        self._line.close()
         with self._context.changed:
             self.is_over = True
             self._context.ports.discard(self._port or 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 import threading
 from dataclasses import dataclass, field
 
@@ -26,7 +27,8 @@ class Context:
     changed: threading.Condition
     rails: list[Rail]  # this node's
     watch: Watch = field(default_factory=Watch)
-    ports: set[int] = field(default_factory=set)  # promised to running tests; `changed` guards it
+    ports: set[int] = field(default_factory=set)  # promised to tests; `changed` guards it
+    offered: dict[str, socket.socket] = field(default_factory=dict)  # by an upcoming test's label
 
     def rail_of(self, test: Test, rank: int) -> Rail | None:
         number = test.rail_of(rank)

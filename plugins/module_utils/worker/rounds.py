@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..contract import schedule, share
 from ..contract.schedule import Plan, Test
-from .attempt import Attempt, needs_rerun
+from .attempt import Attempt, needs_rerun, offer_ahead
 from .barriers import Barriers
 from .context import Context
 from .flow import Flow
@@ -70,7 +70,10 @@ class Rounds:
         with self._running(tests, runs) as outcomes:
             if gate:
                 gate.open_when_due()
-            for node in self._others(upcoming):  # meanwhile, so that the next round need not wait
+            # Meanwhile, so that the next round need not wait.
+            for test in upcoming:
+                offer_ahead(self._context, test)
+            for node in self._others(upcoming):
                 assert self._context.peers is not None
                 self._context.peers.watch(node)
         return outcomes
