@@ -24,13 +24,13 @@ from .context import Context
 from .engines import Launch, Seat
 from .gate import HOLD_SECONDS, Gate
 from .line import Line
+from .offers import WITH_A_PORT, promise_port, signal_name
 from .peers import Peers
 from .ranks import EngineProcess, Rank
 
 # Time for a rank to end by itself, and say why, once another has failed.
 _GRACE_SECONDS = 10
 _NO = "no"
-_WITH_A_PORT = ("asio", "direct")
 _HOLDS = (signatures.HELD, signatures.CONFIGURATION)
 
 
@@ -55,28 +55,6 @@ def needs_rerun(outcomes: set[str], test: Test) -> bool:
     if "asio-setup" in outcomes:
         return "measuring" not in outcomes
     return "hangup" in outcomes and target_verifies(test.case["effective"])
-
-
-def _signal(test: Test, attempt: int, name: str) -> str:
-    return f"{test.label}/{attempt}/{name}"
-
-
-def offer_ahead(context: Context, test: Test) -> None:
-    """During the test before, so that this one does not wait for etcd. A range may be too small."""
-    config = context.config
-    is_own = test.initiator == config["node"] and test.case["runtime"] in _WITH_A_PORT
-    if not (is_own and test.target and context.peers) or config["port_range"]:
-        return
-    with context.changed, contextlib.suppress(NixlopsError):  # the attempt tries again, and tells
-        listener = context.offered[test.label] = _promise_port(context)
-        context.peers.send(test.target, _signal(test, 1, "port"), str(listener.getsockname()[1]))
-
-
-def _promise_port(context: Context) -> socket.socket:
-    config = context.config
-    listener = network.listen(config["address"] or "", config["port_range"], context.ports)
-    context.ports.add(listener.getsockname()[1])
-    return listener
 
 
 class Attempt:
@@ -106,10 +84,10 @@ class Attempt:
 
     def _send(self, signal: str, value: str = "") -> None:
         if self._peer:
-            self._peers.send(self._peer, _signal(self._test, self._number, signal), value)
+            self._peers.send(self._peer, signal_name(self._test, self._number, signal), value)
 
     def _received(self, signal: str) -> str | None:
-        in_etcd = self._peers.received(_signal(self._test, self._number, signal))
+        in_etcd = self._peers.received(signal_name(self._test, self._number, signal))
         return self._line.heard.get(signal, in_etcd)
 
     def _record(self, kind: str, fields: object) -> None:
@@ -159,7 +137,7 @@ class Attempt:
         with context.changed:
             while True:
                 try:
-                    return _promise_port(context)
+                    return promise_port(context)
                 except NixlopsError:
                     if not (context.ports and context.config["port_range"]):
                         raise
@@ -188,6 +166,11 @@ class Attempt:
         if not (offered.isdecimal() and 0 < int(offered) < 65536):
             raise NixlopsError(f"{self._test.initiator} offered no valid port")
         meeting = (self._peers.address(self._test.initiator), int(offered))
+        if self._received("ready") is None:
+            with contextlib.suppress(OSError):  # its test before may fill or upset the link
+                self._line.call(meeting)
+                return meeting
+            self._await_signal("ready")
         try:
             self._line.call(meeting)
         except OSError as error:
@@ -204,7 +187,7 @@ class Attempt:
     def _prepare(self) -> Launch:
         case = self._test.case
         address = port = None
-        if self._runtime in _WITH_A_PORT:
+        if self._runtime in WITH_A_PORT:
             initiates = self._node == self._test.initiator
             address, port = self._offer_port() if initiates else self._try_port()
         self._await_signal("ready")
@@ -238,10 +221,9 @@ class Attempt:
             rank.describe(node=self._node, role=role, runtime=self._runtime)
             seat = Seat(index, role, self._test.place_of(index), context.rail_of(self._test, index))
             self._ranks[rank] = context.engine.start(launch, seat, rank)
-            if index < len(roles) - 1:
-                # The probe's ranks know their places, and need only rank 0 to listen.
-                if not (index and launch.runtime == "direct"):
-                    self._await(functools.partial(self._is_up, rank, launch), pause=0.004)
+            # The probe's ranks know their places, and need only rank 0 to listen.
+            if index < len(roles) - 1 and not (index and launch.runtime == "direct"):
+                self._await(functools.partial(self._is_up, rank, launch), pause=0.004)
         if self._peer and self._node == self._test.initiator:
             if launch.port:
                 self._line.say_up()
@@ -287,7 +269,7 @@ class Attempt:
         if not (peer := self._peer):
             return outcomes
         self._send("end", " ".join(sorted(outcomes)))
-        self._peers.discard(_signal(self._test, self._number, ""), last="end")
+        self._peers.discard(signal_name(self._test, self._number, ""), last="end")
         if self._runtime == "direct" and outcomes == {"ok"}:
             return outcomes  # the probe's ranks have already agreed on that
         with self._context.changed:

@@ -1,6 +1,7 @@
 """The connection with which a target tries its test's port.
 
-It stays open until the initiator's ranks are up, which spares the start two passages through etcd.
+It also says that the target is ready and that the initiator's ranks are up, sooner than etcd would.
+The engine can bind the port beside it, since both engines set SO_REUSEADDR.
 """
 
 from __future__ import annotations

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..contract import schedule, share
 from ..contract.schedule import Plan, Test
-from .attempt import Attempt, needs_rerun, offer_ahead
+from .attempt import Attempt, needs_rerun
 from .barriers import Barriers
 from .context import Context
 from .flow import Flow
 from .gate import HOLD_SECONDS, Gate
+from .offers import offer_ahead
 from .peers import in_background
 
 _SET_UP_SECONDS = 60  # of a flow
