@@ -114,10 +114,11 @@ def test_a_port_that_was_offered_ahead_starts_its_test_without_etcd(endpoint):
     wait_until(lambda: b.peers.received(f"{TEST.label}/1/port"))
     a.peers.send = b.peers.send = lambda *_: None
     [port] = a.ports
-    with socket.create_connection(("127.0.0.1", port)) as stranger:
-        stranger.sendall(b'"GET /"\n')
+    stranger = Line(Attempt(b, TEST, 1, "direct", None)._group, "another key", b.changed)
+    stranger.call(("127.0.0.1", port))
 
     assert ports_of_test(a, b, started(b)) == [port, port]
+    assert stranger.heard == {}
 
 
 def test_a_port_that_was_out_of_reach_before_its_test_is_tried_again(endpoint, monkeypatch):

@@ -104,8 +104,15 @@ def test_a_port_that_the_peer_cannot_reach_is_named(bench, inventory):
     assert "c cannot reach b at TCP port 127.0.0.1:3000" in reason
 
 
-@pytest.mark.parametrize("fault", ["disk full in benchmark", "etcd killed"])
-def test_a_run_recovers_as_the_manual_says(tmp_path, fault):
+@pytest.mark.parametrize(
+    ("fault", "seed", "workload"),
+    [
+        ("disk full in benchmark", 1, "tests"),
+        # In the first load pattern: the next one needs etcd, while a next test may not.
+        ("etcd killed", 4, "load"),
+    ],
+)
+def test_a_run_recovers_as_the_manual_says(tmp_path, fault, seed, workload):
     """`make bench-faults_on_hosts` injects all the others."""
-    outcome = Trial(Hosts(TESTBED), fault, 1, tmp_path).run()
+    outcome = Trial(Hosts(TESTBED), fault, seed, tmp_path, workload).run()
     assert (outcome["repeated"] is None) == (fault != "etcd killed")

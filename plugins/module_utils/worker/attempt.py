@@ -74,7 +74,7 @@ class Attempt:
         self._seconds = test.case["timeout"] + (HOLD_SECONDS if gate else 0)
         self._deadline = math.inf
         self._port: int | None = None
-        self._line = Line(self._group, context.changed)
+        self._line = Line(self._group, context.config["key"], context.changed)
         self._ranks: dict[Rank, EngineProcess] = {}
 
     @property

@@ -11,6 +11,7 @@ import socket
 import threading
 
 from ..errors import NixlopsError
+from ..etcd.signing import Signer
 from ..probe.channel import Channel
 from .peers import in_background
 
@@ -19,9 +20,9 @@ _BREAKS = (OSError, ValueError, NixlopsError)  # the test's deadline or etcd tel
 
 
 class Line:
-    def __init__(self, group: str, changed: threading.Condition) -> None:
+    def __init__(self, group: str, key: str, changed: threading.Condition) -> None:
         self.heard: dict[str, str] = {}  # signals, as etcd would have them
-        self._greeting = f"{group}/ready"
+        self._greeting = Signer(key).sealed(group, "ready")
         self._changed = changed
         self._channel: Channel | None = None
 
