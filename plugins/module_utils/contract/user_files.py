@@ -6,9 +6,12 @@ import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import NixlopsError
-from .schedule import Case
+
+if TYPE_CHECKING:  # inspecting a node needs none of the schedule's code
+    from .schedule import Case
 
 
 def sizes(names: Iterable[str], work_dir: Path) -> dict[str, int]:

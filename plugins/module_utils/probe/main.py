@@ -22,8 +22,6 @@ from ..contract.workload import process_roles
 from . import ucx_caches
 from .channel import Channel
 from .cuda import Cuda
-from .hand_over import Leader, follow
-from .kv_rank import KvRank
 from .orders import Orders
 from .registered import Keeper
 from .transfer import Manner, Transfers, say
@@ -69,8 +67,18 @@ def _meet(request: Mapping[str, Any], closing: contextlib.ExitStack) -> list[Cha
     return [closing.enter_context(contextlib.closing(channel)) for channel in channels]
 
 
+def _hand_over(keeper: Keeper, request: Mapping[str, Any], channels: list[Channel]) -> None:
+    from .hand_over import Leader, follow  # only here, since each start has to compile its imports
+    from .kv_rank import KvRank
+
+    own = KvRank(keeper.agent, request["options"], keeper.gpu, request["rank"])
+    if request["rank"]:
+        follow(own, channels[0])
+    else:
+        Leader(own, channels, request["options"]).lead()
+
+
 def _run(keeper: Keeper, request: Mapping[str, Any], orders: Orders) -> None:
-    agent, cuda = keeper.agent, keeper.gpu
     options, leads = request["options"], not request["rank"]
     manner = Manner(orders, request["is_flow"]) if request["is_held"] else None
     transfers = Transfers(keeper, options, manner)
@@ -79,12 +87,10 @@ def _run(keeper: Keeper, request: Mapping[str, Any], orders: Orders) -> None:
         return
     with contextlib.ExitStack() as closing:
         channels = _meet(request, closing)
-        if "kv" not in options:
-            (transfers.as_initiator if leads else transfers.as_target)(channels[0])
-        elif leads:
-            Leader(KvRank(agent, options, cuda, 0), channels, options).lead()
+        if "kv" in options:
+            _hand_over(keeper, request, channels)
         else:
-            follow(KvRank(agent, options, cuda, request["rank"]), channels[0])
+            (transfers.as_initiator if leads else transfers.as_target)(channels[0])
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ _PACKAGE = "nixlops_node"
 _NOT_FOR_WORKERS = ("containers", "kind", "toolkit")
 _MAIN = f"""\
 import functools
+import gc
 import importlib
 import sys
 import zipimport
@@ -24,6 +25,7 @@ class Importer(zipimport.zipimporter):
         return self.get_code(name).co_filename
 
 
+gc.set_threshold(50_000)  # or else a tenth of a start is spent in search of garbage
 sys.path_hooks.insert(0, Importer)
 module, function = {{
     "worker": ("worker.main", "main"),
@@ -41,6 +43,7 @@ module, function = {{
     "agent": ("slurm.agent", "main"),
 }}[sys.argv[1]]
 getattr(importlib.import_module("{_PACKAGE}." + module), function)()
+gc.freeze()  # nor need it be sought at the exit
 """
 
 
