@@ -1,5 +1,6 @@
 """Take one step of a run on a node."""
 
+import gc
 from typing import ClassVar
 
 from ..plugin_utils.lab.kind.steps import provide_cluster
@@ -17,6 +18,7 @@ from ..plugin_utils.task.action import StepAction
 from ..plugin_utils.workers import bundle
 
 bundle.as_text()  # once, before Ansible forks for each node
+gc.freeze()  # or else Ansible spends a quarter of a second on garbage as it exits
 
 
 class ActionModule(StepAction):
