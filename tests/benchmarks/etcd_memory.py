@@ -23,12 +23,13 @@ MAX_RATE = 2000  # tests a second: those of the largest run, if each took four s
 SIGNALS = (
     *((rank, "ready", "") for rank in (0, 1)),
     (0, "port", "40123"),
+    (0, "up", ""),
     *((rank, "end", "measuring ok") for rank in (0, 1)),
 )
 
 
 class Bundling(Etcd):
-    """Sends writes in bundles, since nine million requests take hours.
+    """Sends writes in bundles, since eight million requests take hours.
 
     That costs etcd more memory: it keeps its last 5,000 requests, whatever their size.
     """

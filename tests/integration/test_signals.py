@@ -133,6 +133,14 @@ def test_a_port_that_was_out_of_reach_before_its_test_is_tried_again(endpoint, m
     assert ports_of_test(a, b, target) == [port, port]
 
 
+def test_a_test_starts_though_its_idle_line_was_dropped(endpoint, monkeypatch):
+    monkeypatch.setattr(Line, "say_up", lambda _: None)
+    a, b = context_of(endpoint, "a", "b"), context_of(endpoint, "b", "a")
+    offer_ahead(a, TEST)
+    [port] = a.ports
+    assert ports_of_test(a, b, started(b)) == [port, port]
+
+
 def test_no_port_of_a_range_is_held_ahead(endpoint):
     a = context_of(endpoint, "a", "b", port_range=[30000, 30100])
     offer_ahead(a, TEST)

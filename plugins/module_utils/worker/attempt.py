@@ -225,10 +225,8 @@ class Attempt:
             if index < len(roles) - 1 and not (index and launch.runtime == "direct"):
                 self._await(functools.partial(self._is_up, rank, launch), pause=0.004)
         if self._peer and self._node == self._test.initiator:
-            if launch.port:
-                self._line.say_up()
-            else:
-                self._send("up")
+            self._line.say_up()
+            self._send("up")  # a firewall may have forgotten a line that was idle for long
 
     def _release(self) -> None:
         next(iter(self._ranks.values())).release()

@@ -16,7 +16,7 @@ from ..probe.channel import Channel
 from .peers import in_background
 
 _CONNECT_SECONDS = 8
-_BREAKS = (OSError, ValueError, NixlopsError)  # the test's deadline or etcd tells of those
+_BREAKS = (OSError, ValueError, NixlopsError)  # etcd also brings `up`, and tells of a lost peer
 
 
 class Line:
@@ -55,9 +55,9 @@ class Line:
         in_background(wait)
 
     def say_up(self) -> None:
-        assert self._channel is not None
-        with contextlib.suppress(OSError):
-            self._channel.send("up")
+        if self._channel:
+            with contextlib.suppress(OSError):
+                self._channel.send("up")
 
     def close(self) -> None:
         if self._channel:
