@@ -1,4 +1,4 @@
-"""Start and remove a run's relay, and pass the controller's requests to it."""
+"""Start and remove a run's relay."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ import base64
 import contextlib
 import os
 import signal
-import socket
 import sys
-from pathlib import Path
 from typing import Any
 
 from ..contract.layout import BUNDLE
@@ -16,8 +14,8 @@ from ..errors import NixlopsError
 from ..waiting import until
 from ..workspace import Workspace
 from . import client
+from .ask import SOCKET
 
-SOCKET = "relay.sock"
 _PROCESS_ID = "relay.pid"
 _START_SECONDS = 30
 _END_SECONDS = 15
@@ -61,16 +59,3 @@ def reconcile(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         workspace.remove()
     _release(params["job_name"])
     return {"changed": was_there}
-
-
-def ask() -> None:
-    """Pass a line of standard input to the relay, and print its answer."""
-    os.chdir(Path(sys.argv[0]).parent)
-    with socket.socket(socket.AF_UNIX) as connection:
-        try:
-            connection.connect(SOCKET)
-            connection.sendall(sys.stdin.buffer.readline())
-            # The leading line break ends whatever a login script has printed.
-            sys.stdout.buffer.write(b"\n" + connection.makefile("rb").readline())
-        except OSError as error:
-            sys.exit(f"the relay has ended: {error.strerror}")

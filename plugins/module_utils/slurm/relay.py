@@ -22,8 +22,8 @@ from typing import Any, NoReturn
 from ..errors import NixlopsError
 from ..worker.peers import in_background
 from . import children, client
+from .ask import SOCKET
 from .children import Agents, Child, News
-from .login import SOCKET
 from .texts import with_long
 
 _LEAVE_SECONDS = 8

@@ -39,7 +39,7 @@ module, function = {{
     "member": ("elastic.member", "main"),
     "ep": ("elastic.upstream", "main"),
     "relay": ("slurm.relay", "main"),
-    "ask": ("slurm.login", "ask"),
+    "ask": ("slurm.ask", "main"),
     "agent": ("slurm.agent", "main"),
 }}[sys.argv[1]]
 getattr(importlib.import_module("{_PACKAGE}." + module), function)()

@@ -55,7 +55,7 @@ class _Pending:
 class Link:
     def __init__(self, login: Remote, python: str, relay: str) -> None:
         self._login = login
-        self._command = [python, "-I", f"{relay}/{BUNDLE}", "ask"]
+        self._command = [python, "-IS", f"{relay}/{BUNDLE}", "ask"]
         self._ids = map(f"{secrets.token_hex(4)}-{{}}".format, itertools.count())
         self._changed = threading.Condition()
         self._turns = threading.Semaphore(_AT_WORK)
