@@ -67,7 +67,7 @@ def inspected_run(folder):
 
 def plan(run, answer):
     given = {"nixlops_pairs": "sample", "nixlops_rails": "all"}
-    opened = {"_nixlops_run": {"path": run.path}}
+    opened = {"_nixlops_run": {"path": run.path}, "groups": {}}
     preflight.plan(Task(FakePlay({}, "localhost", given, opened, run.path), TRAITS))
     assert len(run.plan["nodes"]) == PLANNED
     answer.put(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]))
