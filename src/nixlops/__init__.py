@@ -1,7 +1,7 @@
 """Benchmark NIXL transfers between the nodes of a GPU cluster. See docs/api.md."""
 
 from ansible_collections.nixlops.bench.plugins.module_utils.errors import NixlopsError
-from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import Row
+from ansible_collections.nixlops.bench.plugins.module_utils.logs.contents import Row
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.checks import Check
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.forecast import Forecast
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.progress import Progress

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import Row
+from ansible_collections.nixlops.bench.plugins.module_utils.logs.contents import Row
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import (
     Finding,
     Load,

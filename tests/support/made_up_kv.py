@@ -2,7 +2,7 @@
 
 from itertools import permutations, product
 
-from ansible_collections.nixlops.bench.plugins.module_utils.logs.parser import Row
+from ansible_collections.nixlops.bench.plugins.module_utils.logs.contents import Row
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.hand_over import HandOver, Leg
 from ansible_collections.nixlops.bench.plugins.plugin_utils.model.results import Results, Speed
 from ansible_collections.nixlops.bench.plugins.plugin_utils.verdict import kv_answers

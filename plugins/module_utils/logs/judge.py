@@ -12,7 +12,7 @@ from typing import Any
 
 from ..contract import signatures
 from ..contract.workload import CHOICES, sweep_points, target_verifies
-from .parser import Log, Table
+from .contents import Log, Table
 
 SWEEP_FLAGS = ("start_block_size", "max_block_size", "start_batch_size", "max_batch_size")
 _SHOWN_CHOICES = ("op_type", "scheme", "mode", "initiator_seg_type", "target_seg_type")

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import itertools
 import json
-import math
 import re
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from typing import Any
 
 from ..contract import signatures
-from ..contract.kv import Timings
 from ..contract.masking import SECRET_FLAGS
-from .protocols import Protocols, unstamped
+from . import figures
+from .contents import Log, Row, Table
+from .protocols import unstamped
 
 _MAX_SEARCHED = 2000  # of a line, for signatures and errors
 _MAX_ROWS = 10_000  # a sweep has at most 64 x 31; a start block of 0 prints rows without end
@@ -24,17 +23,6 @@ _MAX_SETTINGS = 500
 _MAX_TABLES = 10
 # The logs of a run repeat most of their lines, so what a short one means is worked out once.
 _MAX_REMEMBERED, _REMEMBERED_LINES = 300, 4096
-_COLUMNS = {
-    "B/W (GB/Sec)": "bandwidth_gb_s",
-    "Aggregate B/W (GB/Sec)": "aggregate_gb_s",
-    "Network Util (%)": "network_util_percent",
-    "Avg Lat. (us)": "avg_latency_us",
-    **{
-        f"{statistic} {phase} (us)": f"{statistic}_{phase}_us".lower()
-        for statistic in ("Avg", "P99")
-        for phase in ("Prep", "Post", "Tx")
-    },
-}
 _FAILURE = re.compile("|".join(map(re.escape, signatures.FAILURES)))
 # How UCX, Abseil, libfabric, a shell, Slurm, MPI and Python mark an error.
 _MARKED_ERROR = re.compile(
@@ -54,98 +42,13 @@ _CHATTER = re.compile(
 _ALONE = re.compile(r"Using null runtime|expecting 1 total")
 _ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CONFIG = re.compile(r"\(--(\w{1,80})\b[^()]{0,300}\)\s*:(.*)")
-_COLUMN = re.compile(r"Batch Size|[^\s()][^()]{0,40}\([^()]*\)")
-_NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?|inf|nan)")
-_ONLY_NUMBERS = re.compile(r"[0-9]+(?:\.[0-9]+)?(?: +[0-9]+(?:\.[0-9]+)?)*")
-# Some prefixes, such as mpirun's "[1,0]<stdout>:", touch the first cell.
-_CELL_BREAK = re.compile(r"\s+|(?<=[:|\]>])")
 _REGISTERED = re.compile(rf"{signatures.REGISTERED} (\d{{1,9}}) item \d+ of (\d{{1,9}})")
 _WORKER = re.compile(
     r"Init \w+ worker, dev (\S*) rank (\d{1,9}), type (initiator|target)(?:, hostname ([^\s,]+))?"
 )
 _PROBE = '{"probe": '
-_NUMBERS = re.compile(r"[0-9]\s+[0-9]+\s+[-0-9in]")  # as every row has them, and few other lines
-_ROW_START = re.compile(r"\d+(?:\s+[\d.]+)*")
-_CUT_CELL = re.compile(r"\d+\.?")
 # Names the known signature that a line has, if any.
 Recognise = Callable[[str], "str | None"]
-
-
-@dataclass(frozen=True)
-class Row:
-    """A figure is None where the log lacks it, or holds no finite number."""
-
-    block_size: int
-    batch_size: int
-    bandwidth_gb_s: float | None = None
-    aggregate_gb_s: float | None = None
-    network_util_percent: float | None = None
-    avg_latency_us: float | None = None
-    avg_prep_us: float | None = None
-    p99_prep_us: float | None = None
-    avg_post_us: float | None = None
-    p99_post_us: float | None = None
-    avg_tx_us: float | None = None
-    p99_tx_us: float | None = None
-
-
-_FIGURES = [figure.name for figure in fields(Row)[2:]]
-
-
-@dataclass
-class Table:
-    """One run as rank 0 prints it: a configuration block, a header and rows."""
-
-    config: dict[str, Any] = field(default_factory=dict)
-    columns: list[str] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
-
-
-@dataclass
-class Log:
-    tables: list[Table] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
-    engine: str = "nixlbench"
-    role: str | None = None
-    hostname: str | None = None
-    device: str | None = None
-    rank: int | None = None
-    is_alone: bool = False  # the test has no other process
-    first_error: str | None = None  # of the lines without a known signature
-    marked_error: str | None = None  # the first of those that its author has called an error
-    last_line: str = ""
-    ends_in_row: bool = False  # in the middle of one
-    protocols: Protocols = field(default_factory=Protocols)
-    signatures: dict[str, str] = field(default_factory=dict)  # to the first line that has it
-    timings: Timings | None = None  # of KV-cache hand-overs
-
-
-def _timings(event: dict[str, Any]) -> Timings:
-    def seconds(name: str) -> list[float]:
-        figures = [float(figure) for figure in event[name]]
-        if not figures or not all(0 < figure < math.inf for figure in figures):
-            raise ValueError(name)
-        return figures
-
-    return Timings(
-        requests=seconds("requests"),
-        waves=seconds("waves"),
-        posting=seconds("posting"),
-        legs=seconds("legs"),
-        control_legs=seconds("control_legs"),
-    )
-
-
-def _finite(value: Any) -> float | None:
-    return figure if math.isfinite(figure := float(value)) else None
-
-
-def _column_of(row: Row, line: str) -> int:
-    """Where the row begins, behind any prefix."""
-    if line.startswith(f"{row.block_size} "):
-        return 0
-    start = re.search(rf"{row.block_size}\s+{row.batch_size}\s", line)
-    return start.start() if start else 0
 
 
 @lru_cache(maxsize=_REMEMBERED_LINES)
@@ -155,29 +58,6 @@ def _error_marks(line: str) -> tuple[bool, bool]:
         return False, False
     is_marked = bool(_MARKED_ERROR.search(line))
     return is_marked, is_marked or bool(_WORDED_ERROR.search(line))
-
-
-def _runs_of_numbers(line: str) -> list[list[str]]:
-    if _ONLY_NUMBERS.fullmatch(line):
-        return [line.split()]
-    cells = filter(None, _CELL_BREAK.split(line))
-    runs = itertools.groupby(cells, key=lambda cell: bool(_NUMBER.fullmatch(cell)))
-    return [list(run) for numeric, run in runs if numeric]
-
-
-def _table_row(line: str, columns: list[str]) -> Row | None:
-    for run in _runs_of_numbers(line):
-        # From the right, because a prefix may end in a number, as a time stamp does.
-        cells = run[-len(columns) :]
-        if not 3 <= len(columns) <= len(cells):
-            continue
-        # A cut-off row behind such a prefix has the batch size where a bandwidth's decimals belong.
-        shifted = columns[2].startswith("B/W") and cells[2].isdigit()
-        if all(cell.isdigit() and len(cell) < 20 for cell in cells[:2]) and not shifted:
-            named = zip(columns, cells)
-            figures = {_COLUMNS[name]: _finite(cell) for name, cell in named if name in _COLUMNS}
-            return Row(int(cells[0]), int(cells[1]), **figures)
-    return None
 
 
 def plain(line: str) -> str:
@@ -230,10 +110,9 @@ class Reader:
                 if event["role"] == "initiator" and not event.get("rank"):
                     self._add_table(Table(dict(event["options"]), ["probe"]))
             elif event["probe"] == "row":
-                figures = {name: _finite(event[name]) for name in _FIGURES if name in event}
-                self._add_row(Row(int(event["block_size"]), int(event["batch_size"]), **figures))
+                self._add_row(figures.probe_row(event))
             elif event["probe"] == "kv":
-                self.log.timings = _timings(event)
+                self.log.timings = figures.timings(event)
             elif event["probe"] == "error":
                 self._fail(str(event["message"]))
                 self._note(str(event["message"]))
@@ -243,15 +122,12 @@ class Reader:
     def _other_line(self, line: str) -> None:
         log = self.log
         columns = log.tables[-1].columns if log.tables and log.engine == "nixlbench" else []
-        row = _table_row(line, columns) if columns and _NUMBERS.search(line) else None
-        if row:
+        if row := figures.table_row(line, columns):
             self._add_row(row)
-            self._row_column = _column_of(row, line)
-            last = line.rsplit(None, 1)[-1]
-            # nixlbench gives every time a decimal, so a row that ends without one is cut.
-            log.ends_in_row = columns[-1] == "P99 Tx (us)" and bool(_CUT_CELL.fullmatch(last))
+            self._row_column = figures.column_of(row, line)
+            log.ends_in_row = figures.has_cut_cell(line, columns)
         else:
-            log.ends_in_row = bool(columns and _ROW_START.fullmatch(line, self._row_column))
+            log.ends_in_row = bool(columns) and figures.is_start_of_row(line, self._row_column)
             log.is_alone |= not log.tables and bool(_ALONE.search(line))
             self._note(line)
 
@@ -310,8 +186,7 @@ def _step(line: str) -> tuple[Step, Any]:
         name, value = sys.intern(setting[1]), sys.intern(setting[2].strip()[:1000])
         return Reader._settings, {} if name in SECRET_FLAGS else {name: value}
     if signatures.TABLE_HEADER in line:
-        header = " ".join(line[line.index(signatures.TABLE_HEADER) :].split())
-        return Reader._header, _COLUMN.findall(header)
+        return Reader._header, figures.header_columns(line)
     if registered := _REGISTERED.search(line):
         is_stale = int(registered[1]) >= int(registered[2])
         return Reader._registration, f"stale keys in etcd: {line}" if is_stale else None

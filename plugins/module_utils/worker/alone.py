@@ -14,8 +14,9 @@ from ..errors import NixlopsError
 from ..etcd import server
 from ..etcd.client import plain_access
 from ..facts.node import NodeFacts, executable
+from ..logs.contents import Row
 from ..logs.judge import Process, judge
-from ..logs.parser import Row, parse_lines
+from ..logs.parser import parse_lines
 from ..workspace import PREFIX, Workspace
 from .main import Worker
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from functools import cache
 from typing import Any, Literal
 
-from ...module_utils.logs.parser import Row
+from ...module_utils.logs.contents import Row
 from .hand_over import HandOver
 from .kv_answer import Answer
 from .records import FORMAT

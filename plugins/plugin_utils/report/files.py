@@ -15,7 +15,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.logs.parser import Row
+from ...module_utils.logs.contents import Row
 from ..model.history import History
 from ..model.kv_answer import Answer
 from ..model.records import FORMAT

@@ -9,8 +9,8 @@ from typing import Literal
 
 import yaml
 
+from ...module_utils.logs.contents import Log
 from ...module_utils.logs.judge import HANGUP_NOTE
-from ...module_utils.logs.parser import Log
 from ..model.results import Finding, TestResult
 
 _ROOTS = ("fatal", "cause")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils.contract.schedule import Test
-from ...module_utils.logs.parser import Log, Row
+from ...module_utils.logs.contents import Log, Row
 
 Record = dict[str, Any]
 RAN_OUT = "it ended before all flows had their figures, so the last of them had less load"

@@ -8,7 +8,7 @@ from statistics import median
 from ...module_utils.contract import kv
 from ...module_utils.contract.kv import Timings, Traffic
 from ...module_utils.contract.schedule import Test
-from ...module_utils.logs.parser import Row
+from ...module_utils.logs.contents import Row
 from ..model.hand_over import HandOver, Leg
 from ..model.results import TestResult
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ...module_utils.errors import NixlopsError
-from ...module_utils.logs.parser import Log, parse_lines, parse_text
+from ...module_utils.logs.contents import Log
+from ...module_utils.logs.parser import parse_lines, parse_text
 from ..store.files import SHORT_FILE, read_head
 from ..store.folder import OUTPUTS, RunFolder
 from .diagnosis import recognise

@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils.contract import kv
 from ...module_utils.contract.schedule import Plan, Test, ports_of
 from ...module_utils.contract.workload import payload_bytes
-from ...module_utils.logs.parser import Log
+from ...module_utils.logs.contents import Log
 from ...module_utils.logs.protocols import Protocol
 from ..model.records import Fabric
 from ..model.results import TestResult

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ...module_utils.contract.masking import Secrets
 from ...module_utils.errors import NixlopsError
-from ...module_utils.logs.parser import Log, Reader, plain
+from ...module_utils.logs.contents import Log
+from ...module_utils.logs.parser import Reader, plain
 from .diagnosis import recognise
 from .log_files import STDIN, Finder, is_named_as_log, read_lines
 from .sieve import IdleTalk

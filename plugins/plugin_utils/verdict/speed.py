@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from ...module_utils.contract.workload import LARGE_BLOCK
-from ...module_utils.logs.parser import Row
+from ...module_utils.logs.contents import Row
 from ..model import nvlink
 from ..model.results import Reference, Speed, TestResult
 from ..model.text import show_size
