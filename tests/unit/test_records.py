@@ -26,8 +26,8 @@ def test_a_log_may_repeat_and_cut_lines_and_the_spool_fills_its_gaps(tmp_path):
     worker = FakeWorker(SimpleNamespace(run=RunFolder(tmp_path), node="a"), fleet)
     records = worker.records
     log = ["a banner", spool[0], spool[0], spool[1][:15], spool[1][15:]]
-    assert all(records.take_from_log(text + "\n") for text in log)
-    assert not records.take_from_log(spool[2])
+    assert records.take_log(text + "\n" for text in log)
+    assert not records.take_log([spool[2]])
     assert not records.has("end")
     assert worker.drain() == "gone"
     assert (records.count, records.has("end")) == (3, True)

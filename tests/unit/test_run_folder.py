@@ -11,7 +11,7 @@ import pytest
 from ansible_collections.nixlops.bench.plugins.plugin_utils.report import files, terminal
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.files import update_json
 from ansible_collections.nixlops.bench.plugins.plugin_utils.store.folder import RunFolder
-from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.records import Filer
+from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.records import Filer, Records
 from support.plans import new_run
 from support.runs import ROOT, SCHEMA, read_results
 
@@ -142,6 +142,30 @@ def test_a_rank_record_that_cannot_be_stored_is_a_fault_of_its_worker(run, tmp_p
     with pytest.raises(nixlops.NixlopsError, match="of the worker is unreadable"):
         filer.flush()
     assert (run / ATTEMPT / "rank0.json").read_text() == before
+
+
+@pytest.mark.parametrize(("is_live", "stored_meanwhile"), [(True, [1, 2]), (False, [None, None])])
+def test_a_log_is_filed_at_once_only_if_it_is_live_and_always_up_to_a_bad_record(
+    run, tmp_path, is_live, stored_meanwhile
+):
+    folder, play = RunFolder(run), SimpleNamespace(private_dir=tmp_path)
+    records = Records(SimpleNamespace(run=folder, plan=folder.plan, node="a", play=play))
+    first, seen = records.count, []
+    record = {"type": "rank", "test": ATTEMPT.split("/")[1], "attempt": 1, "rank": 0}
+
+    def stored():
+        return json.loads((run / ATTEMPT / "rank0.json").read_text()).get("step")
+
+    def log():
+        for step in (1, 2):
+            yield json.dumps(record | {"seq": first + step - 1, "fields": {"step": step}})
+            seen.append(stored())
+        yield json.dumps({"type": "rank", "seq": first + 2})
+
+    with pytest.raises(nixlops.NixlopsError, match="of the worker is unreadable"):
+        records.take_log(log(), is_live=is_live)
+    assert seen == stored_meanwhile
+    assert (stored(), folder.state("a")["next_record"]) == (2, first + 2)
 
 
 def test_a_faulty_node_fails_the_run_in_every_report_and_text_stays_text(run):

@@ -44,8 +44,7 @@ class Container(Channel):
     def _read_log(self, container: dict[str, Any], until: str | None) -> None:
         """Raises if the container has ended before the awaited record."""
         lines = container["log"].splitlines()
-        all(map(self.records.take_from_log, lines))
-        self.records.save()
+        self.records.take_log(lines)
         if container["ended"] and until and not self.records.has(until):
             said = [line for line in lines if not line.startswith('{"type"')]
             raise NixlopsError(": ".join([container["ended"], *said[-1:]]))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -146,16 +147,30 @@ class Records:
         self._seen.add(record["type"])
         self.offset, self.count = self.offset + len(line) + 1, self.count + 1
 
-    def take_from_log(self, line: str) -> bool:
-        """A container's log repeats, loses and cuts lines. False at a gap."""
+    def _take_logged(self, line: str) -> bool:
         try:
             number = int(json.loads(line)["seq"]) if line.startswith(_RECORD) else -1
         except (ValueError, LookupError, TypeError):
             return True  # the next whole record shows the gap
         if number == self.count:
             self._take(line.rstrip("\r\n"))
-            self._filer.flush()
         return number < self.count
+
+    def take_log(self, lines: Iterable[str], until: str = "end", is_live: bool = False) -> bool:
+        """A container's log repeats, loses and cuts lines. False at a gap."""
+        count = self.count
+        try:
+            for line in lines:
+                if not self._take_logged(line):
+                    return False
+                if self.has(until):
+                    break
+                if is_live:  # the next line may be long in coming
+                    self._filer.flush()
+            return True
+        finally:
+            if self.count > count:
+                self.save()
 
     def take_reply(self, output: str) -> str:
         """File the records that the spool has given, and return the worker's state."""

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from collections.abc import Iterator
 from typing import cast
 
 from ....module_utils import waiting
@@ -85,22 +86,19 @@ class PodWorker(Channel):
     def _pause(self) -> float:
         return max(0.5, self._fleet_size / _READS_A_SECOND)
 
-    def _read_log(self, until: str, follow: float = 0, is_resumed: bool = True) -> bool:
-        """Stops at the awaited record, or when the log ends or falls silent. False at a gap."""
+    def _log(self, follow: float, is_resumed: bool) -> Iterator[str]:
         since = self._read_up_to if is_resumed else None
         tail = _RESUME_LINES if is_resumed and self.records.count and not since else None
         query = {"timestamps": "true", "sinceTime": since, "tailLines": tail}
-        whole, count = True, self.records.count
         with contextlib.suppress(ApiError):
             for line in self._api.log(self.pod.name, self.pod.container, follow, **query):
                 stamp, is_stamped, text = line.partition(" ")
                 self._read_up_to = stamp if is_stamped and stamp[:4].isdecimal() else since
-                whole = self.records.take_from_log(text)
-                if not whole or self.records.has(until):
-                    break
-        if self.records.count > count:
-            self.records.save()
-        return whole
+                yield text
+
+    def _read_log(self, until: str, follow: float = 0, is_resumed: bool = True) -> bool:
+        """Stops at the awaited record, or when the log ends or falls silent. False at a gap."""
+        return self.records.take_log(self._log(follow, is_resumed), until, is_live=bool(follow))
 
     def _follow_log(self, until: str) -> None:
         """Until the awaited record, a gap, a long silence or the pod's end."""
