@@ -18,6 +18,7 @@ _MOUNT_POINT = "/var/run/nvidia-container-devices/all"
 # An image may ask for GPUs by itself, which would hide that the mount does nothing.
 _ALL, _NONE = "--env=NVIDIA_VISIBLE_DEVICES=all", "--env=NVIDIA_VISIBLE_DEVICES=void"
 _PULL_SECONDS = 600
+_TRIES = 3  # containerd can lose the output of a process that ends at once
 
 
 class Trial(TypedDict):
@@ -53,7 +54,10 @@ class Verifier:
         return None if finished.code == 0 else f"cannot pull {self._image}: {finished.summary}"
 
     def _trial(self, way: str, command: Sequence[str], *clean_up: Sequence[str]) -> Trial:
-        finished = self._run(command, 60 + self._timeout)
+        for _ in range(_TRIES):
+            finished = self._run(command, 60 + self._timeout)
+            if finished.code != 0 or finished.stdout.strip():
+                break
         for removal in clean_up if finished.timed_out else ():
             self._run(removal)
         uuids = [gpu["uuid"] for gpu in smi.read_list(finished.stdout)]
