@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import yaml
-from support.attribution import named
+from support.attribution import blamed, named
 from support.runs import ENGINE, NIXLBENCH, Bench
 from testbed.shaping import LINK_GB_S
 
@@ -86,7 +86,7 @@ def test_a_flap_of_half_a_second_is_named(bench, links):
     bench.await_round(2)
     links.flap("e")
     assert playbook.wait(600) != 0, bench.output
-    assert named(bench) == [("node", "e", None, [])]
+    assert blamed(bench) == [("node", "e", None, [])]
     assert "node: e: port eth0 had a flap" in bench.output
 
 

@@ -12,6 +12,11 @@ def named(bench):
     return [(f["kind"], "".join(f["nodes"]), f["side"], f["rails"]) for f in findings]
 
 
+def blamed(bench):
+    """Without diagnoses, which depend on whether a passing fault has met a test's start."""
+    return [finding for finding in named(bench) if finding[0] != "diagnosis"]
+
+
 def flows(tests):
     ends = ((test["initiator"], test["target"], test["op_type"]) for test in tests)
     return {b + a if operation == "READ" else a + b for a, b, operation in ends}

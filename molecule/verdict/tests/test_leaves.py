@@ -1,6 +1,6 @@
 """Six hosts on two leaves. `make bench-on_leaves` judges smaller faults."""
 
-from support.attribution import named
+from support.attribution import blamed, named
 
 import nixlops
 
@@ -34,5 +34,5 @@ def test_a_flap_is_named_with_its_node_and_port(bench, links):
     bench.await_round(1)
     links.flap("c")
     assert playbook.wait(600) != 0, bench.output
-    assert (named(bench), bench.results["bad_nodes"]) == ([("node", "c", None, [])], ["c"])
+    assert (blamed(bench), bench.results["bad_nodes"]) == ([("node", "c", None, [])], ["c"])
     assert "port eth0 had a flap (carrier_changes rose by 2)" in bench.told
