@@ -69,6 +69,7 @@ def test_the_signals_of_a_test_go_only_once_its_last_has_come(endpoint):
 def context_of(endpoint, node, peer, **config):
     changed = threading.Condition()
     peers = joined(endpoint, node, changed)
+    peers.allow_to_join(600)  # the peer may join later, and the watch may lag behind that
     peers.turn_to([peer])
     config = CONFIG | {"node": node} | config
     context = mock.Mock(config=config, peers=peers, changed=changed, ports=set(), offered={})
@@ -92,6 +93,16 @@ def ports_of_test(a, b, target):
         rank.end(0)
         attempt.join()
     return [launch.port for launch, _ in launches]
+
+
+def test_a_test_waits_for_a_peer_that_has_yet_to_join(endpoint):
+    b = context_of(endpoint, "b", "a")
+    target = started(b)
+    wait_until(lambda: inbox(endpoint, "a")[0])
+    assert b.peers.why_gone("a") is None
+
+    first, second = ports_of_test(context_of(endpoint, "a", "b"), b, target)
+    assert first == second
 
 
 def test_a_port_whose_worker_has_died_is_not_put_down_to_a_firewall(endpoint):
