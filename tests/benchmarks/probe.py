@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
-from statistics import geometric_mean
+from math import log, sqrt
+from statistics import geometric_mean, stdev
 
 from ansible_collections.nixlops.bench.plugins.module_utils.probe import install
 from support.runs import NIXLBENCH, Bench
@@ -34,10 +35,12 @@ def libraries_of(version):
     return env
 
 
-def sweep(env):
-    """256 MiB for each size."""
+def sweep(env, bytes_per_size):
     shape = {"large_blk_iter_ftr": 1, "warmup_iter": 2, "env": env}
-    sizes = [{"start_block_size": s, "max_block_size": s, "num_iter": 2**28 // s} for s in SIZES]
+    sizes = [
+        {"start_block_size": size, "max_block_size": size, "num_iter": bytes_per_size // size}
+        for size in SIZES
+    ]
     return [{"op_type": operation, **shape, **size} for operation in OPERATIONS for size in sizes]
 
 
@@ -56,6 +59,13 @@ def readings(bench, turns, suite, libraries, **settings):
     return found
 
 
+def standard_error(by_series):
+    """Of the probe's ratio, from its scatter between turns: a turn's tests drift together."""
+    turns = ([*map(geometric_mean, zip(*own.values(), strict=True))] for own in by_series.values())
+    logs = [log(ours / sqrt(first * second)) for first, ours, second in zip(*turns, strict=True)]
+    return stdev(logs) / sqrt(len(logs))
+
+
 def ratios(path, found):
     for operation, by_series in found.items():
         first, ours, second = ([*map(geometric_mean, own.values())] for own in by_series.values())
@@ -64,13 +74,14 @@ def ratios(path, found):
         print(f"{path}, {operation}, by size:", *(f"{ratio:.2f}" for ratio in by_size))
         itself = geometric_mean(second) / geometric_mean(first)
         what = f"the probe ({geometric_mean(ours):.3g} GB/s) against nixlbench"
-        yield f"{path}, {operation}: {what} (itself: {itself:.3f})", geometric_mean(by_size)
+        noise = f"itself: {itself:.3f}; standard error: {standard_error(by_series):.1%}"
+        yield f"{path}, {operation}: {what} ({noise})", geometric_mean(by_size)
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--wheel", default="1.4.0", help="the version of NIXL that nixlbench has")
-    parser.add_argument("--turns", type=int, default=15)
+    parser.add_argument("--turns", type=int, default=15, help="three times that in shared memory")
     given, figures = parser.parse_args(), Figures()
     if not figures.has_nixlbench("the probe against nixlbench"):
         return False
@@ -84,9 +95,10 @@ def main():
             figures.at_most(f"{what}, difference in %", abs(ratio - 1) * 100, 3)
         for host in "ab":
             Links(testbed, 2).unshape(host, TCP["UCX_NET_DEVICES"])
-        over_tcp = readings(bench, given.turns, sweep(TCP), libraries, pairs=pair)
+        over_tcp = readings(bench, given.turns, sweep(TCP, 2**28), libraries, pairs=pair)
         del inventory["nixl_nodes"]["hosts"]["b"]
-        in_memory = readings(bench, given.turns, sweep(SHARED_MEMORY), libraries)
+        # One turn scatters by 15% here, and the limit leaves 5%.
+        in_memory = readings(bench, 3 * given.turns, sweep(SHARED_MEMORY, 2**30), libraries)
     for what, ratio in (*ratios("TCP", over_tcp), *ratios("shared memory", in_memory)):
         figures.at_least(what, ratio, 0.95)
     return figures.missed
