@@ -14,7 +14,7 @@ from ansible_collections.nixlops.bench.plugins.plugin_utils.workers import assig
 from ansible_collections.nixlops.bench.plugins.plugin_utils.workers.channel import Channel
 
 from . import kv_logs, layouts
-from .in_process import InProcess
+from .in_process import InProcess, ThisMachine
 from .runs import ROOT
 from .stored_runs import ranks_of
 
@@ -121,6 +121,13 @@ class Fake(Launcher):
         return FakeWorker(node, self.fleet)
 
 
+class FakeNode(ThisMachine):
+    def module(self, name, arguments):
+        if name == "probe_install":  # nothing runs the probe, and this machine may lack pip
+            return {"changed": True, "path": "/fake/probe"}
+        return super().module(name, arguments)
+
+
 @pytest.fixture
 def fake(tmp_path, monkeypatch):
     """Four nodes that reach 47.5 of the expected 50 GB/s. Its `fleet` arranges otherwise."""
@@ -135,5 +142,5 @@ def fake(tmp_path, monkeypatch):
         nixlops_expected_gb_s=50,
         nixlops_etcd_endpoint="unused",
     )
-    bench.fleet = Fake.fleet
+    bench.fleet, bench.connect = Fake.fleet, lambda host: FakeNode()
     return bench
