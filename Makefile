@@ -21,6 +21,8 @@ FIRST := kind_gpu toolkit verdict slurm ssh_faults docker image
 LAST := $(filter-out $(ON_ONE_CLUSTER) $(FIRST),$(SCENARIOS))
 # The tests start the same programs hundreds of times.
 unexport PYTHONDONTWRITEBYTECODE
+# Nodes lack it, so it would hide output that is never flushed.
+unexport PYTHONUNBUFFERED
 
 # Modules in tests/benchmarks. `make bench-NAME` runs one.
 OF_SPEED := rounds cluster_time probe large_log analysis projection

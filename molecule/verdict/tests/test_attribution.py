@@ -31,6 +31,7 @@ def test_a_slow_sender_a_slow_receiver_a_slow_link_and_their_repair(bench, links
     assert {(test["transport"], *test["devices"].values()) for test in tests} == {
         ("tcp", "eth0", "eth0")
     }
+    assert {test["route"]["evidence"] for test in tests} == {"ucx"}
     assert {test["route"]["capacity_gb_s"] for test in tests} == {None}  # a veth has no rate
 
     links.repair()

@@ -31,7 +31,8 @@ _REST, _WAKE = "rest", "wake"
 
 
 def say(event: str, **fields: Any) -> None:
-    print(json.dumps({"probe": event, **fields}), flush=True)
+    # In one write, so that no line of UCX's threads comes before the newline.
+    print(json.dumps({"probe": event, **fields}) + "\n", end="", flush=True)
 
 
 def progress(agent: Any, pace: Pace) -> None:

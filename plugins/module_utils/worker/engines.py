@@ -202,7 +202,8 @@ class Probe:
             "is_held": launch.is_held,
             "is_flow": launch.is_flow,
         }
-        command = [self._stage["executable"], str(self._workspace.path / BUNDLE), "probe"]
+        # Without -u, UCX's tables of the path stay in C's buffer until a later test fills it.
+        command = [self._stage["executable"], "-u", str(self._workspace.path / BUNDLE), "probe"]
         rank.describe(command=command, request=request, env=shown_env)
         options = case["effective"]
         setup = (env, uses_gpu, "kv" in options, [options[name] for name in AGENT_OPTIONS])
